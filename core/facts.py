@@ -1,0 +1,44 @@
+"""What the installer publishes for every user of the cluster: its format, and reading it back."""
+
+import json
+from typing import Any
+
+from pydantic import ValidationError
+
+from seatrial.kube import CONFIG_MAPS, Forbidden, Kube
+from seatrial.settings import Settings
+
+NAMESPACE = "kube-public"
+NAME = "seatrial-facts"
+KEY = "facts.json"
+ALL_NAMESPACES = "*"
+
+
+def describe(settings: Settings, stack: str) -> dict[str, Any]:
+    """The facts, less their date."""
+    public = settings.model_dump(
+        mode="json", by_alias=True, exclude_none=True, exclude={"cluster": True, "mirror": {"files"}}
+    )
+    watches = {name: ALL_NAMESPACES for name, part in public["operators"].items() if part["mode"] == "install"}
+    return {"schema": 1, "stack": stack, "settings": public, "watches": watches}
+
+
+def read(kube: Kube) -> dict[str, Any]:
+    """The published facts; empty if there are none that we may read."""
+    try:
+        published = kube.find(CONFIG_MAPS, NAME, NAMESPACE) or {}
+        facts = json.loads(published["data"][KEY])
+    except (Forbidden, KeyError, ValueError):
+        return {}
+    return facts if isinstance(facts, dict) else {}
+
+
+def settings_from(facts: dict[str, Any], stack: Settings | None = None) -> Settings:
+    """The stack file's settings, with the facts filling in the sections that it leaves out."""
+    try:
+        # A newer installer may have published settings that this version does not know.
+        published = Settings.model_validate(facts.get("settings"), extra="ignore")
+    except ValidationError:
+        published = Settings()
+    stated = stack.model_fields_set if stack else ()
+    return published.model_copy(update={name: getattr(stack, name) for name in stated})

@@ -1,0 +1,45 @@
+"""The Kubernetes API, as raw JSON, with a deadline on every call."""
+
+from seatrial.kube.client import Kube
+from seatrial.kube.errors import Absent, Forbidden, KubeError, Refused, Unreachable
+from seatrial.kube.objects import Object
+from seatrial.kube.resources import (
+    CONFIG_MAPS,
+    CRDS,
+    DAEMON_SETS,
+    DEPLOYMENTS,
+    ENDPOINT_SLICES,
+    EVENTS,
+    JOBS,
+    NAMESPACES,
+    NETWORK_POLICIES,
+    NODES,
+    PODS,
+    SECRETS,
+    SERVICES,
+    Resource,
+)
+
+__all__ = [
+    "CONFIG_MAPS",
+    "CRDS",
+    "DAEMON_SETS",
+    "DEPLOYMENTS",
+    "ENDPOINT_SLICES",
+    "EVENTS",
+    "JOBS",
+    "NAMESPACES",
+    "NETWORK_POLICIES",
+    "NODES",
+    "PODS",
+    "SECRETS",
+    "SERVICES",
+    "Absent",
+    "Forbidden",
+    "Kube",
+    "KubeError",
+    "Object",
+    "Refused",
+    "Resource",
+    "Unreachable",
+]

@@ -1,0 +1,163 @@
+"""The few verbs that seatrial uses on a cluster."""
+
+import json
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from seatrial.kube import config
+from seatrial.kube.errors import Absent, Refused, Unreachable
+from seatrial.kube.objects import Object
+from seatrial.kube.resources import NAMESPACES, PODS, Resource
+from seatrial.kube.transport import Query, Transport
+
+FIRST_CONTACT_SECONDS = 6.0
+READ_SECONDS = 30.0
+WRITE_SECONDS = 40.0  # an admission webhook may take 30 s to time out, and we want its name
+PAGE_SIZE = 500
+LOG_BYTES = 1 << 20
+
+
+class Kube:
+    def __init__(self, kubeconfig: str | Path | None = None, context: str | None = None) -> None:
+        connection = config.load(kubeconfig, context)
+        self._transport = Transport(connection.configuration)
+        self.server = self._transport.server
+        self.context = connection.context
+        self.namespace = connection.namespace
+
+    def version(self) -> str:
+        """Call this first: it gives up soonest."""
+        answer = self._json("GET", "/version", {}, FIRST_CONTACT_SECONDS)
+        if "gitVersion" not in answer:
+            raise Unreachable(f"{self.server} is not a Kubernetes API server")
+        return str(answer["gitVersion"])
+
+    def is_ready(self) -> bool:
+        return self._transport.request("GET", "/readyz", {}, FIRST_CONTACT_SECONDS) == b"ok"
+
+    def cluster_id(self) -> str:
+        return str(self.get(NAMESPACES, "kube-system")["metadata"]["uid"])
+
+    def serves(self, resource: Resource) -> bool:
+        try:
+            served = self._json("GET", resource.group_path, {})["resources"]
+        except Absent:
+            return False
+        return any(entry["name"] == resource.plural for entry in served)
+
+    def get(self, resource: Resource, name: str, namespace: str | None = None) -> Object:
+        return self._json("GET", resource.path(namespace, name), {})
+
+    def find(self, resource: Resource, name: str, namespace: str | None = None) -> Object | None:
+        try:
+            return self.get(resource, name, namespace)
+        except Absent:
+            return None
+
+    def items(
+        self, resource: Resource, namespace: str | None = None, *, labels: str = "", fields: str = ""
+    ) -> list[Object]:
+        return self._list(resource.path(namespace), _selectors(labels, fields))[0]
+
+    def create(self, body: Object, *, dry_run: bool = False) -> Object:
+        path = _resource_of(body).path(body["metadata"].get("namespace"))
+        return self._json("POST", path, {"dryRun": "All" if dry_run else None}, WRITE_SECONDS, body)
+
+    def patch(self, resource: Resource, name: str, namespace: str | None, changes: Object) -> Object:
+        path = resource.path(namespace, name)
+        return self._json("PATCH", path, {}, WRITE_SECONDS, changes, "application/merge-patch+json")
+
+    def delete(
+        self, resource: Resource, name: str, namespace: str | None = None, *, grace: int | None = None
+    ) -> None:
+        """Delete an object and, in the background, what it owns. One that is gone already is no error."""
+        query = {"propagationPolicy": "Background", "gracePeriodSeconds": grace}
+        try:
+            self._json("DELETE", resource.path(namespace, name), query, WRITE_SECONDS)
+        except Absent:
+            return
+
+    def wait(
+        self,
+        resource: Resource,
+        namespace: str | None,
+        done: Callable[[list[Object]], bool],
+        seconds: float,
+        *,
+        labels: str = "",
+        fields: str = "",
+    ) -> list[Object]:
+        """Watch the matching objects until they are `done` or the time is up. Returns them either way."""
+        deadline = time.monotonic() + seconds
+        path, selectors = resource.path(namespace), _selectors(labels, fields)
+        while True:
+            listed, version = self._list(path, selectors)
+            left = deadline - time.monotonic()
+            if done(listed) or left <= 0:
+                return listed
+            current = {item["metadata"]["uid"]: item for item in listed}
+            query = {**selectors, "watch": "1", "resourceVersion": version, "timeoutSeconds": int(left) + 1}
+            for line in self._transport.lines(path, query, left):
+                event = json.loads(line)
+                if event["type"] == "ERROR":  # such as 410: list again
+                    break
+                current[event["object"]["metadata"]["uid"]] = event["object"]
+                if event["type"] == "DELETED":
+                    del current[event["object"]["metadata"]["uid"]]
+                if done(list(current.values())) or time.monotonic() >= deadline:
+                    return list(current.values())
+            time.sleep(min(0.2, max(deadline - time.monotonic(), 0)))  # a watch that keeps breaking must not spin
+
+    def logs(self, pod: str, namespace: str, container: str, *, lines: int = 200) -> str:
+        query = {"container": container, "tailLines": lines, "limitBytes": LOG_BYTES}
+        path = PODS.path(namespace, pod) + "/log"
+        return self._transport.request("GET", path, query, READ_SECONDS).decode(errors="replace")
+
+    def execute(
+        self, pod: str, namespace: str, container: str, command: Sequence[str], seconds: float
+    ) -> tuple[int, str, str]:
+        """Run a command in a pod: its exit code, output and error output."""
+        query = {"container": container, "command": list(command), "stdout": "true", "stderr": "true"}
+        return self._transport.execute(PODS.path(namespace, pod) + "/exec", query, seconds)
+
+    def _list(self, path: str, selectors: Query) -> tuple[list[Object], str]:
+        items: list[Object] = []
+        token = None
+        while True:
+            try:
+                page = self._json("GET", path, {**selectors, "limit": PAGE_SIZE, "continue": token})
+            except Refused as error:
+                if error.status != 410 or not token:
+                    raise
+                items, page = [], self._json("GET", path, selectors)  # the pages expired: take it whole
+            items += page["items"] or []
+            if not (token := page["metadata"].get("continue")):
+                return items, page["metadata"]["resourceVersion"]
+
+    def _json(
+        self,
+        method: str,
+        path: str,
+        query: Query,
+        seconds: float = READ_SECONDS,
+        body: Any = None,
+        content_type: str = "",
+    ) -> Object:
+        data = self._transport.request(method, path, query, seconds, body, content_type)
+        try:
+            answer = json.loads(data)
+        except ValueError:
+            answer = None
+        if not isinstance(answer, dict):
+            raise Unreachable(f"{self.server} is not a Kubernetes API server")
+        return answer
+
+
+def _selectors(labels: str, fields: str) -> Query:
+    return {"labelSelector": labels or None, "fieldSelector": fields or None}
+
+
+def _resource_of(body: Object) -> Resource:
+    return Resource.of(body["apiVersion"], body["kind"])

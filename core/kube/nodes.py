@@ -1,0 +1,28 @@
+"""What a node's object says about its network and its GPUs."""
+
+from collections.abc import Mapping
+
+from seatrial.kube.objects import Object, condition, holds, labels_of
+from seatrial.names import GPU_PRESENT_LABELS, GPU_RESOURCE
+
+
+def lacks_pod_network(node: Object) -> bool:
+    ready = condition(node, "Ready")
+    waits_for_plugin = ready.get("status") == "False" and "NetworkPluginNotReady" in ready.get("message", "")
+    return waits_for_plugin or (ready.get("status") == "True" and holds(node, "NetworkUnavailable"))
+
+
+def gpus(node: Object, counted: str = "allocatable") -> int:
+    return int(node["status"].get(counted, {}).get(GPU_RESOURCE, 0))
+
+
+def is_meant_for_gpus(node: Object, selector: Mapping[str, str]) -> bool:
+    labels = labels_of(node)
+    if selector:
+        return selector.items() <= labels.items()
+    return any(labels.get(label) == "true" for label in GPU_PRESENT_LABELS)
+
+
+def address(node: Object) -> str:
+    addresses = node["status"].get("addresses", [])
+    return next((entry["address"] for entry in addresses if entry["type"] == "InternalIP"), "")

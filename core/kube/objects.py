@@ -1,0 +1,46 @@
+"""Small readers for the JSON of Kubernetes objects."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+Object = dict[str, Any]
+
+
+def name_of(item: Object) -> str:
+    return str(item["metadata"]["name"])
+
+
+def labels_of(item: Object) -> dict[str, str]:
+    return item["metadata"].get("labels") or {}
+
+
+def condition(item: Object, kind: str) -> Object:
+    """The condition of that type, or an empty one."""
+    conditions: list[Object] = item.get("status", {}).get("conditions") or []
+    return next((entry for entry in conditions if entry["type"] == kind), {})
+
+
+def holds(item: Object, kind: str) -> bool:
+    return condition(item, kind).get("status") == "True"
+
+
+def is_ready(item: Object) -> bool:
+    return holds(item, "Ready") and "deletionTimestamp" not in item["metadata"]
+
+
+def tolerates(tolerations: Iterable[Mapping[str, Any]], taint: Mapping[str, Any]) -> bool:
+    return any(
+        toleration.get("effect") in (None, "", taint["effect"])
+        and toleration.get("key") in (None, "", taint["key"])
+        and (toleration.get("operator") == "Exists" or toleration.get("value", "") == taint.get("value", ""))
+        for toleration in tolerations
+    )
+
+
+def ready_endpoints(slices: Iterable[Object]) -> list[Object]:
+    return [
+        endpoint
+        for entry in slices
+        for endpoint in entry.get("endpoints") or []
+        if endpoint.get("conditions", {}).get("ready") is not False
+    ]

@@ -1,0 +1,69 @@
+"""Reads a stack's settings from its file, without Pulumi."""
+
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+
+from seatrial.errors import UsageError, suggest
+from seatrial.settings import Settings, own_values
+
+PROJECT_FILE = "Pulumi.yaml"
+
+
+def find_project() -> Path | None:
+    """The nearest folder with a Pulumi project, from here upwards, as Pulumi finds it."""
+    here = Path.cwd()
+    return next((folder for folder in (here, *here.parents) if (folder / PROJECT_FILE).is_file()), None)
+
+
+def require_project() -> Path:
+    if project := find_project():
+        return project
+    raise UsageError(f"there is no {PROJECT_FILE} in {Path.cwd()} or above it: run this in the project's folder")
+
+
+def stack_files(project: Path) -> dict[str, Path]:
+    folder = project / str(_read_mapping(project / PROJECT_FILE).get("stackConfigDir", "."))
+    return {path.stem.removeprefix("Pulumi."): path for path in folder.glob("Pulumi.*.yaml")}
+
+
+def load(stack: str, project: Path | None = None) -> Settings:
+    files = stack_files(project or require_project())
+    name = stack.rpartition("/")[2]  # Pulumi also takes organization/project/stack
+    if name not in files:
+        raise UsageError(f"there is no file for stack {name}; {suggest(name, files)}")
+    return read(files[name])
+
+
+def read(path: Path) -> Settings:
+    document = _read_mapping(path)
+    for key in document.keys() - {"config", "encryptionsalt", "encryptedkey", "secretsprovider", "environment"}:
+        raise UsageError(f"{path}: unknown key {key}; settings go under `config:`")
+    config = document.get("config") or {}
+    if not isinstance(config, dict):
+        raise UsageError(f"{path}: `config` should be a mapping")
+    return Settings.parse(_plain(own_values(config)), str(path))
+
+
+def _plain(value: Any) -> Any:
+    """Leave out the values that Pulumi has encrypted."""
+    if not isinstance(value, dict):
+        return value
+    return {k: _plain(v) for k, v in value.items() if not (isinstance(v, dict) and v.keys() == {"secure"})}
+
+
+def _read_mapping(path: Path) -> dict[str, Any]:
+    try:
+        document = YAML(typ="safe", pure=True).load(path.read_bytes())
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror}") from None
+    except MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise UsageError(f"{path}{line}: {error.problem}") from None
+    except (YAMLError, ValueError, RecursionError) as error:
+        raise UsageError(f"{path} is not YAML: {str(error).splitlines()[0]}") from None
+    if not isinstance(document, dict | None):
+        raise UsageError(f"{path} should hold a mapping")
+    return document or {}
