@@ -1,0 +1,110 @@
+"""Which programs the lab runs, and where each comes from."""
+
+import os
+import shutil
+from importlib.metadata import version
+from pathlib import Path
+
+from seatrial import catalog
+from seatrial.lab.build import conda
+from seatrial.lab.build.golang import Module, c_compiler
+from seatrial.lab.build.steps import Step, Work
+from seatrial.names import cache_folder
+
+KUBERNETES_VERSION = "1.34.3"
+PULUMI_VERSION = "v3.277.0"
+PROVIDER = "pulumi-resource-kubernetes"
+
+# One module, so that the programs compile their Kubernetes libraries once.
+PLATFORM = Module(
+    "platform",
+    {
+        "github.com/flannel-io/flannel": catalog.FLANNEL_VERSION,
+        "github.com/tencentcloud/tencentcloud-sdk-go/tencentcloud/common": "v1.3.103",  # for Flannel
+        "github.com/kubeflow/training-operator": catalog.TRAINING_OPERATOR_VERSION,
+        "github.com/kubeflow/mpi-operator": "v0.8.2",
+        "github.com/kubeflow/trainer/v2": "v2.4.0",
+        "sigs.k8s.io/jobset": "v0.13.0",
+        "github.com/NVIDIA/k8s-device-plugin": catalog.DEVICE_PLUGIN_VERSION,
+        "github.com/cloudnativelabs/kube-router/v2": "v2.1.0",
+        "sigs.k8s.io/controller-tools": "v0.23.0",
+    },
+    {
+        "flanneld": "github.com/flannel-io/flannel",
+        "training-operator": "github.com/kubeflow/training-operator/cmd/training-operator.v1",
+        "mpi-operator": "github.com/kubeflow/mpi-operator/cmd/mpi-operator",
+        "trainer": "github.com/kubeflow/trainer/v2/cmd/trainer-controller-manager",
+        "jobset": "sigs.k8s.io/jobset",
+        "nvidia-device-plugin": "github.com/NVIDIA/k8s-device-plugin/cmd/nvidia-device-plugin",
+        "kube-router": "github.com/cloudnativelabs/kube-router/v2/cmd/kube-router",
+        "controller-gen": "sigs.k8s.io/controller-tools/cmd/controller-gen",
+    },
+)
+
+# The last release of the CNI plugins that held Flannel's, and the ancestor of today's.
+FLANNEL_CNI = Module(
+    "flannel cni",
+    {"github.com/containernetworking/plugins": "v0.9.1"},
+    {"flannel": "github.com/containernetworking/plugins/plugins/meta/flannel"},
+)
+
+# Pulumi and its provider do not compile in one module.
+_PULUMI = Module(
+    "pulumi",
+    {"github.com/pulumi/pulumi/pkg/v3": PULUMI_VERSION},
+    {"pulumi": "github.com/pulumi/pulumi/pkg/v3/cmd/pulumi"},
+)
+_PROVIDER = Module(
+    "provider",
+    {"github.com/pulumi/pulumi-kubernetes/provider/v4": "v4.0.0-20260115033456-f47bc2d6f199"},
+    {PROVIDER: "."},
+    # Upstream's own main needs a generated schema, which the Python SDK never asks for.
+    main="""package main
+
+import "github.com/pulumi/pulumi-kubernetes/provider/v4/pkg/provider"
+
+func main() { provider.Serve("kubernetes", "4.25.0", []byte("{}"), nil) }
+""",
+)
+
+
+def kubernetes() -> Step:
+    specs = [f"kubernetes-{part}={KUBERNETES_VERSION}" for part in ("server", "node", "client")]
+    specs += ["etcd=3.4.16", "coredns=1.8.4", "runc=1.4.1", "cni-plugins=1.3.0"]
+    return conda.environment("kubernetes", specs, seconds=60)
+
+
+def simulated_nvml() -> Step:
+    source = Path(__file__).with_name("nvml.c")
+
+    def make(work: Work) -> None:
+        work.run(c_compiler().path, "-shared", "-fPIC", "-O2", "-o", work.out / "libnvidia-ml.so.1", source)
+
+    return Step("simulated nvml", make, source.read_text(), tools=c_compiler().steps)
+
+
+def pulumi() -> Step:
+    stamp = f"-X github.com/pulumi/pulumi/sdk/v3/go/common/version.Version={PULUMI_VERSION}"
+    return _PULUMI.program("pulumi", seconds=240, link_flags=stamp)
+
+
+def provider() -> Step:
+    return _PROVIDER.program(PROVIDER, seconds=360)
+
+
+def installed_pulumi() -> Path | None:
+    """The user's `pulumi`, if it is a full install: one that brings its Python language host."""
+    for folder in os.get_exec_path():
+        if found := shutil.which("pulumi", path=folder):
+            real = Path(found).resolve()
+            ours = Path(folder).is_relative_to(cache_folder())
+            if not ours and real.with_name("pulumi-language-python").exists():
+                return real
+    return None
+
+
+def installed_provider() -> Path | None:
+    """The provider plugin that matches our SDK, if the user's Pulumi has downloaded it."""
+    home = Path(os.environ.get("PULUMI_HOME") or Path.home() / ".pulumi")
+    plugin = home / "plugins" / f"resource-kubernetes-v{version('pulumi-kubernetes')}" / PROVIDER
+    return plugin if plugin.exists() else None

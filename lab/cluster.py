@@ -1,0 +1,129 @@
+"""Starts and removes the lab."""
+
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from seatrial.errors import SeatrialError, UsageError
+from seatrial.kube import NODES, KubeError, Resource
+from seatrial.kube.objects import name_of
+from seatrial.lab import dns, environment, host
+from seatrial.lab.assemble import api_ready_marker, assemble
+from seatrial.lab.build import runner
+from seatrial.lab.inside import cgroups
+from seatrial.lab.kit import Kit, kit_for
+from seatrial.lab.plan import Plan
+from seatrial.lab.services import CONTROL_PLANE_ROLE
+from seatrial.lab.state import Lab
+from seatrial.names import GPU_PRESENT_LABELS
+from seatrial.settings import Settings
+
+START_SECONDS = 120
+STOP_SECONDS = 60
+SERVICE_ACCOUNTS = Resource.of("v1", "ServiceAccount")
+
+
+def up(lab: Lab, plan: Plan | None, settings: Settings, say: Callable[[str], None]) -> None:
+    """Start a bare cluster that can run a stack with these settings. A running one is left as it is."""
+    host.require_fit(host.GIGABYTES_TO_RUN)
+    kit = kit_for(settings)
+    made_from = [kit.images.name, kit.mirror.name]
+    with lab.locked():
+        if lab.running:
+            _require_same(lab, plan, made_from)
+            say("The lab is running already.")
+            return
+        if any(step.uses_every_core for step in runner.missing(kit.steps)):
+            host.require_fit(host.GIGABYTES_TO_BUILD)
+        runner.build(kit.steps, say)
+        _remove(lab)  # what a crash or a reboot left
+        plan = plan or Plan()
+        say(f"Starting the lab: {', '.join(node.name for node in plan.nodes)}.")
+        try:
+            _start(lab, plan, kit)
+        except BaseException:
+            _stop(lab)  # the logs stay
+            raise
+        lab.write("started", {"made_from": made_from, "cluster_id": lab.kube.cluster_id()})
+
+
+def down(lab: Lab) -> bool:
+    """Whether there was anything to remove."""
+    if not lab.folder.exists():
+        return False
+    with lab.locked():
+        _remove(lab)
+    return True
+
+
+def _require_same(lab: Lab, plan: Plan | None, made_from: list[str]) -> None:
+    if plan and plan != lab.plan:
+        raise UsageError(f"the lab is running with {lab.plan.workers} workers: run `seatrial lab down` first")
+    if made_from != lab.read("started")["made_from"]:
+        raise UsageError("the lab is running with other images than this stack needs: run `seatrial lab down` first")
+
+
+def _start(lab: Lab, plan: Plan, kit: Kit) -> None:
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        assemble(lab, plan, kit, listener.getsockname()[1])
+        environment.install_commands(lab, kit)
+        launcher = [sys.executable, "-I", "-m", "seatrial.lab.inside.launcher", str(lab.folder), lab.cgroup]
+        with (lab.folder / "supervisor.log").open("w") as log:
+            process = subprocess.Popen(
+                [*cgroups.delegation(lab.cgroup), *launcher, str(listener.fileno())],
+                cwd="/",
+                env={"PATH": lab.read("fabric")["path"]},
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                pass_fds=[listener.fileno()],
+                start_new_session=True,
+                umask=0o022,
+            )
+    kube, deadline = lab.kube, time.monotonic() + START_SECONDS
+
+    def await_(what: str, happened: Callable[[], object]) -> None:
+        while True:
+            try:
+                if happened():
+                    return
+            except KubeError:
+                pass
+            log = (lab.folder / "supervisor.log").read_text(errors="replace")
+            if process.poll() is not None or "Traceback" in log:
+                raise SeatrialError(f"the lab could not start: {' '.join(log.splitlines()[-1:])}; see {lab.folder}")
+            if time.monotonic() > deadline:
+                raise SeatrialError(f"{what} in {START_SECONDS} s; see {lab.folder}/nodes/*/var/log")
+            time.sleep(0.2)
+
+    await_("the API server did not get ready", kube.is_ready)
+    api_ready_marker(lab).touch()
+    for item in dns.objects(plan):
+        kube.create(item)
+    await_("not every node registered", lambda: len(kube.items(NODES)) == len(plan.nodes))
+    for node in kube.items(NODES):
+        label = {GPU_PRESENT_LABELS[0]: "true"} if lab.node(name_of(node)).is_worker else {CONTROL_PLANE_ROLE: ""}
+        kube.patch(NODES, name_of(node), None, {"metadata": {"labels": label}})
+    await_("the controllers did not start", lambda: kube.find(SERVICE_ACCOUNTS, "default", "default"))
+    await_("not every node got a pod range", lambda: all("podCIDR" in n["spec"] for n in kube.items(NODES)))
+
+
+def _stop(lab: Lab) -> None:
+    """Mounts and namespaces go with the supervisor. Only the cgroups are the host's."""
+    if (supervisor := lab.supervisor) and not supervisor.kill(STOP_SECONDS):
+        raise SeatrialError(f"the lab's first process, {supervisor.pid}, did not end in {STOP_SECONDS} s")
+    for _, path in lab.read("cgroups") or []:
+        cgroups.remove(Path(path))
+
+
+def _remove(lab: Lab) -> None:
+    if lab.folder.exists():
+        if os.geteuid() != 0:
+            raise UsageError("removing the lab needs root: run it with sudo")
+        _stop(lab)
+        shutil.rmtree(lab.folder)

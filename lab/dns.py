@@ -1,0 +1,73 @@
+"""CoreDNS, under the names that kubeadm gives it. Its pods wait until there is a pod network."""
+
+from seatrial.kube import Object
+from seatrial.lab.build.images import COREDNS
+from seatrial.lab.plan import Plan
+from seatrial.lab.services import CONTROL_PLANE_ROLE
+
+NAMESPACE = "kube-system"
+NAME = "coredns"
+REPLICAS = 2
+LABELS = {"k8s-app": "kube-dns"}
+RBAC = "rbac.authorization.k8s.io"
+
+
+def objects(plan: Plan) -> list[Object]:
+    metadata = {"name": NAME, "namespace": NAMESPACE, "labels": LABELS}
+    # No `forward`: the lab is sealed, and has nobody to ask.
+    corefile = f".:53 {{\n  errors\n  ready\n  kubernetes {plan.domain} in-addr.arpa ip6.arpa\n}}\n"
+    pod = {
+        "serviceAccountName": NAME,
+        "dnsPolicy": "Default",
+        "priorityClassName": "system-cluster-critical",
+        "nodeSelector": {"kubernetes.io/hostname": plan.control_plane_name},
+        "tolerations": [{"key": CONTROL_PLANE_ROLE, "operator": "Exists"}],
+        "containers": [
+            {
+                "name": NAME,
+                "image": COREDNS.reference(),
+                "args": ["-conf", "/etc/coredns/Corefile"],
+                "volumeMounts": [{"name": "config", "mountPath": "/etc/coredns"}],
+                "readinessProbe": {"httpGet": {"path": "/ready", "port": 8181}, "periodSeconds": 1, "timeoutSeconds": 5},
+            }
+        ],
+        "volumes": [{"name": "config", "configMap": {"name": NAME}}],
+    }
+    watched = ["endpoints", "endpointslices", "namespaces", "pods", "services"]
+    return [
+        {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata},
+        {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"Corefile": corefile}},
+        {
+            "apiVersion": f"{RBAC}/v1",
+            "kind": "ClusterRole",
+            "metadata": {"name": NAME},
+            "rules": [{"apiGroups": ["", "discovery.k8s.io"], "resources": watched, "verbs": ["list", "watch"]}],
+        },
+        {
+            "apiVersion": f"{RBAC}/v1",
+            "kind": "ClusterRoleBinding",
+            "metadata": {"name": NAME},
+            "roleRef": {"apiGroup": RBAC, "kind": "ClusterRole", "name": NAME},
+            "subjects": [{"kind": "ServiceAccount", "name": NAME, "namespace": NAMESPACE}],
+        },
+        {
+            "apiVersion": "v1",
+            "kind": "Service",
+            "metadata": {**metadata, "name": "kube-dns"},
+            "spec": {
+                "clusterIP": plan.dns_address,
+                "selector": LABELS,
+                "ports": [{"name": protocol.lower(), "port": 53, "protocol": protocol} for protocol in ("UDP", "TCP")],
+            },
+        },
+        {
+            "apiVersion": "apps/v1",
+            "kind": "Deployment",
+            "metadata": metadata,
+            "spec": {
+                "replicas": REPLICAS,
+                "selector": {"matchLabels": LABELS},
+                "template": {"metadata": {"labels": LABELS}, "spec": pod},
+            },
+        },
+    ]

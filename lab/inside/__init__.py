@@ -1,0 +1,1 @@
+"""The processes that run inside the lab's namespaces. They use the standard library alone."""
