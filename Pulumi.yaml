@@ -1,0 +1,4 @@
+name: seatrial
+description: A Kubernetes platform for distributed training
+runtime: python
+stackConfigDir: stacks

@@ -1,0 +1,73 @@
+"""`seatrial up`, `preview` and `down`."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from seatrial import stacks
+from seatrial.cli.check import check
+from seatrial.cli.options import Format, FormatOption, Kubeconfig, open_stack
+from seatrial.cli.terminal import say
+from seatrial.errors import SeatrialError, UsageError
+from seatrial.kube import Kube, Unreachable
+from seatrial.target import connect
+
+if TYPE_CHECKING:
+    from seatrial.cli.stack import Stack
+
+StackName = Annotated[str, typer.Option("--stack", "-s", metavar="ENV", help="Reads stacks/Pulumi.ENV.yaml.")]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
+ExpectNoChanges = Annotated[bool, typer.Option("--expect-no-changes", help="Fail if anything would change.")]
+
+
+def up(
+    stack: StackName,
+    yes: Yes = False,
+    expect_no_changes: ExpectNoChanges = False,
+    kubeconfig: Kubeconfig = None,
+    output: FormatOption = Format.TEXT,
+) -> None:
+    """Install the stack with Pulumi, then check it."""
+    program, kube = _open(stack, kubeconfig, asks=not (yes or expect_no_changes))
+    if expect_no_changes:
+        program.preview(say, expect_no_changes=True)
+    else:
+        if not yes and program.preview(say):
+            _confirm(f"Make these changes on {kube.server}?")
+        program.up(say)
+    check(stack=stack, kubeconfig=kubeconfig, output=output)
+
+
+def preview(stack: StackName, expect_no_changes: ExpectNoChanges = False, kubeconfig: Kubeconfig = None) -> None:
+    """Show what `up` would change."""
+    program, _ = _open(stack, kubeconfig, asks=False)
+    program.preview(print, expect_no_changes=expect_no_changes)
+
+
+def down(stack: StackName, yes: Yes = False, kubeconfig: Kubeconfig = None) -> None:
+    """Remove the stack. Namespaces, job CRDs and the pod network stay."""
+    try:
+        program, kube = _open(stack, kubeconfig, asks=not yes)
+    except Unreachable as error:
+        raise Unreachable(f"{error}. If it is gone for good: pulumi stack rm --force --preserve-config {stack}") from None
+    if not yes:
+        _confirm(f"Remove stack {stack} from {kube.server}?")
+    program.destroy(say)
+
+
+def _open(stack: str, kubeconfig: Path | None, *, asks: bool) -> tuple["Stack", Kube]:
+    """Whatever can be wrong without Pulumi is found before it starts."""
+    settings = open_stack(stack, kubeconfig)
+    kube = connect(settings.cluster)
+    if asks and not sys.stdin.isatty():
+        raise UsageError("there is no terminal to ask on: pass --yes")
+    from seatrial.cli.stack import Stack
+
+    return Stack(stack, stacks.require_project()), kube
+
+
+def _confirm(question: str) -> None:
+    if not typer.confirm(question, err=True):
+        raise SeatrialError("nothing was changed")

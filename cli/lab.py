@@ -1,0 +1,114 @@
+"""`seatrial lab`. Each command imports what it needs, so that the others start quickly."""
+
+import os
+import shlex
+from typing import Annotated
+
+import typer
+
+from seatrial import stacks
+from seatrial.cli.terminal import printable, say
+from seatrial.errors import UsageError
+from seatrial.kube import NODES
+from seatrial.kube.nodes import gpus
+from seatrial.kube.objects import is_ready, name_of
+from seatrial.lab import faults
+from seatrial.lab.plan import MAX_WORKERS, Plan
+from seatrial.lab.state import STACK, Lab
+from seatrial.settings import Settings
+
+app = typer.Typer(help="A real cluster on this machine, in Linux namespaces.", no_args_is_help=True)
+PASS_THROUGH = {"allow_extra_args": True, "ignore_unknown_options": True, "allow_interspersed_args": False}
+
+
+def _running() -> Lab:
+    lab = Lab()
+    lab.require_running()
+    return lab
+
+
+@app.command()
+def up(
+    workers: Annotated[int | None, typer.Option(min=1, max=MAX_WORKERS, help="Two, if left out.")] = None,
+) -> None:
+    """Build what stack `lab` needs, and start bare nodes: NotReady until a stack installs a network."""
+    from seatrial.lab import cluster, environment
+
+    project = stacks.find_project()
+    file = stacks.stack_files(project).get(STACK) if project else None
+    if not file:
+        say(f"There is no stack `{STACK}` here, so the nodes get only the Python image.")
+    lab = Lab()
+    cluster.up(lab, Plan(workers) if workers else None, stacks.read(file) if file else Settings(), say)
+    if project and file:
+        environment.select_stack(lab, project)
+
+
+@app.command()
+def down() -> None:
+    """Remove the cluster and its Pulumi state. What was built stays in the cache."""
+    from seatrial.lab import cluster
+
+    say("The lab is gone." if cluster.down(Lab()) else "There is no lab to remove.")
+
+
+@app.command()
+def status() -> None:
+    """Show the nodes and any faults. Exits 1 if the lab is not running."""
+    lab = Lab()
+    if not lab.running:
+        print("The lab is not running.")
+        raise typer.Exit(1)
+    print(f"The lab is running at {lab.kube.server}, from {lab.folder}")
+    for node in lab.kube.items(NODES):
+        offered = f"  {gpus(node)} simulated GPUs" if gpus(node) else ""
+        print(printable(f"  {name_of(node):<16}{'Ready' if is_ready(node) else 'NotReady'}{offered}"))
+    for name, target in faults.active(lab):
+        print(f"  fault: {faults.describe(name, target)}")
+
+
+@app.command()
+def env() -> None:
+    """Print the exports for plain `pulumi` and `kubectl`: eval "$(seatrial lab env)"."""
+    from seatrial.lab.environment import variables
+
+    for name, value in variables(_running()).items():
+        print(f"export {name}={shlex.quote(value)}")
+
+
+@app.command()
+def kubeconfig() -> None:
+    """Print the path of the administrator's kubeconfig."""
+    print(_running().kubeconfig)
+
+
+@app.command(context_settings=PASS_THROUGH, add_help_option=False)
+def kubectl(context: typer.Context) -> None:
+    """Run kubectl on the lab."""
+    from seatrial.lab.environment import variables
+
+    lab = _running()
+    os.execve(lab.bin / "kubectl", ["kubectl", *context.args], os.environ | variables(lab))
+
+
+@app.command("exec", context_settings=PASS_THROUGH)
+def exec_(context: typer.Context, node: str) -> None:
+    """Run a command on a node: seatrial lab exec NODE -- COMMAND."""
+    arguments = context.args[1:] if context.args[:1] == ["--"] else context.args
+    if not arguments:
+        raise UsageError("give a command: seatrial lab exec NODE -- COMMAND")
+    command = _running().command_on(node, arguments)
+    os.execvp(command[0], command)
+
+
+@app.command("break", epilog="\b\n" + "\n".join(f"{name}: {f.summary}" for name, f in faults.FAULTS.items()))
+def break_(fault: str, node: Annotated[str | None, typer.Option(help="The last worker, if left out.")] = None) -> None:
+    """Give the lab a real fault."""
+    say(f"Broken: {faults.describe(fault, faults.inject(Lab(), fault, node))}")
+
+
+@app.command()
+def heal() -> None:
+    """Mend every fault that `break` made."""
+    healed = [faults.describe(name, node) for name, node in faults.heal(Lab())]
+    say("\n".join(f"Healed: {fault}" for fault in healed) or "Nothing was broken.")

@@ -1,0 +1,77 @@
+"""Service accounts and what they may do."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import pulumi
+from pulumi_kubernetes.core.v1 import ServiceAccount
+from pulumi_kubernetes.rbac import v1 as rbac
+
+from seatrial.components.part import Part
+from seatrial.kube import Resource
+
+GROUP = "rbac.authorization.k8s.io"
+READ = "get list watch"
+MANAGE = "create delete get list patch update watch"
+
+
+@dataclass(frozen=True)
+class Rule:
+    """Resources, verbs and names are words with spaces between them."""
+
+    group: str
+    resources: str
+    verbs: str
+    names: str = ""
+
+    def arguments(self) -> rbac.PolicyRuleArgs:
+        return rbac.PolicyRuleArgs(
+            api_groups=[self.group],
+            resources=self.resources.split(),
+            verbs=self.verbs.split(),
+            resource_names=self.names.split() or None,
+        )
+
+
+def group(name: str) -> rbac.SubjectArgs:
+    return rbac.SubjectArgs(api_group=GROUP, kind="Group", name=name)
+
+
+def grant(
+    part: Part,
+    name: str,
+    rules: Sequence[Rule],
+    subject: rbac.SubjectArgs,
+    namespace: str | None = None,
+    after: Sequence[pulumi.Resource] = (),
+) -> pulumi.Resource:
+    """A role and its binding: in one namespace, or else for the whole cluster."""
+    role_type, binding_type = (rbac.Role, rbac.RoleBinding) if namespace else (rbac.ClusterRole, rbac.ClusterRoleBinding)
+    role = role_type(
+        **part.named(Resource.of(f"{GROUP}/v1", role_type.__name__), name, namespace, after=after),
+        rules=[rule.arguments() for rule in rules],
+    )
+    return binding_type(
+        **part.named(Resource.of(f"{GROUP}/v1", binding_type.__name__), name, namespace, after=[role]),
+        role_ref={"api_group": GROUP, "kind": role_type.__name__, "name": name},
+        subjects=[subject],
+    )
+
+
+def account(
+    part: Part,
+    name: str,
+    namespace: str,
+    after: Sequence[pulumi.Resource],
+    rules: Sequence[Rule],
+    local_rules: Sequence[Rule] = (),
+) -> list[pulumi.Resource]:
+    """A service account, with `rules` everywhere and `local_rules` in its own namespace."""
+    identity = part.named(Resource.of("v1", "ServiceAccount"), name, namespace, after=after, wait=False)
+    made: list[pulumi.Resource] = [ServiceAccount(**identity)]
+    subject = rbac.SubjectArgs(kind="ServiceAccount", name=name, namespace=namespace)
+    if rules:
+        made.append(grant(part, name, rules, subject))
+    if local_rules:
+        made.append(grant(part, name, local_rules, subject, namespace, after))
+    return made
