@@ -1,0 +1,1 @@
+"""Observe a cluster, judge what was seen, and rank the causes."""

@@ -51,7 +51,9 @@ def down(stack: StackName, yes: Yes = False, kubeconfig: Kubeconfig = None) -> N
     try:
         program, kube = _open(stack, kubeconfig, asks=not yes)
     except Unreachable as error:
-        raise Unreachable(f"{error}. If it is gone for good: pulumi stack rm --force --preserve-config {stack}") from None
+        raise Unreachable(
+            f"{error}. If it is gone for good: pulumi stack rm --force --preserve-config {stack}"
+        ) from None
     if not yes:
         _confirm(f"Remove stack {stack} from {kube.server}?")
     program.destroy(say)

@@ -28,9 +28,7 @@ def _running() -> Lab:
 
 
 @app.command()
-def up(
-    workers: Annotated[int | None, typer.Option(min=1, max=MAX_WORKERS, help="Two, if left out.")] = None,
-) -> None:
+def up(workers: Annotated[int | None, typer.Option(min=1, max=MAX_WORKERS, help="Two, if left out.")] = None) -> None:
     """Build what stack `lab` needs, and start bare nodes: NotReady until a stack installs a network."""
     from seatrial.lab import cluster, environment
 

@@ -46,7 +46,9 @@ def grant(
     after: Sequence[pulumi.Resource] = (),
 ) -> pulumi.Resource:
     """A role and its binding: in one namespace, or else for the whole cluster."""
-    role_type, binding_type = (rbac.Role, rbac.RoleBinding) if namespace else (rbac.ClusterRole, rbac.ClusterRoleBinding)
+    role_type, binding_type = (
+        (rbac.Role, rbac.RoleBinding) if namespace else (rbac.ClusterRole, rbac.ClusterRoleBinding)
+    )
     role = role_type(
         **part.named(Resource.of(f"{GROUP}/v1", role_type.__name__), name, namespace, after=after),
         rules=[rule.arguments() for rule in rules],

@@ -38,7 +38,7 @@ class TrainingPlatform(pulumi.ComponentResource):
             teams = [Team(namespace, site, team, part) for namespace, team in settings.teams.items()]
             Facts("facts", site, settings, part)
         self.namespaces = pulumi.Output.all(*(team.namespace.metadata.name for team in teams))
-        pulumi.Output.all(*(each.id for each in daemons)).apply(lambda _: readiness.wait(site.kube, settings))
+        readiness.wait_after(daemons, site.kube, settings)
         self.register_outputs({"namespaces": self.namespaces})
 
     def _own_provider(self, name: str, settings: Settings) -> pulumi_kubernetes.Provider:

@@ -15,14 +15,18 @@ def selector(name: str) -> dict[str, str]:
     return {"app.kubernetes.io/name": name}
 
 
-def template(name: str, spec: core.PodSpecArgsDict, files: Mapping[str, str] | None = None) -> core.PodTemplateSpecArgsDict:
+def template(
+    name: str, spec: core.PodSpecArgsDict, files: Mapping[str, str] | None = None
+) -> core.PodTemplateSpecArgsDict:
     """The pods read `files` when they start, so a change to them must restart the pods."""
     digest = hashlib.sha256(json.dumps(dict(files or {}), sort_keys=True).encode()).hexdigest()[:16]
     labels = {**selector(name), "sidecar.istio.io/inject": "false"}
     return {"metadata": {"labels": labels, "annotations": {"seatrial.dev/files": digest}}, "spec": spec}
 
 
-def on_every_node(name: str, spec: core.PodSpecArgsDict, files: Mapping[str, str] | None = None) -> DaemonSetSpecArgsDict:
+def on_every_node(
+    name: str, spec: core.PodSpecArgsDict, files: Mapping[str, str] | None = None
+) -> DaemonSetSpecArgsDict:
     return {"selector": {"match_labels": selector(name)}, "template": template(name, spec, files)}
 
 

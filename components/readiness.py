@@ -19,12 +19,17 @@ NETWORK_SECONDS = 300  # with a first pull of its images
 FOLLOWER_SECONDS = 90
 
 
-async def wait(kube: Kube, settings: Settings) -> bool:
-    with reported():
-        warnings = [] if pulumi.runtime.is_dry_run() else await asyncio.to_thread(_wait, kube, settings)
-    for warning in warnings:
-        pulumi.log.warn(f"{warning}; `seatrial check` will say why")
-    return not warnings
+def wait_after(daemons: list[pulumi.CustomResource], kube: Kube, settings: Settings) -> None:
+    async def wait() -> None:
+        for each in daemons:
+            await each.id.future()
+        with reported():
+            for warning in await asyncio.to_thread(_wait, kube, settings):
+                pulumi.log.warn(f"{warning}; `seatrial check` will say why")
+
+    if not pulumi.runtime.is_dry_run():
+        waiting: pulumi.Input[None] = wait()
+        pulumi.Output.from_input(waiting)  # Pulumi ends only when every output has its value
 
 
 def _wait(kube: Kube, settings: Settings) -> list[str]:
@@ -42,7 +47,13 @@ def _wait(kube: Kube, settings: Settings) -> list[str]:
                 raise SeatrialError(f"no node got a pod network in {NETWORK_SECONDS} s: run `seatrial check`")
             warnings.append(f"there is no pod network yet on {', '.join(late)}")
         dns = "kubernetes.io/service-name=kube-dns"
-        kube.wait(ENDPOINT_SLICES, "kube-system", lambda found: not found or bool(ready_endpoints(found)), FOLLOWER_SECONDS, labels=dns)
+        kube.wait(
+            ENDPOINT_SLICES,
+            "kube-system",
+            lambda found: not found or bool(ready_endpoints(found)),
+            FOLLOWER_SECONDS,
+            labels=dns,
+        )
     if settings.gpu.installed and (late := lagging(awaits_gpus, FOLLOWER_SECONDS)):
         warnings.append(f"no GPU is offered yet on {', '.join(late)}")
     return warnings

@@ -62,7 +62,9 @@ class Site:
     def _refuse_others_objects(self) -> None:
         with ThreadPoolExecutor(8) as pool:
             found = pool.map(lambda claim: self.kube.find(claim.resource, claim.name, claim.namespace), self._claims)
-            owners = {claim: labels_of(live).get(STACK_LABEL) for claim, live in zip(self._claims, found, strict=True) if live}
+            owners = {
+                claim: labels_of(live).get(STACK_LABEL) for claim, live in zip(self._claims, found, strict=True) if live
+            }
         taken = [
             f"\n  {claim}" + (f" (of stack {owner})" if owner else "")
             for claim, owner in owners.items()

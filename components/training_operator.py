@@ -13,11 +13,12 @@ NAME = "training-operator"
 KINDS = [Resource.of(kind.api_version, kind.kind) for kind in jobs.KINDS]
 
 # Half an hour, since the master may be pulling a large image.
+# The operator reads this as an HTML template, and would escape a "less than" sign.
 WAIT_FOR_MASTER = """\
 import socket, sys, time
 print("waiting for", sys.argv[1], flush=True)
 deadline = time.monotonic() + 1800
-while time.monotonic() < deadline:
+while deadline > time.monotonic():
     try:
         socket.getaddrinfo(sys.argv[1], None)
         sys.exit()

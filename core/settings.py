@@ -5,7 +5,15 @@ from collections.abc import Mapping
 from ipaddress import IPv4Network
 from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 from pydantic.alias_generators import to_camel
 from pydantic_core import ErrorDetails
 
@@ -30,12 +38,10 @@ def _not_reserved(name: str) -> str:
 
 
 Name = Annotated[
-    str,
-    _matching(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", "a name of up to 63 lower-case letters, digits and '-'"),
+    str, _matching(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", "a name of up to 63 lower-case letters, digits and '-'")
 ]
 RegistryPath = Annotated[
-    str,
-    _matching(r"[A-Za-z0-9.-]+(:\d+)?(/[a-z0-9._-]+)*", "a registry path such as harbor.example.com/ml"),
+    str, _matching(r"[A-Za-z0-9.-]+(:\d+)?(/[a-z0-9._-]+)*", "a registry path such as harbor.example.com/ml")
 ]
 
 
@@ -102,7 +108,7 @@ class Cluster(Section):
 
 class Network(Part):
     provider: Literal["flannel"] = "flannel"
-    pod_cidr: IPv4Network = IPv4Network("10.244.0.0/16")
+    pod_cidr: Annotated[IPv4Network, BeforeValidator(str)] = IPv4Network("10.244.0.0/16")
     interface: str | None = None
 
 
@@ -157,8 +163,8 @@ def own_values(config: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _describe(problem: ErrorDetails) -> str:
-    steps = [step for step in problem["loc"] if step != "[key]"]
-    path = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in steps)[1:]
+    steps = list(problem["loc"])
+    path = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in steps)[1:].removesuffix(".[key]")
     message = problem["msg"].removeprefix("Value error, ")
     match problem["type"]:
         case "extra_forbidden":

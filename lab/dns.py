@@ -28,7 +28,11 @@ def objects(plan: Plan) -> list[Object]:
                 "image": COREDNS.reference(),
                 "args": ["-conf", "/etc/coredns/Corefile"],
                 "volumeMounts": [{"name": "config", "mountPath": "/etc/coredns"}],
-                "readinessProbe": {"httpGet": {"path": "/ready", "port": 8181}, "periodSeconds": 1, "timeoutSeconds": 5},
+                "readinessProbe": {
+                    "httpGet": {"path": "/ready", "port": 8181},
+                    "periodSeconds": 1,
+                    "timeoutSeconds": 5,
+                },
             }
         ],
         "volumes": [{"name": "config", "configMap": {"name": NAME}}],

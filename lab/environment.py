@@ -1,7 +1,6 @@
 """What lets `pulumi` and `kubectl` on the host work with the lab."""
 
 import os
-import shlex
 import subprocess
 import sys
 import sysconfig
@@ -45,7 +44,7 @@ def install_commands(lab: Lab, kit: Kit) -> None:
     # A hard link, because Pulumi looks for its language host beside its real path.
     (lab.bin / "pulumi").hardlink_to(kit.pulumi)
     host = lab.bin / LANGUAGE_HOST
-    host.write_text(f'#!/bin/sh\nexec {shlex.quote(sys.executable)} -I -m seatrial.lab.language_host "$@"\n')
+    host.write_text('#!/bin/sh\nexec "$PULUMI_PYTHON_CMD" -I -m seatrial.lab.language_host "$@"\n')
     host.chmod(0o755)
 
 

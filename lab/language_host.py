@@ -44,7 +44,7 @@ def serve(engine: str) -> None:
 
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # how the CLI ends a plugin
     host = Host(engine)
-    methods = {name: host.empty for name in ("Handshake", "GetPluginInfo", "GetRequiredPackages", "Cancel")}
+    methods = dict.fromkeys(("Handshake", "GetPluginInfo", "GetRequiredPackages", "Cancel"), host.empty)
     handlers = {name: grpc.unary_unary_rpc_method_handler(f) for name, f in {**methods, "Run": host.run}.items()}
     server = grpc.server(ThreadPoolExecutor(4), [grpc.method_handlers_generic_handler(SERVICE, handlers)])
     port = server.add_insecure_port("127.0.0.1:0")

@@ -69,9 +69,7 @@ class Kube:
         path = resource.path(namespace, name)
         return self._json("PATCH", path, {}, WRITE_SECONDS, changes, "application/merge-patch+json")
 
-    def delete(
-        self, resource: Resource, name: str, namespace: str | None = None, *, grace: int | None = None
-    ) -> None:
+    def delete(self, resource: Resource, name: str, namespace: str | None = None, *, grace: int | None = None) -> None:
         """Delete an object and, in the background, what it owns. One that is gone already is no error."""
         query = {"propagationPolicy": "Background", "gracePeriodSeconds": grace}
         try:

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from seatrial.errors import UsageError, suggest
-from seatrial.kube.deadline import in_background
 from seatrial.kube.errors import Unreachable
+from seatrial.threads import in_background
 
 LOGIN_SECONDS = 120  # a credential plugin may wait for a person with a browser
 POD_NAMESPACE_FILE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")

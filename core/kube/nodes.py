@@ -1,8 +1,8 @@
-"""What a node's object says about its network and its GPUs."""
+"""What a node's object says about its network, its GPUs and its taints."""
 
 from collections.abc import Mapping
 
-from seatrial.kube.objects import Object, condition, holds, labels_of
+from seatrial.kube.objects import Object, condition, holds, labels_of, tolerates
 from seatrial.names import GPU_PRESENT_LABELS, GPU_RESOURCE
 
 
@@ -26,3 +26,9 @@ def is_meant_for_gpus(node: Object, selector: Mapping[str, str]) -> bool:
 def address(node: Object) -> str:
     addresses = node["status"].get("addresses", [])
     return next((entry["address"] for entry in addresses if entry["type"] == "InternalIP"), "")
+
+
+def accepts(node: Object, tolerations: list[Object]) -> bool:
+    """Whether the scheduler may put a pod with these tolerations there."""
+    barring = (taint for taint in node["spec"].get("taints", []) if taint["effect"] != "PreferNoSchedule")
+    return not node["spec"].get("unschedulable") and all(tolerates(tolerations, taint) for taint in barring)

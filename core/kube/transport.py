@@ -8,8 +8,8 @@ from urllib.parse import urlencode
 
 import urllib3
 
-from seatrial.kube.deadline import in_background
 from seatrial.kube.errors import Absent, Forbidden, KubeError, Refused, Unreachable
+from seatrial.threads import in_background
 
 CONNECT_SECONDS = 5.0
 Query = Mapping[str, Any]

@@ -28,9 +28,7 @@ async def _install(folder: str, runs_at: str, *specs: str) -> None:
     records = await rattler.solve(
         ["conda-forge"], specs, gateway=rattler.Gateway(cache / "index"), virtual_packages=host
     )
-    await rattler.install(
-        records, folder, cache / "packages", show_progress=False, alternative_target_prefix=runs_at
-    )
+    await rattler.install(records, folder, cache / "packages", show_progress=False, alternative_target_prefix=runs_at)
 
 
 if __name__ == "__main__":

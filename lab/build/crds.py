@@ -11,7 +11,7 @@ from seatrial.lab.build.steps import Step, Work
 
 OPTIONS = "crd:generateEmbeddedObjectMeta=true,allowDangerousTypes=true,maxDescLen=0"
 API_PACKAGES = {
-    "github.com/kubeflow/training-operator/pkg/apis/kubeflow.org/v1": catalog.TRAINING_OPERATOR_CRDS.values(),
+    "github.com/kubeflow/training-operator/pkg/apis/kubeflow.org/v1": catalog.TRAINING_OPERATOR_CRDS.values()
 }
 
 

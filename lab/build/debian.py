@@ -48,7 +48,8 @@ def _unpack(work: Work, archives: list[Path], root: Path) -> None:
     for folder in MERGED_INTO_USR:
         (root / "usr" / folder).mkdir(parents=True)
         (root / folder).symlink_to(f"usr/{folder}")
-    script = 'dpkg-deb --fsys-tarfile "$1" | tar -x --keep-directory-symlink --exclude=./usr/share/{doc,man,locale} -C "$2"'
+    unread = "--exclude=./usr/share/{doc,man,locale}"
+    script = f'dpkg-deb --fsys-tarfile "$1" | tar -x --keep-directory-symlink {unread} -C "$2"'
     for archive in archives:
         work.run("bash", "-o", "pipefail", "-c", script, "-", archive, root)
     if (root / "usr/sbin/xtables-nft-multi").exists():  # the links that the package's scripts would make

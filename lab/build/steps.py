@@ -1,5 +1,6 @@
 """A build step: a folder in the cache, named by a hash of all that it is made from."""
 
+import ast
 import contextlib
 import fcntl
 import hashlib
@@ -9,6 +10,7 @@ import os
 import shutil
 import signal
 import subprocess
+import textwrap
 import threading
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -34,7 +36,8 @@ class Step:
 
     @cached_property
     def key(self) -> str:
-        made_from = [self.recipe, inspect.getsource(self.make), [need.key for need in self.needs]]
+        code = ast.unparse(ast.parse(textwrap.dedent(inspect.getsource(self.make))))  # less comments and layout
+        made_from = [self.recipe, code, [need.key for need in self.needs]]
         return hashlib.sha256(json.dumps(made_from, sort_keys=True).encode()).hexdigest()[:12]
 
     @property

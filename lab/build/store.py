@@ -87,7 +87,9 @@ class _Layout:
         manifest = self._document("manifest", {"schemaVersion": 2, "mediaType": f"{OCI}.manifest.v1+json", **contents})
         for tag in tags:
             self.tags[f"{name}:{tag}"] = manifest["digest"]
-            self._manifests.append({**manifest, "annotations": {"io.containerd.image.name": f"{REGISTRY}/{name}:{tag}"}})
+            self._manifests.append(
+                {**manifest, "annotations": {"io.containerd.image.name": f"{REGISTRY}/{name}:{tag}"}}
+            )
 
     def finish(self) -> None:
         (self._folder / "oci-layout").write_text('{"imageLayoutVersion": "1.0.0"}')

@@ -1,0 +1,37 @@
+BIN := "$(CURDIR)/.venv/bin"
+VENV := .venv/.complete
+# mypy and import-linter cannot follow the package mapping, so they read a tree of links with the installed shape.
+TREE := .installed
+
+.PHONY: install up down test test-all unit lint
+
+up: $(VENV)
+	@$(BIN)/seatrial lab up
+	@$(BIN)/seatrial up --stack lab --yes
+
+install: $(VENV)
+
+down: $(VENV)
+	@$(BIN)/seatrial lab down
+
+unit: lint
+	$(BIN)/pytest tests/unit
+
+test: lint
+	$(BIN)/pytest -m 'not slow'
+
+test-all: lint
+	$(BIN)/pytest
+
+lint: $(VENV)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check --quiet .
+	@rm -rf $(TREE) && mkdir $(TREE) && cp -rs "$(CURDIR)/core" $(TREE)/seatrial
+	@for part in checks cli components lab; do cp -rs "$(CURDIR)/$$part" $(TREE)/seatrial/; done
+	@ln -s "$(CURDIR)/__main__.py" $(TREE)/program.py
+	cd $(TREE) && $(BIN)/mypy --config-file ../pyproject.toml --cache-dir ../.mypy_cache seatrial program.py
+	cd $(TREE) && $(BIN)/lint-imports --config ../pyproject.toml --no-cache
+
+$(VENV): pyproject.toml constraints.txt
+	@scripts/make-venv
+	@touch $@

@@ -1,0 +1,69 @@
+"""What a run of the checks gives: the JSON report, with types."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+Status = Literal["pass", "warn", "fail", "blocked", "skipped", "error"]
+Verdict = Literal["pass", "fail", "inconclusive"]
+Severity = Literal["error", "warning", "note"]
+Confidence = Literal["certain", "likely"]
+Owner = Literal["platform", "job"]
+
+EXIT_CODES = {"pass": 0, "fail": 1, "inconclusive": 3}
+
+
+@dataclass(frozen=True)
+class Finding:
+    id: str
+    severity: Severity
+    confidence: Confidence
+    owner: Owner
+    subject: str
+    summary: str
+    evidence: tuple[str, ...]
+    fix: str
+    fix_command: str | None = None
+    file: str | None = None
+    line: int | None = None
+    waived: bool = False
+    explains: tuple["Finding", ...] = ()
+
+    def to_json(self) -> dict[str, Any]:
+        symptoms = [{"id": each.id, "subject": each.subject, "summary": each.summary} for each in self.explains]
+        return {**vars(self), "evidence": list(self.evidence), "explains": symptoms}
+
+
+@dataclass(frozen=True)
+class CheckResult:
+    id: str
+    statement: str  # of the healthy state
+    status: Status
+    summary: str
+    seconds: float
+    raised: tuple[tuple[str, str], ...] = ()  # the id and subject of each finding, cause or symptom
+
+    def to_json(self) -> dict[str, Any]:
+        return {"id": self.id, "status": self.status, "summary": self.summary, "seconds": self.seconds}
+
+
+@dataclass(frozen=True)
+class Report:
+    verdict: Verdict
+    trained: bool
+    simulated: tuple[str, ...]
+    checks: tuple[CheckResult, ...]
+    findings: tuple[Finding, ...]  # causes only: errors first, and the widest first
+
+    @property
+    def exit_code(self) -> int:
+        return EXIT_CODES[self.verdict]
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "schema": 1,
+            "verdict": self.verdict,
+            "trained": self.trained,
+            "simulated": list(self.simulated),
+            "checks": [check.to_json() for check in self.checks],
+            "findings": [finding.to_json() for finding in self.findings],
+        }

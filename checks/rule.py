@@ -1,0 +1,55 @@
+"""A rule: a pure function of a snapshot, with a permanent id. Its docstring is its explanation."""
+
+import inspect
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+from seatrial.checks.results import Confidence, Finding, Owner, Severity
+from seatrial.checks.snapshot import Snapshot
+
+
+@dataclass(frozen=True)
+class Claim:
+    """What a rule says of one subject."""
+
+    subject: str
+    summary: str
+    evidence: Sequence[str]
+    fix: str
+    confidence: Confidence = "certain"
+    severity: Severity = "error"
+    fix_command: str | None = None
+    explains: Sequence[tuple[str, str]] = ()  # patterns for the id and subject of its symptoms
+    width: int = 1  # how many nodes suffer
+
+
+Judge = Callable[[Snapshot], Iterable[Claim]]
+
+
+@dataclass(frozen=True)
+class Rule:
+    id: str
+    checks: tuple[str, ...]  # whose status it decides
+    owner: Owner
+    judge: Judge
+
+    @property
+    def explanation(self) -> str:
+        return inspect.cleandoc(self.judge.__doc__ or "")
+
+    def finding(self, claim: Claim) -> Finding:
+        return Finding(
+            self.id,
+            claim.severity,
+            claim.confidence,
+            self.owner,
+            claim.subject,
+            claim.summary,
+            tuple(claim.evidence),
+            claim.fix,
+            claim.fix_command,
+        )
+
+
+def rule(id: str, *checks: str, owner: Owner = "platform") -> Callable[[Judge], Rule]:
+    return lambda judge: Rule(id, checks, owner, judge)

@@ -1,0 +1,150 @@
+"""GPUs: how many, whether a pod gets one, and whether it computes."""
+
+import shlex
+from collections.abc import Iterator
+
+from seatrial.checks.rule import Claim, rule
+from seatrial.checks.snapshot import Snapshot
+from seatrial.checks.wording import counted, listed
+from seatrial.kube import Object
+from seatrial.names import EXPECTED_GPUS_LABEL, GPU_PRESENT_LABELS
+
+COUNT, ALLOCATION, COMPUTE = "gpu.count", "gpu.allocation", "gpu.compute"
+
+USE_NVIDIA_RUNTIME = "Make nvidia the node's default runtime, or name its class in seatrial:gpu.runtimeClass."
+# By the name of the driver's error: what it means, and what to do.
+DRIVER_ERRORS = {
+    "LIBRARY_NOT_LOADED": ("the container runtime gives pods no driver library", USE_NVIDIA_RUNTIME),
+    "CUDA_ERROR_NO_DEVICE": ("the pod has the driver's library, and no device", USE_NVIDIA_RUNTIME),
+    "CUDA_ERROR_JIT_COMPILER_NOT_FOUND": (
+        "pods get only a part of the driver's libraries",
+        "Install all of the driver's compute libraries, and give pods the capability `compute`.",
+    ),
+    "CUDA_ERROR_STUB_LIBRARY": (
+        "the CUDA toolkit's stub hides the driver's library",
+        "Take the toolkit's stubs folder off the library path.",
+    ),
+    "CUDA_ERROR_UNKNOWN": (
+        "CUDA does not start, as when /dev/nvidia-uvm is missing",
+        "Load the nvidia-uvm module on the node, and read the kernel's log.",
+    ),
+    "WRONG_RESULT": ("its result differs from the CPU's", "Cordon the node, and run NVIDIA's diagnostics on the card."),
+}
+
+
+@rule("gpu.no-nodes", COUNT)
+def no_nodes(snapshot: Snapshot) -> Iterator[Claim]:
+    """The stack expects GPUs, and no Ready node offers one or is labelled as having one."""
+    seen = snapshot.seen(COUNT)
+    if not seen["nodes"]:
+        wanted = ", ".join(
+            f"{key}={value}" for key, value in (seen["selector"] or {GPU_PRESENT_LABELS[0]: "true"}).items()
+        )
+        yield Claim(
+            "cluster",
+            "The device plugin has no node to run on.",
+            ["the stack has a GPU part, and no Ready node offers a GPU", f"no Ready node has the labels {wanted}"],
+            f"Label the GPU nodes with {wanted}, or correct seatrial:gpu.nodeSelector.",
+        )
+
+
+@rule("gpu.missing", COUNT)
+def missing(snapshot: Snapshot) -> Iterator[Claim]:
+    """A node offers fewer GPUs than it has, than its label seatrial.dev/gpus says, or than nodes just like it."""
+    seen = snapshot.seen(COUNT)
+    best = {node["hardware"]: node for node in sorted(seen["nodes"], key=lambda node: node["capacity"])}
+    for node in seen["nodes"]:
+        name, offered, peer = node["name"], node["allocatable"], best[node["hardware"]]
+        fix = f"Run nvidia-smi on {name} and look for Xid errors in its kernel log; then restart its device plugin."
+        certain = True
+        if offered < node["capacity"]:
+            expected, reason = (
+                node["capacity"],
+                f"the device plugin lists {node['capacity']}, and calls the rest unhealthy",
+            )
+        elif (node["declared"] or "").isdecimal():
+            expected, reason = (int(node["declared"]), f"its label {EXPECTED_GPUS_LABEL} says {node['declared']}")
+        elif node["sliced"]:  # its GPUs are offered as MIG slices
+            continue
+        elif peer["capacity"]:
+            expected, certain = peer["capacity"], False
+            reason = f"{peer['name']}, with the same hardware ({node['hardware']}), has {expected}"
+            label = shlex.join(["kubectl", "label", "node", name, f"{EXPECTED_GPUS_LABEL}={offered}"])
+            fix += f" If {offered} is right, say so: {label}"
+        else:
+            expected, reason = 1, "it is labelled as a GPU node"
+        if offered < expected:
+            yield Claim(
+                f"node/{name}",
+                f"{name} offers {counted(offered, 'GPU')}"
+                + (f" and should offer {expected}." if peer["capacity"] else "."),
+                [reason, *_plugin_state(node, seen["saw_pods"])],
+                _mend_plugin(node, seen["saw_pods"]) or fix,
+                "certain" if certain else "likely",
+            )
+
+
+def _plugin_state(node: Object, saw_pods: bool) -> list[str]:
+    if plugin := node["plugin"]:
+        return [f"its device plugin, {plugin['name']}, is {'running' if plugin['ready'] else 'not Ready'}"]
+    return ["no device plugin runs there"] if saw_pods else []
+
+
+def _mend_plugin(node: Object, saw_pods: bool) -> str:
+    if (plugin := node["plugin"]) and not plugin["ready"]:
+        logs = shlex.join(["kubectl", "-n", plugin["namespace"], "logs", plugin["name"]])
+        return f"Read why the plugin fails, most often for want of the driver or NVIDIA's runtime: {logs}"
+    if saw_pods and not plugin:
+        return f"Let the device plugin run on {node['name']}: see its node selector and tolerations."
+    return ""
+
+
+@rule("gpu.not-allocated", ALLOCATION)
+def not_allocated(snapshot: Snapshot) -> Iterator[Claim]:
+    """A node has a free GPU, and a pod that asks for it does not run, or gets none."""
+    for pod in snapshot.all_seen(ALLOCATION, "pods"):
+        if not pod["gpus"]:
+            ran = pod["gpus"] is not None
+            stopped = [f"it shows {pod['reason'] or 'no result'}: {pod['message']}".rstrip(": "), *pod.get("log", [])]
+            yield Claim(
+                f"node/{pod['node']}",
+                f"A pod that asks for a GPU on {pod['node']} {'gets none' if ran else 'does not run'}.",
+                ["neither CUDA nor NVIDIA_VISIBLE_DEVICES names one"] if ran else stopped,
+                USE_NVIDIA_RUNTIME if ran else f"Look at the device plugin and NVIDIA's runtime on {pod['node']}.",
+            )
+
+
+@rule("gpu.not-isolated", ALLOCATION)
+def not_isolated(snapshot: Snapshot) -> Iterator[Claim]:
+    """A pod that asks for one GPU sees several, so jobs can use each other's."""
+    for pod in snapshot.all_seen(ALLOCATION, "pods"):
+        if len(gpus := pod["gpus"] or []) > 1 or gpus == ["all"]:
+            yield Claim(
+                f"node/{pod['node']}",
+                f"A pod that asks for one GPU on {pod['node']} sees more.",
+                [f"it sees {listed(gpus)}"],
+                "Find what sets NVIDIA_VISIBLE_DEVICES or mounts /dev into pods: a webhook, or the runtime's settings.",
+            )
+
+
+@rule("gpu.cannot-compute", COMPUTE)
+def cannot_compute(snapshot: Snapshot) -> Iterator[Claim]:
+    """A pod was given a GPU, and could not train a tiny model on it to the CPU's exact result."""
+    for entry in snapshot.all_seen(COMPUTE, "proofs"):
+        proof, node = entry["proof"], entry["node"]
+        if proof["ok"]:
+            continue
+        errors = [each["error"] for each in (proof, *proof["gpus"]) if "error" in each]
+        error = errors[0] if errors else {"call": "cuDeviceGetCount", "name": "CUDA_ERROR_NO_DEVICE", "detail": "none"}
+        unknown = (f"the driver says {error['name']}", f"Run nvidia-smi on {node}, and read its kernel log.")
+        meaning, fix = DRIVER_ERRORS.get(error["name"], unknown)
+        yield Claim(
+            f"node/{node}",
+            f"A GPU on {node} does not compute: {meaning}.",
+            [
+                f"{error['call']}: {error['name']}: {error['detail'][:200]}",
+                *(f"{gpu['name']}, {gpu['uuid']}, driver {proof['driver']}" for gpu in proof["gpus"] if "uuid" in gpu),
+            ],
+            fix,
+            "certain" if error["name"] == "WRONG_RESULT" else "likely",
+        )

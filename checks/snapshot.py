@@ -1,0 +1,35 @@
+"""All that the observers saw, as plain JSON."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from seatrial.kube import Object
+
+Outcome = Literal["observed", "blocked", "skipped", "error"]
+
+
+@dataclass(frozen=True)
+class Observation:
+    outcome: Outcome
+    seen: dict[str, Any] = field(default_factory=dict)
+    reason: str = ""  # why nothing was observed
+    seconds: float = 0.0
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    checks: dict[str, Observation] = field(default_factory=dict)
+    required: list[str] = field(default_factory=list)  # checks whose skip makes the verdict inconclusive
+    simulated: list[str] = field(default_factory=list)  # as the stack declares
+
+    def seen(self, check: str) -> dict[str, Any]:
+        """Empty unless the check ran to its end."""
+        return self.checks[check].seen if check in self.checks else {}
+
+    def all_seen(self, check: str, key: str) -> list[Object]:
+        return self.seen(check).get(key) or []
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> "Snapshot":
+        checks = {check: Observation(**observation) for check, observation in data["checks"].items()}
+        return cls(checks, data["required"], data["simulated"])
