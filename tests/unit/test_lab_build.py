@@ -1,0 +1,101 @@
+import os
+import threading
+
+import pytest
+
+from seatrial.errors import SeatrialError, UsageError
+from seatrial.lab import host
+from seatrial.lab.build import programs, runner
+from seatrial.lab.build.steps import Step
+from seatrial.lab.inside.processes import Process
+from seatrial.lab.kit import kit_for
+from seatrial.settings import Settings
+
+
+@pytest.fixture(autouse=True)
+def cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("SEATRIAL_CACHE", str(tmp_path / "cache"))
+
+
+def shell(name, script, *needs):
+    def make(work):
+        work.run("sh", "-c", script, cwd=work.out)
+
+    return Step(name, make, script, needs)
+
+
+def build(*steps):
+    said = []
+    runner.build(steps, said.append)
+    return said
+
+
+def test_a_step_is_built_once_and_again_when_what_it_needs_changes():
+    def top(script):
+        return shell("top", "true", shell("base", script))
+
+    assert "about" in build(top("true"))[0]
+    assert build(top("true")) == []
+    assert [step.name for step in runner.missing([top("echo changed")])] == ["base", "top"]
+
+
+def test_a_failed_build_shows_its_log_and_resumes(tmp_path):
+    first = shell("first", "true")
+    second = shell("second", f"touch half; test -e {tmp_path}/mended || {{ echo the reason; exit 1; }}", first)
+    with pytest.raises(SeatrialError, match="the reason"):
+        build(second)
+    assert runner.missing([second]) == [second]
+    (tmp_path / "mended").touch()
+    build(second)
+    assert second.done
+
+
+def test_a_failure_stops_the_other_steps():
+    endless = shell("endless", "sleep 3000")
+    with pytest.raises(SeatrialError, match="could not build bad"):
+        build(endless, shell("bad", "false"))
+    assert not endless.done
+
+
+def test_independent_steps_run_side_by_side():
+    both = threading.Barrier(2)
+
+    def make(_):
+        both.wait(30)
+
+    steps = [Step(name, make, name) for name in "ab"]
+    build(*steps)
+    assert all(step.done for step in steps)
+
+
+def test_only_what_the_stack_needs_is_built():
+    def names(**values):
+        return {step.name for step in runner.missing(kit_for(Settings.parse(values)).steps)}
+
+    assert "flanneld" in names(network="install") - names()
+    assert not {"torch layer", "training-operator", "nvidia-device-plugin"} & names(network="install")
+
+
+def test_a_pulumi_on_path_is_used_only_if_it_is_a_full_install(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", f"{tmp_path}:/usr/bin:/bin")
+    (tmp_path / "pulumi").touch(0o755)
+    assert programs.installed_pulumi() is None
+    (tmp_path / "pulumi-language-python").touch(0o755)
+    kit = kit_for(Settings())
+    assert kit.pulumi == tmp_path / "pulumi"
+    assert "pulumi" not in {step.name for step in kit.steps}
+
+
+def test_an_unfit_host_hears_all_that_is_missing_and_what_to_do_instead(monkeypatch):
+    monkeypatch.setattr(os, "geteuid", lambda: 1000)
+    monkeypatch.setattr(host.Path, "exists", lambda _: False)
+    with pytest.raises(UsageError) as raised:
+        host.require_fit(10**9)
+    for words in ("needs root", "modprobe br_netfilter", "modprobe vxlan", "GB of disk", "seatrial check --kubeconfig"):
+        assert words in str(raised.value)
+
+
+def test_a_reused_process_id_is_not_ours(tmp_path):
+    (tmp_path / "pid").write_text(f'{{"pid": {os.getpid()}, "started": "long ago"}}')
+    assert Process.load(tmp_path / "pid") is None
+    assert Process(os.getpid(), "long ago").kill(0)  # and we live on
