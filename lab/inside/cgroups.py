@@ -80,6 +80,17 @@ def join(folder: Path) -> None:
     (folder / "cgroup.procs").write_text("0")
 
 
+def entering(own: list[Hierarchy]) -> list[str]:
+    """A prefix for a command that is to run in these cgroups, and to see them as the root.
+
+    It belongs after `unshare --pid --fork`. That leaves a process outside the pid namespace, which
+    `hand_down` could not move out of the way from inside.
+    """
+    join_each = 'while [ "$1" != -- ]; do echo 0 > "$1/cgroup.procs" || exit; shift; done'
+    script = f'{join_each}; exec unshare --cgroup "$@"'
+    return ["sh", "-c", script, "sh", *(str(hierarchy.own) for hierarchy in own), "--"]
+
+
 def hand_down(folder: Path) -> None:
     """Make a v2 cgroup's controllers available to its children."""
     offered = set((folder / "cgroup.controllers").read_text().split())
