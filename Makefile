@@ -30,7 +30,7 @@ lint: $(VENV)
 	@for part in checks cli components lab; do cp -rs "$(CURDIR)/$$part" $(TREE)/seatrial/; done
 	@ln -s "$(CURDIR)/__main__.py" $(TREE)/program.py
 	cd $(TREE) && $(BIN)/mypy --config-file ../pyproject.toml --cache-dir ../.mypy_cache seatrial program.py
-	cd $(TREE) && $(BIN)/lint-imports --config ../pyproject.toml --no-cache
+	cd $(TREE) && $(BIN)/lint-imports --no-cache --no-logo ../pyproject.toml
 
 $(VENV): pyproject.toml constraints.txt
 	@scripts/make-venv

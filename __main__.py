@@ -6,3 +6,5 @@ from seatrial.components import TrainingPlatform, stack_settings
 
 platform = TrainingPlatform("platform", stack_settings())
 pulumi.export("namespaces", platform.namespaces)
+pulumi.export("registry", platform.registry)
+pulumi.export("storageClass", platform.storage_class)

@@ -46,17 +46,26 @@ def preview(stack: StackName, expect_no_changes: ExpectNoChanges = False, kubeco
     program.preview(print, expect_no_changes=expect_no_changes)
 
 
-def down(stack: StackName, yes: Yes = False, kubeconfig: Kubeconfig = None) -> None:
-    """Remove the stack. Namespaces, job CRDs and the pod network stay."""
+def down(
+    stack: StackName,
+    yes: Yes = False,
+    purge: Annotated[bool, typer.Option("--purge", help="Also delete all that would stay.")] = False,
+    kubeconfig: Kubeconfig = None,
+) -> None:
+    """Remove the stack. Namespaces, claims, job CRDs, jobs and the pod network stay."""
     try:
         program, kube = _open(stack, kubeconfig, asks=not yes)
     except Unreachable as error:
-        raise Unreachable(
-            f"{error}. If it is gone for good: pulumi stack rm --force --preserve-config {stack}"
-        ) from None
+        forget = f"pulumi stack rm --force --preserve-config {stack}"
+        raise Unreachable(f"{error}. If it is gone for good: {forget}") from None
     if not yes:
-        _confirm(f"Remove stack {stack} from {kube.server}?")
+        lost = ", with its teams' data, everyone's training jobs and the pod network" if purge else ""
+        _confirm(f"Remove stack {stack} from {kube.server}{lost}?")
     program.destroy(say)
+    if purge:
+        from seatrial.components.purge import purge as purge_kept
+
+        purge_kept(kube, stack.rpartition("/")[2], say)
 
 
 def _open(stack: str, kubeconfig: Path | None, *, asks: bool) -> tuple["Stack", Kube]:

@@ -28,7 +28,12 @@ def _running() -> Lab:
 
 
 @app.command()
-def up(workers: Annotated[int | None, typer.Option(min=1, max=MAX_WORKERS, help="Two, if left out.")] = None) -> None:
+def up(
+    workers: Annotated[int | None, typer.Option(min=1, max=MAX_WORKERS, help="Two, if left out.")] = None,
+    image: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Add one: paddle, mpi, adaptdl-torch.")
+    ] = None,
+) -> None:
     """Build what stack `lab` needs, and start bare nodes: NotReady until a stack installs a network."""
     from seatrial.lab import cluster, environment
 
@@ -37,7 +42,7 @@ def up(workers: Annotated[int | None, typer.Option(min=1, max=MAX_WORKERS, help=
     if not file:
         say(f"There is no stack `{STACK}` here, so the nodes get only the Python image.")
     lab = Lab()
-    cluster.up(lab, Plan(workers) if workers else None, stacks.read(file) if file else Settings(), say)
+    cluster.up(lab, Plan(workers) if workers else None, stacks.read(file) if file else Settings(), image or (), say)
     if project and file:
         environment.select_stack(lab, project)
 

@@ -2,7 +2,9 @@
 
 import json
 import os
+import re
 import shutil
+import socket
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -12,6 +14,7 @@ from pulumi import automation
 
 from seatrial.cli.terminal import printable, say
 from seatrial.errors import SeatrialError, UsageError
+from seatrial.processes import Process
 
 Output = Callable[[str], None]
 
@@ -20,7 +23,6 @@ class Stack:
     def __init__(self, name: str, project: Path) -> None:
         if not shutil.which("pulumi"):
             raise UsageError("there is no `pulumi` on PATH: see https://www.pulumi.com/docs/install/")
-        self._name = name
         env = {"PULUMI_PYTHON_CMD": sys.executable}
         if not _has_backend():
             say("Pulumi is not logged in, so the state is kept in ~/.pulumi, as after `pulumi login --local`.")
@@ -37,24 +39,44 @@ class Stack:
 
     def up(self, output: Output) -> None:
         with self._errors("update"):
-            self._stack.up(on_output=_lines(output), color="never")
+            self._resuming(lambda: self._stack.up(on_output=_lines(output), color="never"))
 
     def destroy(self, output: Output) -> None:
         with self._errors("destroy"):
-            self._stack.destroy(on_output=_lines(output), color="never")
+            self._resuming(lambda: self._stack.destroy(on_output=_lines(output), color="never"))
+
+    def _resuming(self, operation: Callable[[], object]) -> None:
+        """An update that was killed leaves its lock, and a state that lags behind the cluster."""
+        try:
+            operation()
+        except automation.CommandError as error:
+            if not _locked_only_by_the_dead(str(error)):
+                raise
+            say("The last update was killed. Resuming it.")
+            self._stack.cancel()
+            self._stack.refresh(clear_pending_creates=True)
+            operation()
 
     @contextmanager
     def _errors(self, doing: str) -> Iterator[None]:
         try:
             yield
-        except automation.ConcurrentUpdateError:
-            raise SeatrialError(
-                f"stack {self._name} is locked by another update. If that was killed: pulumi cancel -s {self._name}"
-            ) from None
         except automation.CommandError as error:
             # Its text repeats all of stdout, which the user has just seen.
             reason = str(error).rpartition("stderr:")[2].strip().removeprefix("error: ")
             raise SeatrialError(f"Pulumi could not {doing}" + (f": {reason}" if reason else "; see above")) from None
+
+
+def _locked_only_by_the_dead(message: str) -> bool:
+    """Only a process of this machine can be known to be dead."""
+    holders = re.findall(r"created by \S*@(\S+) \(pid (\d+)\)", message)
+    return bool(holders) and all(host == socket.gethostname() and not _is_alive(int(pid)) for host, pid in holders)
+
+
+def _is_alive(pid: int) -> bool:
+    if sys.platform == "linux":
+        return Process.find(pid) is not None
+    return True
 
 
 def _lines(output: Output) -> Output:

@@ -11,6 +11,7 @@ from seatrial.components.part import Part
 from seatrial.kube import Resource
 
 GROUP = "rbac.authorization.k8s.io"
+EVERYONE = "system:authenticated"
 READ = "get list watch"
 MANAGE = "create delete get list patch update watch"
 

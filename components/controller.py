@@ -1,33 +1,38 @@
-"""A controller: its CRDs, rights, Deployment and admission webhooks. Every operator is one."""
+"""A controller: its CRDs, rights, Deployment and admission webhooks. Every operator is one, and so is the guard."""
 
+import base64
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import pulumi
-from pulumi_kubernetes.admissionregistration import v1 as admission
+from pulumi_kubernetes.apiextensions import CustomResource
 from pulumi_kubernetes.apps.v1 import Deployment
 from pulumi_kubernetes.core import v1 as core
 
-from seatrial import catalog
-from seatrial.components import access, crds, pods
+from seatrial import admission, catalog
+from seatrial.certificates import AUTHORITY_DAYS
+from seatrial.components import access, crds, keys, pods, webhooks
 from seatrial.components.access import Rule
-from seatrial.components.part import Part, tolerations
+from seatrial.components.part import Part
 from seatrial.components.site import Site
-from seatrial.kube import CONFIG_MAPS, DEPLOYMENTS, SECRETS, SERVICES, Resource
+from seatrial.components.webhooks import Configuration
+from seatrial.kube import CONFIG_MAPS, DEPLOYMENTS, SECRETS, SERVICES, Object, Resource
 from seatrial.settings import Placed
-
-FILES_FOLDER = "/etc/seatrial"
-CERTIFICATE_FOLDER = "/tmp/k8s-webhook-server/serving-certs"
-WEBHOOK_PORT = 9443
-HEALTH_PORT = 8081
 
 
 @dataclass(frozen=True)
-class Webhook:
+class Health:
+    port: int = 8081
+    ready: str = "/readyz"
+    alive: str = "/healthz"
+    scheme: str = "HTTP"
+
+
+@dataclass(frozen=True)
+class Process:
     name: str
-    path: str
-    resource: Resource
-    operations: tuple[str, ...] = ("CREATE", "UPDATE")
+    command: Sequence[str]
+    health: Health | None = Health()
 
 
 @dataclass(frozen=True)
@@ -35,115 +40,135 @@ class ControllerSpec:
     name: str  # of its account, Deployment and Service
     namespace: str
     image: catalog.Image
-    command: Sequence[str]
-    rules: Sequence[Rule]
+    processes: Sequence[Process]
+    rules: Sequence[Rule] = ()
     local_rules: Sequence[Rule] = ()  # in its own namespace only
+    public_rules: Sequence[Rule] = ()  # for every user
     crds: Sequence[catalog.File] = ()
-    files: Mapping[str, str] = field(default_factory=dict)  # put in FILES_FOLDER
-    webhooks: Sequence[Webhook] = ()
-    webhook_configuration: str = ""
-    certificate_secret: str = ""  # which the controller fills
+    objects: Sequence[Object] = ()  # of its own kinds; kept, since jobs refer to them
+    env: Mapping[str, str] = field(default_factory=dict)
+    files: Mapping[str, bytes] = field(default_factory=dict)  # put in pods.FILES_FOLDER
+    ports: Mapping[str, int] = field(default_factory=dict)  # of its Service, besides the webhooks'
+    replicas: int = 1
+    webhooks: Sequence[Configuration] = ()
+    # A webhook that fails closed must not depend on `up` being run, so its certificate lasts.
+    certificate_days: int | None = AUTHORITY_DAYS  # None: the controller makes its own
+
+    @property
+    def secret(self) -> str:
+        return f"{self.name}-webhook-cert"
 
 
 class Controller(Part):
     def __init__(
-        self, spec: ControllerSpec, site: Site, placed: Placed, opts: pulumi.ResourceOptions | None = None
+        self,
+        spec: ControllerSpec,
+        site: Site,
+        placed: Placed,
+        opts: pulumi.ResourceOptions | None = None,
+        after: Sequence[pulumi.Resource] = (),
     ) -> None:
         super().__init__(spec.name, site, opts)
         self._spec = spec
-        home = [self.own_namespace(spec.namespace, "baseline")]
+        self._home = [self.own_namespace(spec.namespace, "baseline")]
+        self.definitions = crds.declare(self, spec.crds)
         needs = [
-            *crds.declare(self, spec.crds),
-            *access.account(self, spec.name, spec.namespace, home, spec.rules, spec.local_rules),
+            *after,
+            *self.definitions,
+            *access.account(self, spec.name, spec.namespace, self._home, spec.rules, spec.local_rules),
+            *self._files(),
+            *self._service(),
         ]
-        if spec.files:
-            identity = self.named(CONFIG_MAPS, spec.name, spec.namespace, after=home)
-            needs.append(core.ConfigMap(**identity, data=spec.files))
-        if spec.webhooks:
-            needs += self._webhooks(home)
-        self.deployment = Deployment(
-            **self.named(DEPLOYMENTS, spec.name, spec.namespace, after=needs),
-            spec={
-                "selector": {"match_labels": pods.selector(spec.name)},
-                "template": pods.template(spec.name, self._pod(placed), spec.files),
-            },
-        )
+        if spec.public_rules:
+            access.grant(self, f"{spec.name}-public", spec.public_rules, access.group(access.EVERYONE))
+        objects = [self._object(each) for each in spec.objects]
+        if not spec.webhooks:
+            self._deployment(placed, needs)
+        elif spec.certificate_days is None:
+            # It is not ready until it has filled this Secret and its webhooks' caBundle.
+            empty = core.Secret(**self.named(SECRETS, spec.secret, spec.namespace, after=self._home, ignore=["data"]))
+            self._deployment(placed, [*needs, empty, *self._webhooks(None, needs)])
+        else:
+            old = keys.live(site.kube, spec.secret, spec.namespace)
+            hosts = [f"{spec.name}.{spec.namespace}.svc"]
+            values = keys.serving(old, keys.authority(old, spec.name), hosts, spec.certificate_days)
+            secret = self.secret(spec.secret, spec.namespace, values, after=self._home)
+            # Made last and removed first, so that no request meets a webhook that nothing serves.
+            deployment = self._deployment(placed, [*needs, secret], values["tls.crt"])
+            self._webhooks(values["ca.crt"], [deployment, *objects])
         self.register_outputs({})
 
-    def _webhooks(self, home: Sequence[pulumi.Resource]) -> list[pulumi.Resource]:
-        """The certificate and each caBundle are the controller's to write, so they are not declared."""
+    def _files(self) -> list[pulumi.Resource]:
         spec = self._spec
-        secret = core.Secret(
-            **self.named(SECRETS, spec.certificate_secret, spec.namespace, after=home, ignore=["data"])
-        )
-        service = core.Service(
-            **self.named(SERVICES, spec.name, spec.namespace, after=home, wait=False),
-            spec={"selector": pods.selector(spec.name), "ports": [{"port": 443, "target_port": WEBHOOK_PORT}]},
-        )
-        kind = Resource.of("admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration")
-        configuration = admission.ValidatingWebhookConfiguration(
-            **self.named(kind, spec.webhook_configuration, after=[service]),
-            webhooks=[self._webhook(webhook) for webhook in spec.webhooks],
-        )
-        return [secret, configuration]
+        if not spec.files:
+            return []
+        data = {name: base64.b64encode(content).decode() for name, content in spec.files.items()}
+        return [
+            core.ConfigMap(**self.named(CONFIG_MAPS, spec.name, spec.namespace, after=self._home), binary_data=data)
+        ]
 
-    def _webhook(self, webhook: Webhook) -> admission.ValidatingWebhookArgsDict:
-        resource = webhook.resource
-        return {
-            "name": webhook.name,
-            "admission_review_versions": ["v1"],
-            "side_effects": "None",
-            "failure_policy": "Fail",
-            "client_config": {
-                "service": {"name": self._spec.name, "namespace": self._spec.namespace, "path": webhook.path}
-            },
-            "rules": [
-                {
-                    "api_groups": [resource.group],
-                    "api_versions": [resource.api_version.rpartition("/")[2]],
-                    "resources": [resource.plural],
-                    "operations": webhook.operations,
-                }
-            ],
-        }
-
-    def _pod(self, placed: Placed) -> core.PodSpecArgsDict:
+    def _service(self) -> list[pulumi.Resource]:
         spec = self._spec
-        volumes: list[core.VolumeArgsDict] = []
-        mounts: list[core.VolumeMountArgsDict] = []
-        if spec.files:
-            volumes.append({"name": "files", "config_map": {"name": spec.name}})
-            mounts.append({"name": "files", "mount_path": FILES_FOLDER})
+        ports: list[core.ServicePortArgsDict] = [{"name": name, "port": port} for name, port in spec.ports.items()]
         if spec.webhooks:
-            volumes.append({"name": "certificate", "secret": {"secret_name": spec.certificate_secret}})
-            mounts.append({"name": "certificate", "mount_path": CERTIFICATE_FOLDER})
-        container: core.ContainerArgsDict = {
-            "name": spec.name,
-            "image": self.site.image(spec.image),
-            "command": spec.command,
-            "env": [pods.own_field("MY_POD_NAMESPACE", "namespace")],
-            "resources": {"requests": {"cpu": "50m", "memory": "128Mi"}},
-            "security_context": pods.unprivileged(),
-            "volume_mounts": mounts,
-            # Every second, because `up` waits for it; only many misses in a row count against it.
-            "readiness_probe": _probe("/readyz", every=1, misses=15),
-            "liveness_probe": _probe("/healthz", every=20, misses=6),
-        }
-        return {
+            ports.append({"name": "webhook", "port": 443, "target_port": admission.PORT})
+        if not ports:
+            return []
+        identity = self.named(SERVICES, spec.name, spec.namespace, after=self._home, wait=False)
+        return [core.Service(**identity, spec={"selector": pods.selector(spec.name), "ports": ports})]
+
+    def _object(self, body: Object) -> pulumi.Resource:
+        resource, metadata = Resource.of(body["apiVersion"], body["kind"]), body["metadata"]
+        identity = self.named(resource, metadata["name"], labels=metadata["labels"], after=self.definitions, keep=True)
+        return CustomResource(**identity, api_version=resource.api_version, kind=resource.kind, spec=body["spec"])
+
+    def _webhooks(self, ca: str | None, after: Sequence[pulumi.Resource]) -> list[pulumi.Resource]:
+        spec = self._spec
+        return [webhooks.declare(self, each, spec.name, spec.namespace, ca, after) for each in spec.webhooks]
+
+    def _deployment(self, placed: Placed, after: Sequence[pulumi.Resource], certificate: str = "") -> Deployment:
+        spec = self._spec
+        volumes = [pods.files_volume(spec.name)] if spec.files else []
+        mounts = [pods.FILES_MOUNT] if spec.files else []
+        if spec.webhooks:
+            volumes.append(pods.certificate_volume(spec.secret, only_leaf=bool(certificate)))
+            mounts.append({"name": "certificate", "mount_path": admission.CERTIFICATE_FOLDER})
+        pod: core.PodSpecArgsDict = {
+            **pods.placed_as_nobody(placed),
             "service_account_name": spec.name,
-            "security_context": pods.as_nobody(),
-            "node_selector": {**pods.LINUX, **placed.node_selector},
-            "tolerations": tolerations(placed),
-            "termination_grace_period_seconds": 10,
-            "containers": [container],
+            "automount_service_account_token": bool(spec.rules),
+            "containers": [self._container(process, mounts) for process in spec.processes],
             "volumes": volumes,
         }
+        if spec.replicas > 1:
+            pod["affinity"] = pods.apart(spec.name)
+        return Deployment(
+            **self.named(DEPLOYMENTS, spec.name, spec.namespace, after=after),
+            spec={
+                "replicas": spec.replicas,
+                "selector": {"match_labels": pods.selector(spec.name)},
+                "template": pods.template(spec.name, pod, repr([dict(spec.files), certificate])),
+            },
+        )
 
-
-def _probe(path: str, *, every: int, misses: int) -> core.ProbeArgsDict:
-    return {
-        "http_get": {"path": path, "port": HEALTH_PORT},
-        "period_seconds": every,
-        "timeout_seconds": 3,
-        "failure_threshold": misses,
-    }
+    def _container(self, process: Process, mounts: list[core.VolumeMountArgsDict]) -> core.ContainerArgsDict:
+        spec = self._spec
+        env: list[core.EnvVarArgsDict] = [{"name": name, "value": value} for name, value in spec.env.items()]
+        container: core.ContainerArgsDict = {
+            "name": process.name,
+            "image": self.site.image(spec.image),
+            "image_pull_policy": "IfNotPresent",
+            "command": process.command,
+            "env": env,
+            "resources": {"requests": {"cpu": "25m", "memory": "64Mi"}},
+            "security_context": pods.unprivileged(),
+            "volume_mounts": mounts,
+        }
+        if health := process.health:
+            container["readiness_probe"] = pods.readiness(health.port, health.ready, health.scheme)
+            container["liveness_probe"] = pods.probe(health.port, health.alive, health.scheme, every=20, misses=6)
+            if spec.certificate_days is None:
+                # Passing it makes the kubelet mount the freshly filled Secret now, and not in a minute or so.
+                started = pods.probe(health.port, health.alive, health.scheme, every=1, misses=120)
+                container["startup_probe"] = {**started, "initial_delay_seconds": 4}
+        return container

@@ -1,11 +1,11 @@
 """An operator's CRDs, from upstream's files."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import Any
 
 import pulumi
+import yaml
 from pulumi_kubernetes.apiextensions import CustomResource
-from ruamel.yaml import YAML
 
 from seatrial import catalog
 from seatrial.components import downloads
@@ -16,8 +16,11 @@ from seatrial.kube import CRDS, Object
 LITERAL_KEYS = ("default", "enum", "example")
 
 
-def declare(part: Part, files: Iterable[catalog.File]) -> list[pulumi.Resource]:
+def declare(part: Part, files: Sequence[catalog.File]) -> list[pulumi.Resource]:
     """They are kept, since deleting a CRD deletes every job of its kind."""
+    mirror = part.site.mirror.files
+    if not mirror and (unpinned := [file.url for file in files if not file.sha256]):
+        pulumi.log.warn(f"seatrial knows no checksum for {', '.join(unpinned)}", part)
     return [
         CustomResource(
             **part.named(CRDS, definition["metadata"]["name"], keep=True),
@@ -26,12 +29,14 @@ def declare(part: Part, files: Iterable[catalog.File]) -> list[pulumi.Resource]:
             spec=without_descriptions(definition["spec"]),
         )
         for file in files
-        for definition in _definitions(downloads.obtain(file, part.site.mirror.files))
+        for definition in _definitions(downloads.obtain(file, mirror))
     ]
 
 
 def _definitions(data: bytes) -> list[Object]:
-    return [document for document in YAML(typ="safe").load_all(data) if document and document["kind"] == CRDS.kind]
+    # PyYAML's C parser, since these are megabytes and are read on every run.
+    documents = yaml.load_all(data, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+    return [document for document in documents if document and document["kind"] == CRDS.kind]
 
 
 def without_descriptions(node: Any) -> Any:

@@ -6,7 +6,7 @@ from pulumi_kubernetes.core import v1 as core
 
 from seatrial import catalog
 from seatrial.components import pods
-from seatrial.components.part import Part, tolerations
+from seatrial.components.part import Part
 from seatrial.components.site import Site
 from seatrial.kube import DAEMON_SETS
 from seatrial.names import GPU_PRESENT_LABELS, GPU_RESOURCE
@@ -24,7 +24,7 @@ class DevicePlugin(Part):
         pod: core.PodSpecArgsDict = {
             "priority_class_name": "system-node-critical",
             "automount_service_account_token": False,
-            "tolerations": [{"key": GPU_RESOURCE, "operator": "Exists"}, *tolerations(gpu)],
+            "tolerations": [{"key": GPU_RESOURCE, "operator": "Exists"}, *pods.tolerations(gpu)],
             "containers": [
                 {
                     "name": NAME,

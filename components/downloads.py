@@ -43,10 +43,12 @@ def _from_mirror(file: catalog.File, folder: Path) -> bytes:
 
 
 def _from_upstream(file: catalog.File) -> bytes:
-    cached = cache_folder() / "files" / file.sha256
-    if cached.exists() and hashlib.sha256(data := cached.read_bytes()).hexdigest() == file.sha256:
+    cached = cache_folder() / "files" / file.name
+    if cached.exists() and file.sha256 in (None, hashlib.sha256(data := cached.read_bytes()).hexdigest()):
         return data
-    data = _verified(_download(file.url), file.sha256, file.url)
+    data = _download(file.url)
+    if file.sha256:
+        _verified(data, file.sha256, file.url)
     cached.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.NamedTemporaryFile(dir=cached.parent, delete=False) as draft:
         draft.write(data)

@@ -2,6 +2,7 @@
 
 import datetime
 import json
+from typing import Any
 
 import pulumi
 from pulumi_kubernetes.core.v1 import ConfigMap
@@ -15,18 +16,22 @@ from seatrial.settings import Settings
 
 
 class Facts(Part):
-    def __init__(self, name: str, site: Site, settings: Settings, opts: pulumi.ResourceOptions | None = None) -> None:
+    def __init__(self, name: str, site: Site, content: dict[str, Any], opts: pulumi.ResourceOptions | None) -> None:
         super().__init__(name, site, opts)
-        current = facts.describe(settings, site.stack)
-        # The date of the last change, so that tomorrow's `up` changes nothing.
-        published = facts.read(site.kube)
-        date = published.pop("date", None)
-        if published != current or not date:
-            date = datetime.datetime.now(datetime.UTC).date().isoformat()
-        ConfigMap(
-            **self.named(CONFIG_MAPS, facts.NAME, facts.NAMESPACE),
-            data={facts.KEY: json.dumps({**current, "date": date}, indent=1, sort_keys=True)},
-        )
+        text = json.dumps(content, indent=1, sort_keys=True)
+        ConfigMap(**self.named(CONFIG_MAPS, facts.NAME, facts.NAMESPACE), data={facts.KEY: text})
         readable = [access.Rule("", "configmaps", "get", facts.NAME)]
-        access.grant(self, facts.NAME, readable, access.group("system:authenticated"), facts.NAMESPACE)
+        access.grant(self, facts.NAME, readable, access.group(access.EVERYONE), facts.NAMESPACE)
         self.register_outputs({})
+
+
+def publish(site: Site, settings: Settings, outputs: dict[str, Any], opts: pulumi.ResourceOptions) -> None:
+    current, published = facts.describe(settings, site.stack) | outputs, facts.read(site.kube)
+    if (other := published.get("stack", site.stack)) != site.stack:
+        pulumi.log.warn(f"stack {other} publishes this cluster's facts, so this one does not")
+        return
+    # The date of the last change, so that tomorrow's `up` changes nothing.
+    date = published.pop("date", None)
+    if published != current or not date:
+        date = datetime.datetime.now(datetime.UTC).date().isoformat()
+    Facts("facts", site, {**current, "date": date}, opts)

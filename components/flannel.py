@@ -34,7 +34,7 @@ class Flannel(Part):
         # Pulumi would wait for every node, and so fail on a cluster with one dead node.
         self.daemons = DaemonSet(
             **self.named(DAEMON_SETS, DAEMON_SET, NAMESPACE, after=[config, *account], wait=False),
-            spec=pods.on_every_node(NAME, _pod(site, network), files),
+            spec=pods.on_every_node(NAME, _pod(site, network), repr(files)),
         )
         self.register_outputs({})
 

@@ -4,13 +4,13 @@ from collections.abc import Mapping, Sequence
 from typing import TypedDict
 
 import pulumi
-from pulumi_kubernetes.core.v1 import Namespace, TolerationArgsDict
+from pulumi_kubernetes.core.v1 import Namespace, Secret
 from pulumi_kubernetes.meta.v1 import ObjectMetaArgsDict
 
+from seatrial.components import keys
 from seatrial.components.site import Claim, Site
-from seatrial.kube import NAMESPACES, Resource
+from seatrial.kube import NAMESPACES, SECRETS, Resource
 from seatrial.names import STACK_LABEL
-from seatrial.settings import Placed
 
 POD_SECURITY_LABEL = "pod-security.kubernetes.io/enforce"
 
@@ -64,6 +64,17 @@ class Part(pulumi.ComponentResource):
         labels = {POD_SECURITY_LABEL: pod_security, **(labels or {})}
         return Namespace(**self.named(NAMESPACES, name, labels=labels, keep=True))
 
-
-def tolerations(part: Placed) -> list[TolerationArgsDict]:
-    return [TolerationArgsDict(**each.model_dump(exclude_none=True)) for each in part.tolerations]  # type: ignore[typeddict-item]
+    def secret(
+        self,
+        name: str,
+        namespace: str,
+        values: pulumi.Input[keys.Values],
+        *,
+        after: Sequence[pulumi.Resource],
+        keep: bool = False,
+        kind: str = "Opaque",
+    ) -> Secret:
+        """Its values are encrypted in the state, and never printed."""
+        hidden: pulumi.Output[keys.Values] = pulumi.Output.secret(values)
+        data = hidden.apply(lambda plain: {key: keys.encoded(value) for key, value in plain.items()})
+        return Secret(**self.named(SECRETS, name, namespace, after=after, keep=keep), type=kind, data=data)

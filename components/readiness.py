@@ -4,13 +4,15 @@ A node that lags gets a warning, not a failure: naming its fault is the work of 
 """
 
 import asyncio
+import math
 from collections.abc import Callable
 
 import pulumi
+from pulumi_kubernetes.apps.v1 import DaemonSet
 
 from seatrial.components.config import reported
 from seatrial.errors import SeatrialError
-from seatrial.kube import ENDPOINT_SLICES, NODES, Kube, Object
+from seatrial.kube import DAEMON_SETS, ENDPOINT_SLICES, NODES, Kube, Object
 from seatrial.kube.nodes import gpus, is_meant_for_gpus, lacks_pod_network
 from seatrial.kube.objects import is_ready, name_of, ready_endpoints
 from seatrial.settings import Settings
@@ -19,12 +21,11 @@ NETWORK_SECONDS = 300  # with a first pull of its images
 FOLLOWER_SECONDS = 90
 
 
-def wait_after(daemons: list[pulumi.CustomResource], kube: Kube, settings: Settings) -> None:
+def wait_after(daemons: list[DaemonSet], kube: Kube, settings: Settings) -> None:
     async def wait() -> None:
-        for each in daemons:
-            await each.id.future()
+        made = [await each.id.future() for each in daemons]
         with reported():
-            for warning in await asyncio.to_thread(_wait, kube, settings):
+            for warning in await asyncio.to_thread(_wait, kube, settings, [each for each in made if each]):
                 pulumi.log.warn(f"{warning}; `seatrial check` will say why")
 
     if not pulumi.runtime.is_dry_run():
@@ -32,7 +33,7 @@ def wait_after(daemons: list[pulumi.CustomResource], kube: Kube, settings: Setti
         pulumi.Output.from_input(waiting)  # Pulumi ends only when every output has its value
 
 
-def _wait(kube: Kube, settings: Settings) -> list[str]:
+def _wait(kube: Kube, settings: Settings, daemon_sets: list[str]) -> list[str]:
     def lagging(lags: Callable[[Object], bool], seconds: float) -> list[str]:
         nodes = kube.wait(NODES, None, lambda nodes: not any(map(lags, nodes)), seconds)
         return [name_of(node) for node in nodes if lags(node)]
@@ -54,6 +55,23 @@ def _wait(kube: Kube, settings: Settings) -> list[str]:
             FOLLOWER_SECONDS,
             labels=dns,
         )
+    dead = sum(not is_ready(node) for node in kube.items(NODES))
+
+    def rolled_out(found: list[Object]) -> bool:
+        return all(_lagging_pods(each) <= dead for each in found)
+
+    for namespace, name in (each.split("/") for each in daemon_sets):
+        if not rolled_out(
+            kube.wait(DAEMON_SETS, namespace, rolled_out, FOLLOWER_SECONDS, fields=f"metadata.name={name}")
+        ):
+            warnings.append(f"{name} is not ready on every node")
     if settings.gpu.installed and (late := lagging(awaits_gpus, FOLLOWER_SECONDS)):
         warnings.append(f"no GPU is offered yet on {', '.join(late)}")
     return warnings
+
+
+def _lagging_pods(daemon_set: Object) -> float:
+    status = daemon_set["status"]
+    if status.get("observedGeneration") != daemon_set["metadata"]["generation"]:
+        return math.inf
+    return float(status["desiredNumberScheduled"] - min(status["numberReady"], status.get("updatedNumberScheduled", 0)))

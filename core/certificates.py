@@ -6,10 +6,12 @@ from dataclasses import dataclass
 from ipaddress import ip_address
 
 from cryptography import x509
+from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
+AUTHORITY_DAYS = 3650
 CLOCK_SKEW = datetime.timedelta(hours=1)
 
 
@@ -20,45 +22,72 @@ class KeyPair:
 
 
 class Authority:
-    def __init__(self, name: str, days: int = 365) -> None:
-        self._key = ec.generate_private_key(ec.SECP256R1())
-        self._name = x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, name)])
-        self._days = days
-        signs_certificates = x509.KeyUsage(True, False, False, False, False, True, True, False, False)
-        self.certificate = self._sign(self._name, self._key, x509.BasicConstraints(True, 0), signs_certificates)
+    def __init__(self, pair: KeyPair) -> None:
+        key = serialization.load_pem_private_key(pair.key.encode(), None)
+        if not isinstance(key, ec.EllipticCurvePrivateKey):
+            raise ValueError("not one of our keys")
+        self.pair = pair
+        self.certificate = pair.certificate
+        self._key = key
+        self._name = _parsed(pair.certificate).subject
 
-    def issue(self, name: str, *, group: str = "", hosts: Sequence[str] = ()) -> KeyPair:
-        """A client's certificate or, given `hosts`, a server's as well."""
+    @classmethod
+    def create(cls, name: str) -> "Authority":
         key = ec.generate_private_key(ec.SECP256R1())
+        subject = x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, name)])
+        signs_certificates = x509.KeyUsage(True, False, False, False, False, True, True, False, False)
+        extensions = [x509.BasicConstraints(True, 0), signs_certificates]
+        return cls(_sign(subject, key, subject, key, AUTHORITY_DAYS, extensions))
+
+    def issue(self, name: str, *, group: str = "", hosts: Sequence[str] = (), days: int = 365) -> KeyPair:
+        """A client's certificate or, given `hosts`, a server's as well."""
         fields = {NameOID.ORGANIZATION_NAME: group, NameOID.COMMON_NAME: name}
         subject = x509.Name([x509.NameAttribute(field, value) for field, value in fields.items() if value])
         uses = [ExtendedKeyUsageOID.CLIENT_AUTH, *([ExtendedKeyUsageOID.SERVER_AUTH] if hosts else [])]
         extensions: list[x509.ExtensionType] = [x509.BasicConstraints(False, None), x509.ExtendedKeyUsage(uses)]
         if hosts:
             extensions.append(x509.SubjectAlternativeName([_host(host) for host in hosts]))
-        private = key.private_bytes(
-            serialization.Encoding.PEM, serialization.PrivateFormat.TraditionalOpenSSL, serialization.NoEncryption()
-        )
-        return KeyPair(self._sign(subject, key, *extensions), private.decode())
+        return _sign(subject, ec.generate_private_key(ec.SECP256R1()), self._name, self._key, days, extensions)
 
-    def _sign(self, subject: x509.Name, key: ec.EllipticCurvePrivateKey, *extensions: x509.ExtensionType) -> str:
-        now = datetime.datetime.now(datetime.UTC)
-        builder = x509.CertificateBuilder(
-            self._name,
-            subject,
-            key.public_key(),
-            x509.random_serial_number(),
-            now - CLOCK_SKEW,
-            now + datetime.timedelta(days=self._days),
-        )
-        # Python 3.13 and later refuse a chain without these identifiers.
-        identifiers = (
-            x509.SubjectKeyIdentifier.from_public_key(key.public_key()),
-            x509.AuthorityKeyIdentifier.from_issuer_public_key(self._key.public_key()),
-        )
-        for extension in (*extensions, *identifiers):
-            builder = builder.add_extension(extension, isinstance(extension, x509.BasicConstraints | x509.KeyUsage))
-        return builder.sign(self._key, hashes.SHA256()).public_bytes(serialization.Encoding.PEM).decode()
+    def vouches_for(self, certificate: str, hosts: Sequence[str]) -> bool:
+        parsed = _parsed(certificate)
+        try:
+            parsed.verify_directly_issued_by(_parsed(self.certificate))
+            named = parsed.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
+        except (InvalidSignature, TypeError, ValueError, x509.ExtensionNotFound):
+            return False
+        return set(named) == set(map(_host, hosts))
+
+
+def days_left(certificate: str) -> int:
+    return (_parsed(certificate).not_valid_after_utc - datetime.datetime.now(datetime.UTC)).days
+
+
+def _parsed(certificate: str) -> x509.Certificate:
+    return x509.load_pem_x509_certificate(certificate.encode())
+
+
+def _sign(
+    subject: x509.Name,
+    key: ec.EllipticCurvePrivateKey,
+    issuer: x509.Name,
+    issuer_key: ec.EllipticCurvePrivateKey,
+    days: int,
+    extensions: Sequence[x509.ExtensionType],
+) -> KeyPair:
+    now = datetime.datetime.now(datetime.UTC)
+    valid = (now - CLOCK_SKEW, now + datetime.timedelta(days=days))
+    builder = x509.CertificateBuilder(issuer, subject, key.public_key(), x509.random_serial_number(), *valid)
+    # Python 3.13 and later refuse a chain without these identifiers.
+    identifiers = (
+        x509.SubjectKeyIdentifier.from_public_key(key.public_key()),
+        x509.AuthorityKeyIdentifier.from_issuer_public_key(issuer_key.public_key()),
+    )
+    for extension in (*extensions, *identifiers):
+        builder = builder.add_extension(extension, isinstance(extension, x509.BasicConstraints | x509.KeyUsage))
+    pem = serialization.Encoding.PEM
+    private = key.private_bytes(pem, serialization.PrivateFormat.TraditionalOpenSSL, serialization.NoEncryption())
+    return KeyPair(builder.sign(issuer_key, hashes.SHA256()).public_bytes(pem).decode(), private.decode())
 
 
 def _host(host: str) -> x509.GeneralName:

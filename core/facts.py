@@ -19,7 +19,7 @@ def describe(settings: Settings, stack: str) -> dict[str, Any]:
     public = settings.model_dump(
         mode="json", by_alias=True, exclude_none=True, exclude={"cluster": True, "mirror": {"files"}}
     )
-    watches = {name: ALL_NAMESPACES for name, part in public["operators"].items() if part["mode"] == "install"}
+    watches = {name: ALL_NAMESPACES for name, part in settings.operators.by_name().items() if part.installed}
     return {"schema": 1, "stack": stack, "settings": public, "watches": watches}
 
 

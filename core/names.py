@@ -7,6 +7,9 @@ STACK_LABEL = "seatrial.dev/stack"
 RUN_LABEL = "seatrial.dev/run"
 EXPECTED_GPUS_LABEL = "seatrial.dev/gpus"
 
+GUARD = "seatrial-guard"
+REGISTRY_NAMESPACE = "seatrial-registry"
+
 GPU_RESOURCE = "nvidia.com/gpu"
 # Set to "true" on GPU nodes by GPU Operator or an administrator, and by Node Feature Discovery.
 GPU_PRESENT_LABELS = ("nvidia.com/gpu.present", "feature.node.kubernetes.io/pci-10de.present")

@@ -3,13 +3,15 @@
 import re
 from collections.abc import Mapping
 from ipaddress import IPv4Network
-from typing import Annotated, Any, Literal, Self, get_args
+from types import UnionType
+from typing import Annotated, Any, Literal, Self, get_args, get_origin
 
 from pydantic import (
     AfterValidator,
     BaseModel,
     BeforeValidator,
     ConfigDict,
+    Field,
     ValidationError,
     field_validator,
     model_validator,
@@ -17,9 +19,19 @@ from pydantic import (
 from pydantic.alias_generators import to_camel
 from pydantic_core import ErrorDetails
 
+from seatrial import jobs
 from seatrial.errors import UsageError, suggest
 
 PREFIX = "seatrial"
+PLATFORM_NAMESPACES = (
+    "adaptdl",
+    "default",
+    "istio-system",
+    "jobset-system",
+    "kubeflow",
+    "kubeflow-system",
+    "mpi-operator",
+)
 
 
 def _matching(pattern: str, expected: str) -> AfterValidator:
@@ -32,7 +44,7 @@ def _matching(pattern: str, expected: str) -> AfterValidator:
 
 
 def _not_reserved(name: str) -> str:
-    if name.startswith("kube-") or name in ("default", "kubeflow"):
+    if name.startswith(("kube-", "seatrial-")) or name in PLATFORM_NAMESPACES:
         raise ValueError(f"the namespace {name} belongs to the platform, so no team can have it")
     return name
 
@@ -43,6 +55,8 @@ Name = Annotated[
 RegistryPath = Annotated[
     str, _matching(r"[A-Za-z0-9.-]+(:\d+)?(/[a-z0-9._-]+)*", "a registry path such as harbor.example.com/ml")
 ]
+Host = Annotated[str, _matching(r"[A-Za-z0-9]([A-Za-z0-9.-]*[A-Za-z0-9])?", "a host name or IPv4 address")]
+Size = Annotated[str, BeforeValidator(str), _matching(r"[1-9]\d*(\.\d+)?[MGTP]i?", "a size such as 200Gi")]
 
 
 class Section(BaseModel):
@@ -119,11 +133,65 @@ class Gpu(Placed):
 
 class Operators(Section):
     training_operator: Placed = Placed(mode="none")
+    trainer: Placed = Placed(mode="none")
+    own_jobset: Placed | None = Field(None, alias="jobset")
+    mpi: Placed = Placed(mode="none")
+    adaptdl: Placed = Placed(mode="none")
+
+    @property
+    def jobset(self) -> Placed:
+        """Trainer runs on JobSet, so unless the stack says otherwise it comes and goes with Trainer."""
+        return self.own_jobset or self.trainer
+
+    @model_validator(mode="after")
+    def _trainer_has_jobset(self) -> Self:
+        if self.trainer.present and not self.jobset.present:
+            raise ValueError("trainer needs jobset: leave that out, or set it to existing")
+        return self
+
+    def by_name(self) -> dict[str, Placed]:
+        others = {"jobset": self.jobset, "trainer": self.trainer, "mpi": self.mpi, "adaptdl": self.adaptdl}
+        return {"trainingOperator": self.training_operator, **others}
+
+    def kinds(self, operator: str = "") -> list[jobs.JobKind]:
+        """The job kinds of one operator, or of all. `mpijobs` has one owner: MPI Operator, if it is there."""
+        present = [kind for kind in jobs.KINDS if self.by_name()[kind.operator].present]
+        served = [kind for kind in present if not (kind == jobs.MPI_V1 and self.mpi.present)]
+        return [kind for kind in served if operator in ("", kind.operator)]
+
+
+class Registry(Placed):
+    size: Size = "100Gi"
+    storage_class: str | None = None
+    trust_on_nodes: bool = False
+    host: Host | None = None
+    node_port: Annotated[int, Field(ge=1, le=65535)] = 30500
+    address: RegistryPath | None = None
+
+    @model_validator(mode="after")
+    def _address_is_for_an_existing_one(self) -> Self:
+        if self.installed and self.address:
+            raise ValueError("address is for an existing registry; to reach this one from outside, set host")
+        return self
+
+
+class Provided(Part):
+    """A part that someone else must install."""
+
+    mode: Literal["existing", "none"]
+
+
+class Storage(Provided):
+    class_name: str | None = None
 
 
 class Team(Section):
+    group: Annotated[str, Field(min_length=1)] | None = None
+    gpus: Annotated[int, Field(ge=0, strict=True)] | None = None
+    cpus: Annotated[int, Field(ge=0, strict=True)] | None = None
     mesh: Literal["none", "sidecar", "ambient"] = "none"
     pod_security: Literal["restricted", "baseline", "privileged"] = "baseline"
+    isolated: bool = True
 
 
 class Mirror(Section):
@@ -136,9 +204,13 @@ class Settings(Section):
     network: Network = Network(mode="existing")
     gpu: Gpu = Gpu(mode="none")
     operators: Operators = Operators()
+    registry: Registry = Registry(mode="none")
+    guard: Placed = Placed(mode="none")
+    mesh: Provided = Provided(mode="none")
+    storage: Storage = Storage(mode="none")
     teams: dict[Annotated[Name, AfterValidator(_not_reserved)], Team] = {}
     mirror: Mirror = Mirror()
-    simulated: list[Literal["gpu"]] = []
+    simulated: list[Literal["gpu", "mesh", "storage"]] = []
 
     @classmethod
     def parse(cls, values: Mapping[str, Any], source: str = "the stack") -> "Settings":
@@ -184,8 +256,10 @@ def _describe(problem: ErrorDetails) -> str:
 def _keys_at(path: list[str | int]) -> list[str]:
     section: Any = Settings
     for step in path:
-        if contained := get_args(section):  # a list or dict of sections
-            section = contained[-1]
+        if get_origin(section) in (list, dict):
+            section = get_args(section)[-1]
         else:
             section = next(f.annotation for f in section.model_fields.values() if f.alias == step)
+        if get_origin(section) is UnionType:  # an optional section
+            section = get_args(section)[0]
     return [field.alias for field in section.model_fields.values()]

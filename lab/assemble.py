@@ -55,6 +55,7 @@ def _node_commands(lab: Lab, kit: Kit) -> Path:
         (folder / name).symlink_to(kit.packages / "usr/bin" / name)
     for name in IPTABLES_COMMANDS:
         (folder / name).symlink_to("/usr/sbin/xtables-nft-multi")
+    (folder / kit.policy_agent.name).symlink_to(kit.policy_agent)
     return folder
 
 
@@ -73,6 +74,11 @@ def _assemble_node(lab: Lab, plan: Plan, node: Node, kit: Kit, issuer: Issuer) -
         "/etc/machine-id": f"{uuid.uuid4().hex}\n",
         "/etc/resolv.conf": "nameserver 127.0.0.1\n",
     }
-    services = NodeSetup(plan, node, folder, issuer, api_ready_marker(lab)).services()
-    record = {"name": node.name, "files": files, "services": [asdict(service) for service in services]}
+    services = NodeSetup(plan, node, folder, issuer, api_ready_marker(lab)).services(storage=kit.storage)
+    record = {
+        "name": node.name,
+        "files": files,
+        "shared": str(lab.shared),
+        "services": [asdict(service) for service in services],
+    }
     lab.write(os.path.relpath(folder / "node", lab.folder), record)

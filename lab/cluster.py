@@ -6,17 +6,18 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from seatrial.errors import SeatrialError, UsageError
 from seatrial.kube import NODES, KubeError, Resource
 from seatrial.kube.objects import name_of
-from seatrial.lab import dns, environment, host
+from seatrial.lab import addons, dns, environment, host, storage
 from seatrial.lab.assemble import api_ready_marker, assemble
 from seatrial.lab.build import runner
 from seatrial.lab.inside import cgroups
 from seatrial.lab.kit import Kit, kit_for
+from seatrial.lab.mesh import objects as mesh
 from seatrial.lab.plan import Plan
 from seatrial.lab.services import CONTROL_PLANE_ROLE
 from seatrial.lab.state import Lab
@@ -28,14 +29,15 @@ STOP_SECONDS = 60
 SERVICE_ACCOUNTS = Resource.of("v1", "ServiceAccount")
 
 
-def up(lab: Lab, plan: Plan | None, settings: Settings, say: Callable[[str], None]) -> None:
+def up(
+    lab: Lab, plan: Plan | None, settings: Settings, extra_images: Sequence[str], say: Callable[[str], None]
+) -> None:
     """Start a bare cluster that can run a stack with these settings. A running one is left as it is."""
     host.require_fit(host.GIGABYTES_TO_RUN)
-    kit = kit_for(settings)
-    made_from = [kit.images.name, kit.mirror.name]
+    kit = kit_for(settings, extra_images)
     with lab.locked():
         if lab.running:
-            _require_same(lab, plan, made_from)
+            _require_enough(lab, plan, kit)
             say("The lab is running already.")
             return
         if any(step.uses_every_core for step in runner.missing(kit.steps)):
@@ -49,7 +51,7 @@ def up(lab: Lab, plan: Plan | None, settings: Settings, say: Callable[[str], Non
         except BaseException:
             _stop(lab)  # the logs stay
             raise
-        lab.write("started", {"made_from": made_from, "cluster_id": lab.kube.cluster_id()})
+        lab.write("started", {"contents": kit.contents, "cluster_id": lab.kube.cluster_id()})
 
 
 def down(lab: Lab) -> bool:
@@ -61,11 +63,11 @@ def down(lab: Lab) -> bool:
     return True
 
 
-def _require_same(lab: Lab, plan: Plan | None, made_from: list[str]) -> None:
+def _require_enough(lab: Lab, plan: Plan | None, kit: Kit) -> None:
     if plan and plan != lab.plan:
         raise UsageError(f"the lab is running with {lab.plan.workers} workers: run `seatrial lab down` first")
-    if made_from != lab.read("started")["made_from"]:
-        raise UsageError("the lab is running with other images than this stack needs: run `seatrial lab down` first")
+    if lacking := sorted(set(kit.contents) - set(lab.read("started")["contents"])):
+        raise UsageError(f"the lab is running without {', '.join(lacking)}: run `seatrial lab down` first")
 
 
 def _start(lab: Lab, plan: Plan, kit: Kit) -> None:
@@ -102,9 +104,10 @@ def _start(lab: Lab, plan: Plan, kit: Kit) -> None:
             time.sleep(0.2)
 
     await_("the API server did not get ready", kube.is_ready)
-    api_ready_marker(lab).touch()
-    for item in dns.objects(plan):
+    stand_ins = [*(mesh.objects(plan) if kit.mesh else []), *(storage.objects() if kit.storage else [])]
+    for item in (*addons.base(plan), *dns.objects(plan), *stand_ins):
         kube.create(item)
+    api_ready_marker(lab).touch()
     await_("not every node registered", lambda: len(kube.items(NODES)) == len(plan.nodes))
     for node in kube.items(NODES):
         label = {GPU_PRESENT_LABELS[0]: "true"} if lab.node(name_of(node)).is_worker else {CONTROL_PLANE_ROLE: ""}

@@ -11,7 +11,7 @@ from seatrial.lab.state import CONTEXT
 
 class Issuer:
     def __init__(self, name: str, folder: Path) -> None:
-        self._authority = Authority(name)
+        self._authority = Authority.create(name)
         self.ca = folder / f"{name}-ca.crt"
         self.ca.write_text(self._authority.certificate)
 

@@ -1,15 +1,14 @@
 """CoreDNS, under the names that kubeadm gives it. Its pods wait until there is a pod network."""
 
 from seatrial.kube import Object
+from seatrial.lab.addons import deployment, grant
 from seatrial.lab.build.images import COREDNS
 from seatrial.lab.plan import Plan
-from seatrial.lab.services import CONTROL_PLANE_ROLE
 
 NAMESPACE = "kube-system"
 NAME = "coredns"
 REPLICAS = 2
 LABELS = {"k8s-app": "kube-dns"}
-RBAC = "rbac.authorization.k8s.io"
 
 
 def objects(plan: Plan) -> list[Object]:
@@ -20,8 +19,6 @@ def objects(plan: Plan) -> list[Object]:
         "serviceAccountName": NAME,
         "dnsPolicy": "Default",
         "priorityClassName": "system-cluster-critical",
-        "nodeSelector": {"kubernetes.io/hostname": plan.control_plane_name},
-        "tolerations": [{"key": CONTROL_PLANE_ROLE, "operator": "Exists"}],
         "containers": [
             {
                 "name": NAME,
@@ -37,23 +34,12 @@ def objects(plan: Plan) -> list[Object]:
         ],
         "volumes": [{"name": "config", "configMap": {"name": NAME}}],
     }
+    account = {"kind": "ServiceAccount", "name": NAME, "namespace": NAMESPACE}
     watched = ["endpoints", "endpointslices", "namespaces", "pods", "services"]
     return [
         {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata},
         {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"Corefile": corefile}},
-        {
-            "apiVersion": f"{RBAC}/v1",
-            "kind": "ClusterRole",
-            "metadata": {"name": NAME},
-            "rules": [{"apiGroups": ["", "discovery.k8s.io"], "resources": watched, "verbs": ["list", "watch"]}],
-        },
-        {
-            "apiVersion": f"{RBAC}/v1",
-            "kind": "ClusterRoleBinding",
-            "metadata": {"name": NAME},
-            "roleRef": {"apiGroup": RBAC, "kind": "ClusterRole", "name": NAME},
-            "subjects": [{"kind": "ServiceAccount", "name": NAME, "namespace": NAMESPACE}],
-        },
+        *grant(NAME, account, ["", "discovery.k8s.io"], watched, ["list", "watch"]),
         {
             "apiVersion": "v1",
             "kind": "Service",
@@ -64,14 +50,5 @@ def objects(plan: Plan) -> list[Object]:
                 "ports": [{"name": protocol.lower(), "port": 53, "protocol": protocol} for protocol in ("UDP", "TCP")],
             },
         },
-        {
-            "apiVersion": "apps/v1",
-            "kind": "Deployment",
-            "metadata": metadata,
-            "spec": {
-                "replicas": REPLICAS,
-                "selector": {"matchLabels": LABELS},
-                "template": {"metadata": {"labels": LABELS}, "spec": pod},
-            },
-        },
+        deployment(plan, metadata, REPLICAS, pod),
     ]

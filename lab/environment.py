@@ -26,6 +26,7 @@ def variables(lab: Lab) -> dict[str, str]:
         "PULUMI_HOME": str(lab.folder / "pulumi-home"),
         "PULUMI_CONFIG_PASSPHRASE": PASSPHRASE,
         "PULUMI_PYTHON_CMD": sys.executable,
+        "GOGC": os.environ.get("GOGC", "400"),  # Pulumi spends a third of its time collecting garbage
         "PULUMI_SKIP_UPDATE_CHECK": "true",
         "PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION": "true",
         "SEATRIAL_LAB_MIRROR": str(lab.folder / "mirror"),

@@ -1,9 +1,11 @@
 """Everything that must be built to run a stack on the lab."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from seatrial import artifacts
+from seatrial.errors import UsageError, suggest
 from seatrial.lab.build import crds, debian, images, programs, store
 from seatrial.lab.build.steps import Step
 from seatrial.settings import Settings
@@ -17,10 +19,22 @@ class Kit:
     mirror: Path
     pulumi: Path
     provider: Path
+    policy_agent: Path
     steps: list[Step]
+    mesh: bool
+    storage: bool
+    contents: list[str]  # by which a running lab is known to be enough for a stack
 
 
-def kit_for(settings: Settings) -> Kit:
+def kit_for(settings: Settings, extra_images: Sequence[str] = ()) -> Kit:
+    known = {image.name: image for image in images.RECIPES}
+    for name in set(extra_images) - known.keys():
+        raise UsageError(f"the lab has no image {name}; {suggest(name, known)}")
+    mesh, storage = settings.mesh.present, settings.storage.present
+    wanted = {images.PAUSE, images.COREDNS, *artifacts.images(settings), *map(known.__getitem__, extra_images)}
+    wanted |= {images.MESH} if mesh else set()
+    # The same files for any stack, so that one can be changed on a running lab.
+    files = crds.FILES if artifacts.files(settings) else []
     steps: list[Step] = []
 
     def built(step: Step) -> Path:
@@ -28,8 +42,12 @@ def kit_for(settings: Settings) -> Kit:
         return step.path
 
     return Kit(
-        images=built(store.image_store([images.PAUSE, images.COREDNS, *artifacts.images(settings)])),
-        mirror=built(crds.mirror(artifacts.files(settings))),
+        images=built(store.image_store(list(wanted))),
+        mirror=built(crds.mirror(files)),
+        policy_agent=built(programs.policy_agent()) / "kube-router",
+        mesh=mesh,
+        storage=storage,
+        contents=sorted([*(image.reference() for image in wanted), *(f.name for f in files), *["storage"] * storage]),
         kubernetes=built(programs.kubernetes()),
         packages=built(debian.packages()) / "node",
         pulumi=programs.installed_pulumi() or built(programs.pulumi()) / "pulumi",

@@ -1,6 +1,7 @@
 """What runs on each node, with which settings."""
 
 import json
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from seatrial.lab.credentials import Issuer
 from seatrial.lab.plan import API_PORT, REGISTRY_PORT, Node, Plan
 
 CONTAINERD_SOCKET = "/run/containerd/containerd.sock"
+PROVISIONER = "lab-provisioner"
 CONTROL_PLANE_ROLE = "node-role.kubernetes.io/control-plane"
 
 CONTAINERD_CONFIG = f"""\
@@ -44,9 +46,11 @@ class NodeSetup:
     issuer: Issuer
     api_ready: Path  # clients that start before the API server back off for many seconds
 
-    def services(self) -> list[Service]:
-        everywhere = [self._containerd(), self._kubelet(), self._kube_proxy()]
-        return everywhere if self.node.is_worker else [*self._control_plane(), *everywhere]
+    def services(self, *, storage: bool) -> list[Service]:
+        everywhere = [self._containerd(), self._kubelet(), self._kube_proxy(), self._policy_agent()]
+        if self.node.is_worker:
+            return everywhere
+        return [*self._control_plane(), *everywhere, *([self._provisioner()] if storage else [])]
 
     def _kubeconfig(self, file: str, name: str, group: str = "") -> Path:
         server = f"https://{self.plan.nodes[0].address}:{API_PORT}"
@@ -55,7 +59,8 @@ class NodeSetup:
     def _containerd(self) -> Service:
         hosts = self.folder / "etc/containerd/certs.d" / REGISTRY / "hosts.toml"
         hosts.parent.mkdir(parents=True)
-        hosts.write_text(f'server = "http://{self.plan.gateway}:{REGISTRY_PORT}"\n')
+        server = f"http://{self.plan.gateway}:{REGISTRY_PORT}"
+        hosts.write_text(f'server = "{server}"\n[host."{server}"]\n')  # containerd 1.6 wants a host table
         (self.folder / "etc/containerd/config.toml").write_text(CONTAINERD_CONFIG)
         return _service("containerd", {})
 
@@ -97,6 +102,21 @@ class NodeSetup:
             "oom-score-adj": 0,
         }
         return _service("kube-proxy", flags, self.api_ready)
+
+    def _policy_agent(self) -> Service:
+        flags: dict[str, object] = {
+            "kubeconfig": self._kubeconfig("kube-router", "kube-router"),
+            "run-firewall": "true",
+            "run-router": "false",
+            "run-service-proxy": "false",
+            "enable-cni": "false",
+            "service-cluster-ip-range": self.plan.service_range,
+        }
+        return _service("kube-router", flags, self.api_ready)
+
+    def _provisioner(self) -> Service:
+        command = [sys.executable, "-I", "-m", "seatrial.lab.storage", str(self._kubeconfig(PROVISIONER, PROVISIONER))]
+        return Service(PROVISIONER, command, [str(self.api_ready)])
 
     def _control_plane(self) -> list[Service]:
         plan, folder, ca = self.plan, self.folder, self.issuer.ca

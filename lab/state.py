@@ -15,9 +15,9 @@ from typing import Any
 
 from seatrial.errors import SeatrialError, UsageError, suggest
 from seatrial.kube import Kube
-from seatrial.lab.inside.processes import Process
 from seatrial.lab.plan import Node, Plan
 from seatrial.names import cache_folder
+from seatrial.processes import Process
 
 CONTEXT = "seatrial-lab"
 STACK = "lab"
@@ -33,6 +33,7 @@ class Lab:
         self.folder = cache_folder() / "labs" / self.name
         self.kubeconfig = self.folder / "kubeconfig"
         self.bin = self.folder / "bin"
+        self.shared = self.folder / "shared"
         self.cgroup = f"seatrial-{hashlib.sha256(bytes(self.folder)).hexdigest()[:8]}"
 
     def read(self, record: str) -> Any:

@@ -1,8 +1,14 @@
 """Every rule. Each is a pure function of a snapshot."""
 
-from seatrial.checks.rule import Rule
-from seatrial.checks.rules import cluster, dns, gpu, network, smoke
+from types import ModuleType
 
-RULES = [
-    each for module in (cluster, network, dns, gpu, smoke) for each in vars(module).values() if isinstance(each, Rule)
-]
+from seatrial.checks.rule import Rule
+from seatrial.checks.rules import cluster, dns, gpu, install, network, smoke
+
+
+def _rules_in(*modules: ModuleType) -> list[Rule]:
+    return [each for module in modules for each in vars(module).values() if isinstance(each, Rule)]
+
+
+RULES = _rules_in(cluster, network, dns, gpu, smoke)
+INSTALL_RULES = _rules_in(install)

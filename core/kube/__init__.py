@@ -4,6 +4,7 @@ from seatrial.kube.client import Kube
 from seatrial.kube.errors import Absent, Forbidden, KubeError, Refused, Unreachable
 from seatrial.kube.objects import Object
 from seatrial.kube.resources import (
+    CLAIMS,
     CONFIG_MAPS,
     CRDS,
     DAEMON_SETS,
@@ -11,16 +12,20 @@ from seatrial.kube.resources import (
     ENDPOINT_SLICES,
     EVENTS,
     JOBS,
+    MUTATING_WEBHOOKS,
     NAMESPACES,
     NETWORK_POLICIES,
     NODES,
     PODS,
     SECRETS,
     SERVICES,
+    STORAGE_CLASSES,
+    VALIDATING_WEBHOOKS,
     Resource,
 )
 
 __all__ = [
+    "CLAIMS",
     "CONFIG_MAPS",
     "CRDS",
     "DAEMON_SETS",
@@ -28,12 +33,15 @@ __all__ = [
     "ENDPOINT_SLICES",
     "EVENTS",
     "JOBS",
+    "MUTATING_WEBHOOKS",
     "NAMESPACES",
     "NETWORK_POLICIES",
     "NODES",
     "PODS",
     "SECRETS",
     "SERVICES",
+    "STORAGE_CLASSES",
+    "VALIDATING_WEBHOOKS",
     "Absent",
     "Forbidden",
     "Kube",

@@ -1,18 +1,37 @@
 """The lab's mirror folder: the operators' CRD files, generated from their Go types."""
 
 import hashlib
-import shutil
+import json
 from pathlib import PurePosixPath
 
-from seatrial import catalog
+from seatrial import catalog, jobs
+from seatrial.kube import CRDS
 from seatrial.lab.build.golang import c_compiler, go, run_go
 from seatrial.lab.build.programs import PLATFORM
 from seatrial.lab.build.steps import Step, Work
 
 OPTIONS = "crd:generateEmbeddedObjectMeta=true,allowDangerousTypes=true,maxDescLen=0"
 API_PACKAGES = {
-    "github.com/kubeflow/training-operator/pkg/apis/kubeflow.org/v1": catalog.TRAINING_OPERATOR_CRDS.values()
+    "github.com/kubeflow/training-operator/pkg/apis/kubeflow.org/v1": [*catalog.TRAINING_OPERATOR_CRDS.values()],
+    "github.com/kubeflow/trainer/v2/pkg/apis/trainer/v1alpha1": catalog.TRAINER_CRDS,
+    "sigs.k8s.io/jobset/api/jobset/v1alpha2": [catalog.JOBSET_CRD],
+    "github.com/kubeflow/mpi-operator/pkg/apis/kubeflow/v2beta1": [catalog.MPI_OPERATOR_CRD],
 }
+FILES = [*(file for files in API_PACKAGES.values() for file in files), catalog.ADAPTDL_CRD]
+
+
+def _open_crd(kind: jobs.JobKind) -> str:
+    """For an operator that has no Go types: a CRD that takes any fields."""
+    anything = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+    version = {"name": kind.api_version.partition("/")[2], "served": True, "storage": True}
+    spec = {
+        "group": kind.group,
+        "scope": "Namespaced",
+        "names": {"kind": kind.kind, "plural": kind.plural},
+        "versions": [{**version, "schema": anything, "subresources": {"status": {}}}],
+    }
+    metadata = {"name": f"{kind.plural}.{kind.group}"}
+    return json.dumps({"apiVersion": CRDS.api_version, "kind": CRDS.kind, "metadata": metadata, "spec": spec})
 
 
 def mirror(files: list[catalog.File]) -> Step:
@@ -23,17 +42,21 @@ def mirror(files: list[catalog.File]) -> Step:
         if (names := [file.name for file in offered if file in files])
     }
 
+    written = {catalog.ADAPTDL_CRD.name: _open_crd(jobs.ADAPTDL)} if catalog.ADAPTDL_CRD in files else {}
+
     def make(work: Work) -> None:
-        sums = []
+        contents = {name: text.encode() for name, text in written.items()}
         for package, names in wanted.items():
             arguments = [OPTIONS, f"paths={package}", f"output:dir={work.scratch}"]
             run_go(work, *arguments, cwd=sources.path, command=generator.path / "controller-gen")
-            for name in names:
-                target = work.out / name
-                target.parent.mkdir(exist_ok=True)
-                shutil.copy(work.scratch / PurePosixPath(name).name, target)
-                sums.append(f"{hashlib.sha256(target.read_bytes()).hexdigest()}  {name}\n")
+            contents |= {name: (work.scratch / PurePosixPath(name).name).read_bytes() for name in names}
+        for name, data in contents.items():
+            (work.out / name).parent.mkdir(exist_ok=True)
+            (work.out / name).write_bytes(data)
+        sums = (f"{hashlib.sha256(data).hexdigest()}  {name}\n" for name, data in contents.items())
         (work.out / "SHA256SUMS").write_text("".join(sums))
 
     needs, tools = (sources, generator), (*go().steps, *c_compiler().steps)
-    return Step("crd files", make, [OPTIONS, wanted], needs if wanted else (), tools if wanted else (), seconds=15)
+    return Step(
+        "crd files", make, [OPTIONS, wanted, written], needs if wanted else (), tools if wanted else (), seconds=15
+    )

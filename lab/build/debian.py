@@ -12,7 +12,7 @@ IPTABLES_COMMANDS = [f"{family}{verb}" for family in ("iptables", "ip6tables") f
 TREES = {
     "base": ["bash", "busybox", "libc6", "libstdc++6"],
     "iptables": ["iptables"],
-    "node": ["containerd", "iproute2", "iptables"],
+    "node": ["containerd", "iproute2", "ipset", "iptables"],
 }
 
 

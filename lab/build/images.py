@@ -3,16 +3,22 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from seatrial import catalog
+from seatrial import catalog, zipapps
 from seatrial.lab.build import layers, programs
-from seatrial.lab.build.programs import FLANNEL_CNI, PLATFORM
+from seatrial.lab.build.programs import DISTRIBUTION, FLANNEL_CNI, PLATFORM
 from seatrial.lab.build.steps import Step
 
 REGISTRY = "lab.invalid"
 PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
-PAUSE = catalog.Image("pause", f"{REGISTRY}/pause", "1")
-COREDNS = catalog.Image("coredns", f"{REGISTRY}/coredns", "1")
+
+def _own(name: str) -> catalog.Image:
+    return catalog.Image(name, f"{REGISTRY}/{name}", "1")
+
+
+PAUSE, COREDNS, MESH = _own("pause"), _own("coredns"), _own("mesh")
+# Frameworks that no part of a stack needs: `lab up --image` adds them.
+PADDLE, MPI, ADAPTDL_TORCH = _own("paddle"), _own("mpi"), _own("adaptdl-torch")
 
 COMPILE_STANDARD_LIBRARY = "import compileall, sysconfig; compileall.compile_dir(sysconfig.get_path('stdlib'), quiet=2)"
 TRAIN_ONE_STEP = """
@@ -63,8 +69,22 @@ def _device_plugin() -> Recipe:
     return Recipe([plugin, library], ("nvidia-device-plugin",))
 
 
-def _training_operator() -> Recipe:
-    return Recipe([_program(PLATFORM.program("training-operator", seconds=35), "/manager")], ("/manager",))
+def _operator(name: str, seconds: int, at: str = "/manager") -> Callable[[], Recipe]:
+    return lambda: Recipe([_program(PLATFORM.program(name, seconds), at)], (at,))
+
+
+def _kubectl_delivery() -> Recipe:
+    kubectl = _program(programs.kubernetes(), "/usr/bin/kubectl", "bin/kubectl")
+    return Recipe([kubectl], ("/bin/sh", "-c"), ("cp /bin/kubectl /opt/kube/kubectl",))
+
+
+def _registry() -> Recipe:
+    return Recipe([_program(DISTRIBUTION.program("registry", seconds=60), "/usr/bin/registry")], ("registry",))
+
+
+def _mesh() -> Recipe:
+    program = zipapps.build("seatrial.lab.mesh.program", ["seatrial.admission", "seatrial.lab.mesh.program"])
+    return Recipe([*_python().layers, layers.system("iptables"), layers.zipapp("mesh.pyz", program)])
 
 
 def _python() -> Recipe:
@@ -79,13 +99,38 @@ def _torch() -> Recipe:
     return Recipe([layer], command=("bash",), path=f"/opt/conda/bin:{PATH}")
 
 
+def _with_python(name: str, specs: list[str], warm_up: str, *pip: str) -> Callable[[], Recipe]:
+    return lambda: Recipe([layers.python(name, "/usr/local", specs, warm_up, 90, pip)], command=("python",))
+
+
 RECIPES: dict[catalog.Image, Callable[[], Recipe]] = {
     PAUSE: _pause,
     COREDNS: _coredns,
+    MESH: _mesh,
     catalog.FLANNEL: _flannel,
     catalog.FLANNEL_CNI: _flannel_cni,
     catalog.DEVICE_PLUGIN: _device_plugin,
-    catalog.TRAINING_OPERATOR: _training_operator,
+    catalog.TRAINING_OPERATOR: _operator("training-operator", seconds=35),
+    catalog.KUBECTL_DELIVERY: _kubectl_delivery,
+    catalog.TRAINER: _operator("trainer", seconds=40),
+    catalog.JOBSET: _operator("jobset", seconds=15),
+    catalog.MPI_OPERATOR: _operator("mpi-operator", seconds=15, at="/opt/mpi-operator"),
+    catalog.REGISTRY: _registry,
     catalog.PYTHON: _python,
     catalog.TORCH: _torch,
+    # AdaptDL leaves its libraries' versions open, and later ones break it.
+    catalog.ADAPTDL: _with_python(
+        "adaptdl-sched",
+        ["python=3.8", "pip"],
+        "import adaptdl_sched.allocator, adaptdl_sched.controller",
+        *(f"adaptdl-sched=={catalog.ADAPTDL_VERSION}", "pymoo==0.5.0", "numpy==1.23.5", "yarl==1.8.2"),
+    ),
+    ADAPTDL_TORCH: _with_python(
+        "adaptdl-torch",
+        ["python=3.8", "pip", "pytorch 2.4.* cpu*", "numpy=1.23"],
+        "import adaptdl.torch",
+        *(f"adaptdl=={catalog.ADAPTDL_VERSION}", "numpy==1.23.5", "requests"),
+    ),
+    PADDLE: _with_python("paddle", ["python=3.12", "pip", "setuptools"], "import paddle", "paddlepaddle==3.3.1"),
+    MPI: _with_python("mpi", ["python=3.12", "openmpi=5", "mpi4py", "openssh"], "import mpi4py"),
 }

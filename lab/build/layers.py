@@ -28,7 +28,13 @@ def base() -> Step:
         root = work.scratch / "root"
         work.run("cp", "-a", packages.path / "base", root)
         work.run("chroot", root, "/usr/bin/busybox", "--install", "-s", "/usr/bin")
-        (root / "etc/passwd").write_text("root:x:0:0::/root:/bin/sh\nnobody:x:65534:65534::/:/bin/false\n")
+        (root / "var/empty").mkdir()  # for sshd, as is its user
+        users = [
+            "root:x:0:0::/root:/bin/sh",
+            "sshd:x:100:65534::/var/empty:/bin/false",
+            "nobody:x:65534:65534::/:/bin/false",
+        ]
+        (root / "etc/passwd").write_text("\n".join(users) + "\n")
         (root / "etc/group").write_text("root:x:0:\nnogroup:x:65534:\n")
         _pack(work, root)
 
@@ -59,7 +65,16 @@ def files(name: str, placed: dict[str, tuple[Step, str]]) -> Step:
     return Step(f"{name} layer", make, recipe, tuple(step for step, _ in placed.values()))
 
 
-def python(name: str, prefix: str, specs: list[str], warm_up: str, seconds: int) -> Step:
+def zipapp(name: str, data: bytes) -> Step:
+    def make(work: Work) -> None:
+        work.run("mkdir", "root")
+        (work.scratch / "root" / name).write_bytes(data)
+        _pack(work, work.scratch / "root")
+
+    return Step(f"{name} layer", make, [name, hashlib.sha256(data).hexdigest()])
+
+
+def python(name: str, prefix: str, specs: list[str], warm_up: str, seconds: int, pip: Sequence[str] = ()) -> Step:
     """A conda environment. Running `warm_up` leaves the .pyc files that a pod could not write."""
 
     def make(work: Work) -> None:
@@ -67,10 +82,12 @@ def python(name: str, prefix: str, specs: list[str], warm_up: str, seconds: int)
         folder = root / prefix.lstrip("/")
         work.run("mkdir", "-p", folder)
         conda.install(work, folder, specs, runs_at=prefix)
-        work.run(folder / "bin/python", "-I", "-c", warm_up)
+        if pip:
+            work.run(folder / "bin/python", "-I", "-m", "pip", "install", "--no-input", "--prefer-binary", *pip)
+        work.run(folder / "bin/python", "-I", "-c", warm_up, env={"HOME": str(work.scratch)})
         _pack(work, root, UNUSED)
 
-    return Step(f"{name} layer", make, [prefix, specs, warm_up, UNUSED], seconds=seconds)
+    return Step(f"{name} layer", make, [prefix, specs, pip, warm_up, UNUSED], seconds=seconds)
 
 
 def _pack(work: Work, root: Path, leave_out: Sequence[str] = ()) -> None:

@@ -22,9 +22,9 @@ PLATFORM = Module(
         "github.com/flannel-io/flannel": catalog.FLANNEL_VERSION,
         "github.com/tencentcloud/tencentcloud-sdk-go/tencentcloud/common": "v1.3.103",  # for Flannel
         "github.com/kubeflow/training-operator": catalog.TRAINING_OPERATOR_VERSION,
-        "github.com/kubeflow/mpi-operator": "v0.8.2",
-        "github.com/kubeflow/trainer/v2": "v2.4.0",
-        "sigs.k8s.io/jobset": "v0.13.0",
+        "github.com/kubeflow/mpi-operator": catalog.MPI_OPERATOR_VERSION,
+        "github.com/kubeflow/trainer/v2": catalog.TRAINER_VERSION,
+        "sigs.k8s.io/jobset": catalog.JOBSET_VERSION,
         "github.com/NVIDIA/k8s-device-plugin": catalog.DEVICE_PLUGIN_VERSION,
         "github.com/cloudnativelabs/kube-router/v2": "v2.1.0",
         "sigs.k8s.io/controller-tools": "v0.23.0",
@@ -46,6 +46,12 @@ FLANNEL_CNI = Module(
     "flannel cni",
     {"github.com/containernetworking/plugins": "v0.9.1"},
     {"flannel": "github.com/containernetworking/plugins/plugins/meta/flannel"},
+)
+
+DISTRIBUTION = Module(
+    "distribution",
+    {"github.com/distribution/distribution/v3": f"v{catalog.REGISTRY_VERSION}"},
+    {"registry": "github.com/distribution/distribution/v3/cmd/registry"},
 )
 
 # Pulumi and its provider do not compile in one module.
@@ -72,6 +78,11 @@ def kubernetes() -> Step:
     specs = [f"kubernetes-{part}={KUBERNETES_VERSION}" for part in ("server", "node", "client")]
     specs += ["etcd=3.4.16", "coredns=1.8.4", "runc=1.4.1", "cni-plugins=1.3.0"]
     return conda.environment("kubernetes", specs, seconds=60)
+
+
+def policy_agent() -> Step:
+    """Flannel enforces no NetworkPolicy. kube-router does, beside any CNI."""
+    return PLATFORM.program("kube-router", seconds=20)
 
 
 def simulated_nvml() -> Step:

@@ -76,10 +76,6 @@ def make(parent: Hierarchy, name: str) -> Hierarchy:
     return Hierarchy(parent.controllers, child)
 
 
-def join(folder: Path) -> None:
-    (folder / "cgroup.procs").write_text("0")
-
-
 def entering(own: list[Hierarchy]) -> list[str]:
     """A prefix for a command that is to run in these cgroups, and to see them as the root.
 

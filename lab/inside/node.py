@@ -11,11 +11,12 @@ from typing import Any
 
 from seatrial.lab.inside import cgroups
 from seatrial.lab.inside.mounts import bind, keep_writes_private, mount
-from seatrial.lab.inside.processes import record_self
+from seatrial.processes import record_self
 
 OVERLAID = ("/etc", "/opt")
 KEPT_IN_NODE_FOLDER = ("/var/lib", "/var/log", "/etc/cni", "/etc/containerd", "/opt/cni")
 PRIVATE_FOLDERS = ("/run", *OVERLAID, *KEPT_IN_NODE_FOLDER)
+SHARED_FOLDER = "/var/lib/shared"
 RESTART_SECONDS = 1.0
 
 # The kubelet insists on these, and they are host-wide. It is shown them, and the host keeps its own.
@@ -38,6 +39,7 @@ def main(folder: Path) -> None:
         keep_writes_private(Path(path))
     for path in KEPT_IN_NODE_FOLDER:
         bind(folder / path.lstrip("/"), Path(path))
+    bind(Path(node["shared"]), Path(SHARED_FOLDER))
     for path, text in node["files"].items():
         Path(path).unlink(missing_ok=True)  # it may be a link to somewhere on the host
         Path(path).write_text(text)

@@ -8,13 +8,12 @@ import json
 import socket
 import subprocess
 import sys
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 from seatrial.lab.inside import cgroups, manifests, relay
 from seatrial.lab.inside.mounts import mount
-from seatrial.lab.inside.processes import record_self
+from seatrial.processes import record_self
 
 
 def main(folder: Path, listener: socket.socket) -> None:
@@ -50,16 +49,10 @@ def _connect(link: str, node: dict[str, Any], fabric: dict[str, Any]) -> None:
 
 
 def _boot(node: dict[str, Any], own: list[cgroups.Hierarchy]) -> None:
-    namespaces = ["unshare", "--mount", "--uts", "--ipc", "--pid", "--cgroup", "--fork", "--kill-child"]
+    namespaces = ["unshare", "--mount", "--uts", "--ipc", "--pid", "--fork", "--kill-child"]
     init = [sys.executable, "-I", "-m", "seatrial.lab.inside.node", node["folder"]]
-    subprocess.Popen(
-        ["nsenter", f"--net=/run/netns/{node['name']}", *namespaces, *init], preexec_fn=partial(_join_all, own)
-    )
-
-
-def _join_all(hierarchies: list[cgroups.Hierarchy]) -> None:
-    for hierarchy in hierarchies:
-        cgroups.join(hierarchy.own)
+    network = ["nsenter", f"--net=/run/netns/{node['name']}"]
+    subprocess.Popen([*network, *namespaces, *cgroups.entering(own), *init])
 
 
 if __name__ == "__main__":

@@ -7,8 +7,8 @@ from seatrial.errors import SeatrialError, UsageError
 from seatrial.lab import host
 from seatrial.lab.build import programs, runner
 from seatrial.lab.build.steps import Step
-from seatrial.lab.inside.processes import Process
 from seatrial.lab.kit import kit_for
+from seatrial.processes import Process
 from seatrial.settings import Settings
 
 

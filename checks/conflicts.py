@@ -1,0 +1,29 @@
+"""Whether a stack may be installed on a cluster. The preview stops on any finding."""
+
+from seatrial.checks.observers.inventory import inventory
+from seatrial.checks.rank import causes
+from seatrial.checks.results import Finding
+from seatrial.checks.rules import INSTALL_RULES
+from seatrial.checks.rules.install import INVENTORY
+from seatrial.checks.snapshot import Observation, Snapshot
+from seatrial.errors import SeatrialError
+from seatrial.kube import Kube, Object
+from seatrial.settings import Settings
+
+
+def find(cluster: Object, settings: Settings, stack: str) -> tuple[Finding, ...]:
+    seen = {**cluster, "stack": stack, "settings": settings.model_dump(mode="json", by_alias=True)}
+    snapshot = Snapshot({INVENTORY: Observation("observed", seen)})
+    return causes([(rule, claim) for rule in INSTALL_RULES for claim in rule.judge(snapshot)])
+
+
+def require_none(kube: Kube, settings: Settings, stack: str) -> None:
+    lines = []
+    for finding in find(inventory(kube), settings, stack):
+        lines += [
+            f"{finding.summary} [{finding.id}]",
+            *(f"  {each}" for each in finding.evidence),
+            f"  Fix: {finding.fix}",
+        ]
+    if lines:
+        raise SeatrialError("\n".join(["this stack does not fit the cluster, so nothing was changed.", *lines]))

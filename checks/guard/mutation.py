@@ -1,0 +1,68 @@
+"""Keeps the mesh proxy out of training pods, and gives them a real /dev/shm. What the user set stays."""
+
+import copy
+import posixpath
+
+from seatrial import admission, jobs
+from seatrial.admission import Changes, Object, put
+
+MARK = "seatrial.dev/guarded"
+INJECT = "sidecar.istio.io/inject"
+DATAPLANE = "istio.io/dataplane-mode"
+SHM_VOLUME = "seatrial-shm"
+
+
+def main() -> None:
+    admission.serve(mutate)
+
+
+def mutate(request: Object) -> Changes:
+    job = copy.deepcopy(request["object"])
+    kind, old = jobs.kind_of(job), request.get("oldObject")
+    # An update gets what the creation got, or `kubectl apply` would undo it. Older jobs are never touched.
+    if not kind or (old and MARK not in _metadata(old, "annotations")):
+        return Changes()
+    patch, warnings = [], []
+    before = dict(kind.pod_templates(old or {}))
+    for path, template in kind.pod_templates(job):
+        changed = _keep_mesh_out(template) + ([] if kind.adds_shm else _add_shm(template))
+        if changed:
+            patch.append(put(path, template))
+        if changed and template != before.get(path):
+            warnings += [f"seatrial: {'.'.join(map(str, path))}: {change}" for change in changed]
+    if patch and MARK not in (annotations := _metadata(job, "annotations")):
+        patch.append(put(("metadata", "annotations"), {**annotations, MARK: "true"}))
+    return Changes(patch, warnings)
+
+
+def _metadata(item: Object, key: str) -> Object:
+    return (item.get("metadata") or {}).get(key) or {}
+
+
+def _keep_mesh_out(template: Object) -> list[str]:
+    labels = _metadata(template, "labels")
+    choice = labels.get(INJECT, _metadata(template, "annotations").get(INJECT))
+    if choice not in (None, "false") or "istio.io/rev" in labels or labels.get(DATAPLANE) not in (None, "none"):
+        return []  # the user wants the mesh
+    wanted = {DATAPLANE: "none"} | ({INJECT: "false"} if choice is None else {})
+    if not (added := {key: value for key, value in sorted(wanted.items()) if key not in labels}):
+        return []
+    template["metadata"] = {**(template.get("metadata") or {}), "labels": labels | added}
+    return [f"added {' and '.join(f'{key}={value}' for key, value in added.items())}: ranks hang behind a mesh proxy"]
+
+
+def _add_shm(template: Object) -> list[str]:
+    pod = template.get("spec") or {}
+    containers, volumes = pod.get("containers") or [], pod.get("volumes") or []
+    mounted = (mount["mountPath"] for container in containers for mount in container.get("volumeMounts") or [])
+    if not containers or pod.get("hostIPC") or {"/dev", "/dev/shm"} & set(map(posixpath.normpath, mounted)):
+        return []
+    volume = {"name": SHM_VOLUME, "emptyDir": {"medium": "Memory"}}
+    if volume not in volumes:
+        if any(other["name"] == SHM_VOLUME for other in volumes):
+            return []
+        pod["volumes"] = [*volumes, volume]
+    for container in containers:
+        mount = {"name": SHM_VOLUME, "mountPath": "/dev/shm"}
+        container["volumeMounts"] = [*(container.get("volumeMounts") or []), mount]
+    return ["mounted memory at /dev/shm: the default 64 MB is too small for NCCL and data loaders"]

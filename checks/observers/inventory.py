@@ -1,0 +1,116 @@
+"""What a cluster already has, of the parts that a stack may install. It only reads."""
+
+import re
+
+from seatrial import jobs
+from seatrial.kube import (
+    CLAIMS,
+    CONFIG_MAPS,
+    CRDS,
+    DAEMON_SETS,
+    DEPLOYMENTS,
+    MUTATING_WEBHOOKS,
+    NODES,
+    SERVICES,
+    STORAGE_CLASSES,
+    Kube,
+    Object,
+    Resource,
+)
+from seatrial.kube.nodes import address, gpus, lacks_pod_network
+from seatrial.kube.objects import is_ready, labels_of, name_of
+from seatrial.kube.storage import default_class
+from seatrial.names import GUARD, REGISTRY_NAMESPACE, STACK_LABEL
+from seatrial.threads import each_in_background
+
+SERVICE_RANGES = Resource.of("networking.k8s.io/v1", "ServiceCIDR")
+
+# Each part's workload is known by its name, or by its image's: a mirror may change the rest.
+WORKLOADS = {
+    "network": (DAEMON_SETS, r"flannel|^calico-node|^canal|^cilium$|^weave-net|^kindnet|^aws-node$|^antrea-agent"),
+    "gpu": (DAEMON_SETS, r"^k8s-device-plugin$|^nvidia-(gpu-)?device-plugin"),
+    "mesh": (DAEMON_SETS, r"^ztunnel$"),
+    "operators.trainingOperator": (DEPLOYMENTS, r"training-operator$"),
+    "operators.trainer": (DEPLOYMENTS, r"trainer-controller-manager$"),
+    "operators.jobset": (DEPLOYMENTS, r"^jobset(-controller(-manager)?)?$"),
+    "operators.mpi": (DEPLOYMENTS, r"mpi-operator$"),
+    "operators.adaptdl": (DEPLOYMENTS, r"adaptdl-sched$"),
+    "registry": (DEPLOYMENTS, r"^(docker-|harbor-)?registry$"),
+    "guard": (DEPLOYMENTS, rf"^{GUARD}$"),
+}
+
+
+def inventory(kube: Kube) -> Object:
+    workloads = {resource: kube.items(resource) for resource in (DAEMON_SETS, DEPLOYMENTS)}
+    definitions = sorted({f"{kind.plural}.{kind.group}" for kind in jobs.KINDS})
+    found = each_in_background(lambda name: kube.find(CRDS, name), definitions)
+    webhooks = (webhook["name"] for each in kube.items(MUTATING_WEBHOOKS) for webhook in each.get("webhooks", []))
+    return {
+        "nodes": [_node(node) for node in kube.items(NODES)],
+        "service_ranges": _service_ranges(kube),
+        "pod_ranges": _declared_pod_ranges(kube),
+        "workloads": {
+            part: [_workload(resource, item) for item in workloads[resource] if _is_called(item, pattern)]
+            for part, (resource, pattern) in WORKLOADS.items()
+        },
+        "crds": {name_of(definition): _definition(definition) for definition in found if definition},
+        "injector": any(name.endswith("sidecar-injector.istio.io") for name in webhooks),
+        "storage_classes": [name_of(each) for each in kube.items(STORAGE_CLASSES)],
+        "default_class": default_class(kube),
+        "registry_claim": _claim(kube.find(CLAIMS, "registry", REGISTRY_NAMESPACE)),
+    }
+
+
+def _node(node: Object) -> Object:
+    annotations = node["metadata"].get("annotations", {})
+    return {
+        "name": name_of(node),
+        "address": address(node),
+        "pod_ranges": node["spec"].get("podCIDRs", []),
+        "has_network": is_ready(node) and not lacks_pod_network(node),
+        # k3s has a Flannel built in, which leaves the same annotations as ours.
+        "ran_flannel": "flannel.alpha.coreos.com/backend-type" in annotations and "k3s.io/node-args" not in annotations,
+        "gpus": gpus(node, "capacity"),
+    }
+
+
+def _is_called(workload: Object, pattern: str) -> bool:
+    images = (container["image"] for container in workload["spec"]["template"]["spec"]["containers"])
+    names = [name_of(workload), *(re.split("[:@]", image.rpartition("/")[2])[0] for image in images)]
+    return any(re.search(pattern, name) for name in names)
+
+
+def _workload(resource: Resource, item: Object) -> Object:
+    where = f"{resource.kind} {name_of(item)} in {item['metadata']['namespace']}"
+    return {"where": where, "stack": labels_of(item).get(STACK_LABEL)}
+
+
+def _definition(definition: Object) -> Object:
+    return {
+        "stack": labels_of(definition).get(STACK_LABEL),
+        "versions": [version["name"] for version in definition["spec"]["versions"] if version["served"]],
+    }
+
+
+def _claim(claim: Object | None) -> Object | None:
+    return claim and {"class": claim["spec"].get("storageClassName")}
+
+
+def _service_ranges(kube: Kube) -> list[str]:
+    if kube.serves(SERVICE_RANGES):
+        return [cidr for each in kube.items(SERVICE_RANGES) for cidr in each["spec"]["cidrs"]]
+    return list(kube.get(SERVICES, "kubernetes", "default")["spec"]["clusterIPs"])  # before 1.33, all that is known
+
+
+def _declared_pod_ranges(kube: Kube) -> dict[str, list[str]]:
+    """By who declares it."""
+
+    def text(name: str, namespace: str, key: str) -> str:
+        return str(((kube.find(CONFIG_MAPS, name, namespace) or {}).get("data") or {}).get(key, ""))
+
+    patterns = {
+        "kubeadm": (text("kubeadm-config", "kube-system", "ClusterConfiguration"), "podSubnet"),
+        "the running Flannel": (text("kube-flannel-cfg", "kube-flannel", "net-conf.json"), '"Network'),
+    }
+    found = {who: re.search(rf'{key}"?: *"?([0-9a-f.:/,]+)', config) for who, (config, key) in patterns.items()}
+    return {who: match[1].split(",") for who, match in found.items() if match}

@@ -1,0 +1,29 @@
+"""The guard: our own webhook on training jobs."""
+
+from seatrial import admission, catalog, zipapps
+from seatrial.checks import guard
+from seatrial.components.controller import ControllerSpec, Health, Process
+from seatrial.components.pods import FILES_FOLDER
+from seatrial.components.webhooks import Configuration, Webhook
+from seatrial.jobs import KINDS
+from seatrial.kube import Resource
+from seatrial.names import GUARD
+
+TIMEOUT_SECONDS = 3
+
+
+def spec() -> ControllerSpec:
+    # Every kind with pod templates, served or not. Never pods: an outage must not slow the whole cluster.
+    kinds = [Resource.of(kind.api_version, kind.kind) for kind in KINDS if kind.templates]
+    webhook = Webhook("guard.seatrial.dev", "/mutate", kinds, fail_open=True, timeout_seconds=TIMEOUT_SECONDS)
+    health = Health(admission.PORT, scheme="HTTPS")
+    return ControllerSpec(
+        name=GUARD,
+        namespace=GUARD,
+        image=catalog.PYTHON,
+        processes=[Process("guard", ["python", "-I", "-S", f"{FILES_FOLDER}/guard.pyz"], health)],
+        files={"guard.pyz": zipapps.build(guard.MAIN, guard.MODULES)},
+        replicas=2,
+        webhooks=[Configuration(GUARD, [webhook], mutating=True)],
+        certificate_days=365,
+    )

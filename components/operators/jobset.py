@@ -1,0 +1,59 @@
+"""JobSet: groups of Jobs that run together. Trainer makes one for each TrainJob."""
+
+import json
+
+from seatrial import artifacts, catalog, jobs
+from seatrial.components.access import MANAGE, READ, Rule
+from seatrial.components.controller import ControllerSpec, Process
+from seatrial.components.pods import FILES_FOLDER
+from seatrial.components.webhooks import Configuration, Webhook
+from seatrial.kube import PODS, Resource
+from seatrial.settings import Settings
+
+GROUP = jobs.JOB_SET.group
+CONFIG = {
+    "apiVersion": f"config.{GROUP}/v1alpha1",
+    "kind": "Configuration",
+    "leaderElection": {"leaderElect": True},
+    "internalCertManagement": {"enable": False},
+}
+
+
+def spec(settings: Settings) -> ControllerSpec:
+    return ControllerSpec(
+        name="jobset-controller-manager",
+        namespace="jobset-system",
+        image=catalog.JOBSET,
+        processes=[Process("manager", ["/manager", f"--config={FILES_FOLDER}/config.yaml", "--zap-devel=false"])],
+        files={"config.yaml": json.dumps(CONFIG).encode()},
+        crds=artifacts.crds(settings, "jobset"),
+        rules=[
+            Rule(GROUP, "jobsets", MANAGE),
+            Rule(GROUP, "jobsets/status", "get patch update"),
+            Rule(GROUP, "jobsets/finalizers", "update"),
+            Rule("batch", "jobs", MANAGE),
+            Rule("batch", "jobs/status", "get patch update"),
+            Rule("", "nodes", READ),
+            Rule("", "persistentvolumeclaims", f"create {READ}"),
+            Rule("", "pods", f"delete patch update {READ}"),
+            Rule("", "services", MANAGE),
+            *(Rule(group, "events", "create patch update watch") for group in ("", "events.k8s.io")),
+            Rule("scheduling.k8s.io", "podgroups workloads", MANAGE),
+            Rule("authentication.k8s.io", "tokenreviews", "create"),
+            Rule("authorization.k8s.io", "subjectaccessreviews", "create"),
+        ],
+        local_rules=[Rule("coordination.k8s.io", "leases", MANAGE)],
+        webhooks=[
+            Configuration("jobset-mutating-webhook-configuration", _webhooks("mutate", "CREATE"), mutating=True),
+            Configuration("jobset-validating-webhook-configuration", _webhooks("validate", "CREATE", "UPDATE")),
+        ],
+    )
+
+
+def _webhooks(verb: str, *operations: str) -> list[Webhook]:
+    kind = Resource.of(jobs.JOB_SET.api_version, jobs.JOB_SET.kind)
+    return [
+        Webhook(f"{verb[0]}jobset.kb.io", f"/{verb}-jobset-x-k8s-io-v1alpha2-jobset", [kind], operations),
+        # Only its own pods, or its outage would stop every pod of the cluster.
+        Webhook(f"{verb[0]}pod.kb.io", f"/{verb}--v1-pod", [PODS], ("CREATE",), only_with_label=jobs.JOBSET_LABEL),
+    ]

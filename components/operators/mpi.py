@@ -1,0 +1,29 @@
+"""MPI Operator, for MPIJob v2beta1."""
+
+from seatrial import artifacts, catalog
+from seatrial.components.access import MANAGE, READ, Rule
+from seatrial.components.controller import ControllerSpec, Health, Process
+from seatrial.settings import Settings
+
+NAME = "mpi-operator"
+
+
+def spec(settings: Settings) -> ControllerSpec:
+    # With no --namespace it watches them all. --lock-namespace only places its leader's lease.
+    command = ["/opt/mpi-operator", f"--lock-namespace={NAME}"]
+    return ControllerSpec(
+        name=NAME,
+        namespace=NAME,
+        image=catalog.MPI_OPERATOR,
+        processes=[Process(NAME, command, Health(port=8080, ready="/healthz"))],
+        crds=artifacts.crds(settings, "mpi"),
+        rules=[
+            Rule("kubeflow.org", "mpijobs mpijobs/finalizers mpijobs/status", MANAGE),
+            Rule("", "configmaps secrets services", "create list update watch"),
+            Rule("", "pods", MANAGE),
+            Rule("", "events", "create patch"),
+            Rule("batch", "jobs", "create list update watch"),
+            Rule("scheduling.k8s.io", "priorityclasses", READ),
+        ],
+        local_rules=[Rule("coordination.k8s.io", "leases", MANAGE)],
+    )

@@ -1,0 +1,94 @@
+"""Kubeflow Trainer v2, with a runtime for PyTorch."""
+
+import json
+
+from seatrial import artifacts, catalog, jobs
+from seatrial.components.access import MANAGE, READ, Rule
+from seatrial.components.controller import ControllerSpec, Process
+from seatrial.components.pods import FILES_FOLDER
+from seatrial.components.webhooks import Configuration, Webhook
+from seatrial.kube import Object, Resource
+from seatrial.settings import Settings
+
+API_VERSION, GROUP = jobs.TRAIN_JOB.api_version, jobs.TRAIN_JOB.group
+CONFIG = {
+    "apiVersion": f"config.{GROUP}/v1alpha1",
+    "kind": "Configuration",
+    "leaderElection": {
+        "leaderElect": True,
+        "resourceName": GROUP,
+        "leaseDuration": "15s",
+        "renewDeadline": "10s",
+        "retryPeriod": "2s",
+    },
+    "controller": {"groupKindConcurrency": {f"TrainJob.{GROUP}": 5}},
+    "certManagement": {"enable": False},
+}
+
+
+def spec(settings: Settings) -> ControllerSpec:
+    watched = "clustertrainingruntimes optimizationjobs trainingruntimes trainjobs"
+    return ControllerSpec(
+        name="kubeflow-trainer-controller-manager",
+        namespace="kubeflow-system",
+        image=catalog.TRAINER,
+        processes=[Process("manager", ["/manager", f"--config={FILES_FOLDER}/config.yaml"])],
+        files={"config.yaml": json.dumps(CONFIG).encode()},
+        crds=artifacts.crds(settings, "trainer"),
+        objects=[_torch_runtime(catalog.TORCH.reference(settings.mirror.images))],
+        rules=[
+            Rule(GROUP, watched, f"patch update {READ}"),
+            Rule(GROUP, "trainjobs", "create"),
+            Rule(GROUP, " ".join(f"{plural}/finalizers" for plural in watched.split()), "get patch update"),
+            Rule(GROUP, "optimizationjobs/status trainjobs/status", "get patch update"),
+            Rule(jobs.JOB_SET.group, "jobsets", MANAGE),
+            Rule("", "configmaps secrets", f"create patch update {READ}"),
+            Rule("", "limitranges", READ),
+            Rule("", "services", MANAGE),
+            Rule("apps", "deployments", MANAGE),
+            *(Rule(group, "events", "create patch update watch") for group in ("", "events.k8s.io")),
+            Rule("node.k8s.io", "runtimeclasses", READ),
+            Rule("scheduling.k8s.io", "podgroups workloads", f"create delete patch {READ}"),
+            Rule("scheduling.k8s.io", "priorityclasses", READ),
+            Rule("scheduling.volcano.sh", "podgroups", MANAGE),
+            Rule("scheduling.x-k8s.io", "podgroups", f"create patch update {READ}"),
+            Rule("authentication.k8s.io", "tokenreviews", "create"),
+            Rule("authorization.k8s.io", "subjectaccessreviews", "create"),
+        ],
+        local_rules=[Rule("coordination.k8s.io", "leases", "create get list update")],
+        public_rules=[Rule(GROUP, "clustertrainingruntimes", READ)],
+        webhooks=[
+            Configuration(f"defaulter.{GROUP}", [_webhook("defaulter", "mutate", "TrainJob")], mutating=True),
+            Configuration(
+                f"validator.{GROUP}",
+                [
+                    _webhook("validator", "validate", "ClusterTrainingRuntime"),
+                    _webhook("validator", "validate", "OptimizationJob", ("CREATE",)),
+                    _webhook("validator", "validate", "TrainingRuntime"),
+                    _webhook("validator", "validate", "TrainJob"),
+                ],
+            ),
+        ],
+    )
+
+
+def _webhook(role: str, verb: str, kind: str, operations: tuple[str, ...] = ("CREATE", "UPDATE")) -> Webhook:
+    path = f"/{verb}-trainer-kubeflow-org-v1alpha1-{kind.lower()}"
+    return Webhook(f"{role}.{kind.lower()}.{GROUP}", path, [Resource.of(API_VERSION, kind)], operations)
+
+
+def _torch_runtime(image: str) -> Object:
+    """Under the names that Kubeflow's SDK looks for. Upstream installs it with a hook that needs the internet."""
+    job = {
+        "metadata": {"labels": {f"{GROUP}/trainjob-ancestor-step": "trainer"}},
+        "spec": {"template": {"spec": {"containers": [{"name": "node", "image": image}]}}},
+    }
+    return {
+        "apiVersion": API_VERSION,
+        "kind": "ClusterTrainingRuntime",
+        "metadata": {"name": "torch-distributed", "labels": {f"{GROUP}/framework": "torch"}},
+        "spec": {
+            "mlPolicy": {"numNodes": 1, "torch": {}},
+            "template": {"spec": {"replicatedJobs": [{"name": "node", "template": job}]}},
+        },
+    }

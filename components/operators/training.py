@@ -1,0 +1,96 @@
+"""Kubeflow's Training Operator v1: PyTorchJob and its kin."""
+
+import json
+
+from seatrial import artifacts, catalog, jobs
+from seatrial.components import pods
+from seatrial.components.access import MANAGE, READ, Rule
+from seatrial.components.controller import ControllerSpec, Process
+from seatrial.components.webhooks import Configuration, Webhook
+from seatrial.kube import Resource
+from seatrial.settings import Settings
+
+NAME, NAMESPACE = "training-operator", "kubeflow"
+
+# The launcher of an MPIJob v1 reaches its workers by `kubectl exec`, with a role that the operator makes.
+MPI_RULES = [
+    Rule("", "pods/exec", "create"),
+    Rule("", "configmaps", "create list update watch"),
+    Rule("", "serviceaccounts", f"create {READ}"),
+    Rule("rbac.authorization.k8s.io", "rolebindings roles", "create list update watch"),
+]
+
+# Half an hour, since the master may be pulling a large image.
+# The operator reads this as an HTML template, and would escape a "less than" sign.
+WAIT_FOR_MASTER = """\
+import socket, sys, time
+print("waiting for", sys.argv[1], flush=True)
+deadline = time.monotonic() + 1800
+while deadline > time.monotonic():
+    try:
+        socket.getaddrinfo(sys.argv[1], None)
+        sys.exit()
+    except OSError:
+        time.sleep(0.5)
+sys.exit(sys.argv[1] + " did not resolve")
+"""
+
+
+def spec(settings: Settings) -> ControllerSpec:
+    kinds, mirror = settings.operators.kinds("trainingOperator"), settings.mirror.images
+    command = [
+        "/manager",
+        *(f"--enable-scheme={kind.kind.lower()}" for kind in kinds),
+        f"--pytorch-init-container-image={catalog.PYTHON.reference(mirror)}",
+        f"--pytorch-init-container-template-file={pods.FILES_FOLDER}/init-container.yaml",
+        f"--mpi-kubectl-delivery-image={catalog.KUBECTL_DELIVERY.reference(mirror)}",
+    ]
+    validated = [kind for kind in kinds if kind != jobs.MPI_V1]
+    return ControllerSpec(
+        name=NAME,
+        namespace=NAMESPACE,
+        image=catalog.TRAINING_OPERATOR,
+        processes=[Process(NAME, command)],
+        env={"MY_POD_NAMESPACE": NAMESPACE},
+        files={"init-container.yaml": _init_container().encode()},
+        crds=artifacts.crds(settings, "trainingOperator"),
+        rules=[
+            Rule("kubeflow.org", " ".join(kind.plural for kind in kinds), MANAGE),
+            Rule("kubeflow.org", " ".join(f"{kind.plural}/status" for kind in kinds), "get patch update"),
+            Rule("kubeflow.org", " ".join(f"{kind.plural}/finalizers" for kind in kinds), "update"),
+            Rule("", "events pods", MANAGE),
+            Rule("", "services", f"create delete {READ}"),
+            Rule("autoscaling", "horizontalpodautoscalers", MANAGE),
+            Rule("scheduling.volcano.sh", "podgroups", MANAGE),
+            Rule("scheduling.x-k8s.io", "podgroups", MANAGE),
+            Rule("admissionregistration.k8s.io", "validatingwebhookconfigurations", f"update {READ}"),
+            *(MPI_RULES if jobs.MPI_V1 in kinds else []),
+        ],
+        local_rules=[Rule("", "secrets", f"update {READ}")],
+        webhooks=[Configuration(f"validator.{NAME}.kubeflow.org", [_validator(kind) for kind in validated])],
+        certificate_days=None,  # it cannot be told to use ours
+    )
+
+
+def _validator(kind: jobs.JobKind) -> Webhook:
+    name, resource = kind.kind.lower(), Resource.of(kind.api_version, kind.kind)
+    return Webhook(f"validator.{name}.{NAME}.kubeflow.org", f"/validate-kubeflow-org-v1-{name}", [resource])
+
+
+def _init_container() -> str:
+    """Replaces upstream's, whose image is old and which restricted Pod Security refuses."""
+    container = {
+        "name": "init-pytorch",
+        "image": "{{.InitContainerImage}}",
+        "imagePullPolicy": "IfNotPresent",
+        "command": ["python", "-I", "-S", "-c", WAIT_FOR_MASTER, "{{.MasterAddr}}"],
+        "resources": {"requests": {"cpu": "10m", "memory": "16Mi"}, "limits": {"cpu": "200m", "memory": "64Mi"}},
+        "securityContext": {
+            "runAsNonRoot": True,
+            "runAsUser": pods.NOBODY,
+            "allowPrivilegeEscalation": False,
+            "capabilities": {"drop": ["ALL"]},
+            "seccompProfile": {"type": "RuntimeDefault"},
+        },
+    }
+    return json.dumps([container])

@@ -1,0 +1,47 @@
+"""Removes what destroying a stack keeps: its CRDs with their jobs, its namespaces with their claims, and the CNI."""
+
+import contextlib
+from collections.abc import Callable
+
+from seatrial.components import flannel
+from seatrial.components.access import GROUP
+from seatrial.errors import SeatrialError
+from seatrial.kube import CRDS, NAMESPACES, Absent, Kube, Object, Resource
+from seatrial.kube.objects import name_of
+from seatrial.names import STACK_LABEL
+
+SECONDS = 300
+
+
+def purge(kube: Kube, stack: str, say: Callable[[str], None]) -> None:
+    ours = f"{STACK_LABEL}={stack}"
+
+    def remove(resource: Resource, fields: str = "") -> None:
+        for item in kube.items(resource, labels=ours, fields=fields):
+            say(f"Deleting {resource.kind} {name_of(item)}")
+            kube.delete(resource, name_of(item))
+        if left := kube.wait(resource, None, lambda items: not items, SECONDS, labels=ours, fields=fields):
+            names = ", ".join(map(name_of, left))
+            raise SeatrialError(f"still there after {SECONDS} s, held by a finalizer: {resource.kind} {names}")
+
+    for definition in kube.items(CRDS, labels=ours):
+        _delete_instances(kube, definition)
+    remove(CRDS)
+    # The network goes last, since the other namespaces' pods and volumes need it to end.
+    remove(NAMESPACES, f"metadata.name!={flannel.NAMESPACE}")
+    remove(NAMESPACES)
+    for kind in ("ClusterRoleBinding", "ClusterRole"):
+        remove(Resource.of(f"{GROUP}/v1", kind))
+
+
+def _delete_instances(kube: Kube, definition: Object) -> None:
+    """Their controller is gone, so nothing else would take off its finalizers."""
+    spec = definition["spec"]
+    version = next(each["name"] for each in spec["versions"] if each["storage"])
+    resource = Resource(f"{spec['group']}/{version}", spec["names"]["kind"], spec["names"]["plural"])
+    for item in kube.items(resource):
+        name, namespace = name_of(item), item["metadata"].get("namespace")
+        with contextlib.suppress(Absent):
+            if item["metadata"].get("finalizers"):
+                kube.patch(resource, name, namespace, {"metadata": {"finalizers": None}})
+            kube.delete(resource, name, namespace)

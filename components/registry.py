@@ -1,0 +1,134 @@
+"""An image registry (distribution) with TLS, a login and a volume."""
+
+import json
+from dataclasses import dataclass
+
+import pulumi
+from pulumi_kubernetes.apps.v1 import Deployment
+from pulumi_kubernetes.core import v1 as core
+
+from seatrial import catalog, settings
+from seatrial.components import keys, pods
+from seatrial.components.part import Part
+from seatrial.components.registry_trust import trust_on_nodes
+from seatrial.components.site import Site
+from seatrial.kube import CLAIMS, CONFIG_MAPS, DEPLOYMENTS, SERVICES
+from seatrial.names import REGISTRY_NAMESPACE
+
+NAME, NAMESPACE = "registry", REGISTRY_NAMESPACE
+TLS_SECRET, LOGIN_SECRET = "registry-tls", "registry-login"
+SERVICE_HOST = f"{NAME}.{NAMESPACE}.svc"
+PORT = 5000
+CERTIFICATE_DAYS = 825  # the longest that macOS accepts
+
+CONFIG = {
+    "version": "0.1",
+    "log": {"level": "warn", "accesslog": {"disabled": True}},
+    "storage": {"filesystem": {"rootdirectory": "/var/lib/registry"}, "delete": {"enabled": True}},
+    "auth": {"htpasswd": {"realm": "seatrial", "path": "/login/htpasswd"}},
+    # Clients come by several names, so a redirect must name none.
+    "http": {"addr": f":{PORT}", "relativeurls": True, "tls": {"certificate": "/tls/tls.crt", "key": "/tls/tls.key"}},
+}
+
+
+@dataclass(frozen=True)
+class Access:
+    address: str  # with which the names of its images begin
+    ca: str
+    login: keys.Values
+
+    def docker_config(self) -> str:
+        auth = keys.encoded(f"{self.login['username']}:{self.login['password']}")
+        return json.dumps({"auths": {self.address: {"auth": auth}}})
+
+
+class Registry(Part):
+    def __init__(
+        self,
+        name: str,
+        site: Site,
+        registry: settings.Registry,
+        storage_class: str | None,
+        opts: pulumi.ResourceOptions | None = None,
+    ) -> None:
+        super().__init__(name, site, opts)
+        home = [self.own_namespace(NAMESPACE, "restricted")]
+        old = keys.live(site.kube, TLS_SECRET, NAMESPACE)
+        authority = keys.authority(old, NAMESPACE)
+        address = f"{registry.host}:{registry.node_port}" if registry.host else f"{SERVICE_HOST}:{PORT}"
+        login = keys.login(keys.live(site.kube, LOGIN_SECRET, NAMESPACE), "seatrial")
+        self.access = Access(address, authority.certificate, login)
+
+        service = core.Service(**self.named(SERVICES, NAME, NAMESPACE, after=home, wait=False), spec=_service(registry))
+        # Nodes come by the Service's address, since they have no cluster DNS; a port-forward comes by loopback.
+        hosts = [SERVICE_HOST, "localhost", "127.0.0.1", *([registry.host] if registry.host else [])]
+        cluster_address = service.spec.cluster_ip
+        tls = cluster_address.apply(lambda ip: keys.serving(old, authority, [*hosts, ip], CERTIFICATE_DAYS))
+        claim: core.PersistentVolumeClaimSpecArgsDict = {
+            "access_modes": ["ReadWriteOnce"],
+            "resources": {"requests": {"storage": registry.size}},
+        }
+        if storage_class:
+            claim["storage_class_name"] = storage_class
+        config = json.dumps(CONFIG)
+        needs: list[pulumi.Resource] = [
+            # Kept with the images, so that after a new `up` every client's trust and login still hold.
+            self.secret(TLS_SECRET, NAMESPACE, tls, after=home, keep=True),
+            self.secret(LOGIN_SECRET, NAMESPACE, login, after=home, keep=True),
+            core.ConfigMap(**self.named(CONFIG_MAPS, NAME, NAMESPACE, after=home), data={"config.yml": config}),
+            # Not awaited: some classes bind a claim only when its pod comes.
+            core.PersistentVolumeClaim(
+                **self.named(CLAIMS, NAME, NAMESPACE, after=home, keep=True, wait=False), spec=claim
+            ),
+        ]
+        reads = tls.apply(lambda values: config + values["tls.crt"] + login["htpasswd"])
+        Deployment(
+            **self.named(DEPLOYMENTS, NAME, NAMESPACE, after=needs),
+            spec={
+                "selector": {"match_labels": pods.selector(NAME)},
+                "strategy": {"type": "Recreate"},  # its volume takes one pod at a time
+                "template": pods.template(NAME, _pod(site, registry), reads),
+            },
+        )
+        self.daemons = []
+        if registry.trust_on_nodes:
+            server = pulumi.Output.format("https://{0}:{1}", cluster_address, PORT)
+            self.daemons.append(trust_on_nodes(self, address, server, authority.certificate))
+        self.register_outputs({"address": address})
+
+
+def _service(registry: settings.Registry) -> core.ServiceSpecArgsDict:
+    port: core.ServicePortArgsDict = {"port": PORT}
+    if registry.host:
+        port["node_port"] = registry.node_port
+    return {"type": "NodePort" if registry.host else "ClusterIP", "selector": pods.selector(NAME), "ports": [port]}
+
+
+def _pod(site: Site, registry: settings.Registry) -> core.PodSpecArgsDict:
+    container: core.ContainerArgsDict = {
+        "name": NAME,
+        "image": site.image(catalog.REGISTRY),
+        "command": ["registry", "serve", f"{pods.FILES_FOLDER}/config.yml"],
+        "env": [{"name": "OTEL_TRACES_EXPORTER", "value": "none"}],
+        "resources": {"requests": {"cpu": "25m", "memory": "64Mi"}},
+        "security_context": pods.unprivileged(),
+        "readiness_probe": pods.readiness(PORT, "/", "HTTPS"),
+        "volume_mounts": [
+            pods.FILES_MOUNT,
+            {"name": "certificate", "mount_path": "/tls"},
+            {"name": "login", "mount_path": "/login"},
+            {"name": "images", "mount_path": "/var/lib/registry"},
+        ],
+    }
+    hashed: core.KeyToPathArgsDict = {"key": "htpasswd", "path": "htpasswd"}
+    return {
+        **pods.placed_as_nobody(registry),
+        "automount_service_account_token": False,
+        "containers": [container],
+        "volumes": [
+            pods.files_volume(NAME),
+            pods.certificate_volume(TLS_SECRET),
+            {"name": "login", "secret": {"secret_name": LOGIN_SECRET, "items": [hashed]}},
+            {"name": "images", "persistent_volume_claim": {"claim_name": NAME}},
+        ],
+    }
