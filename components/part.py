@@ -42,8 +42,13 @@ class Part(pulumi.ComponentResource):
     ) -> Identity:
         """The first arguments of one of this part's objects."""
         self.site.claim(Claim(resource, name, namespace))
-        # One field manager for every run, so that a new stack can take back what an old one kept.
-        annotations = {"pulumi.com/patchFieldManager": "seatrial"} | ({} if wait else {"pulumi.com/skipAwait": "true"})
+        annotations = {
+            # One field manager for every run, so that a new stack can take back what an old one kept.
+            "pulumi.com/patchFieldManager": "seatrial",
+            # The object is known to be ours, so a field that was edited by hand is set back and fails no `up`.
+            "pulumi.com/patchForce": "true",
+            **({} if wait else {"pulumi.com/skipAwait": "true"}),
+        }
         metadata: ObjectMetaArgsDict = {
             "name": name,
             "labels": {**(labels or {}), STACK_LABEL: self.site.stack},

@@ -1,6 +1,7 @@
 """Starts and removes the lab."""
 
 import os
+import re
 import shutil
 import socket
 import subprocess
@@ -96,9 +97,8 @@ def _start(lab: Lab, plan: Plan, kit: Kit) -> None:
                     return
             except KubeError:
                 pass
-            log = (lab.folder / "supervisor.log").read_text(errors="replace")
-            if process.poll() is not None or "Traceback" in log:
-                raise SeatrialError(f"the lab could not start: {' '.join(log.splitlines()[-1:])}; see {lab.folder}")
+            if reason := _crash(lab, process):
+                raise SeatrialError(f"the lab could not start: {reason}; see {lab.folder / 'supervisor.log'}")
             if time.monotonic() > deadline:
                 raise SeatrialError(f"{what} in {START_SECONDS} s; see {lab.folder}/nodes/*/var/log")
             time.sleep(0.2)
@@ -114,6 +114,14 @@ def _start(lab: Lab, plan: Plan, kit: Kit) -> None:
         kube.patch(NODES, name_of(node), None, {"metadata": {"labels": label}})
     await_("the controllers did not start", lambda: kube.find(SERVICE_ACCOUNTS, "default", "default"))
     await_("not every node got a pod range", lambda: all("podCIDR" in n["spec"] for n in kube.items(NODES)))
+
+
+def _crash(lab: Lab, process: subprocess.Popen[bytes]) -> str:
+    ended = process.poll() is not None
+    log = (lab.folder / "supervisor.log").read_text(errors="replace")
+    if crashed := re.search(r"^Traceback.*\n(?: .*\n)+(\S.*)\n", log, re.MULTILINE):  # of a node, too
+        return crashed[1]
+    return " ".join(log.splitlines()[-1:]) or "its first process ended" if ended else ""
 
 
 def _stop(lab: Lab) -> None:

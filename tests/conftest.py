@@ -10,7 +10,13 @@ settings.load_profile("seeded")
 
 
 def pytest_collection_modifyitems(items):
-    items.sort(key=lambda item: (item.path.parent.name != "unit", item.get_closest_marker("last") is not None))
+    """The tests share one lab: first as `make up` left it, and last those that take it apart."""
+
+    def turn(item):
+        marker = item.get_closest_marker("turn")
+        return item.path.parent.name != "unit", marker.args[0] if marker else 0
+
+    items.sort(key=turn)
 
 
 @pytest.fixture(scope="session")

@@ -6,7 +6,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 ROOT = Path(__file__).parent.parent
+UPSTREAM = ROOT.parent / "shared/upstream"
+needs_upstream = pytest.mark.skipif(not UPSTREAM.exists(), reason="upstream's files are not beside the checkout")
 SEATRIAL = str(Path(sys.executable).with_name("seatrial"))
 
 

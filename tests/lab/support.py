@@ -1,12 +1,15 @@
 """Drives the tests' lab through the commands that a user has."""
 
 import json
+import re
 import shutil
 import time
 from contextlib import contextmanager
 
 from ruamel.yaml import YAML
 
+from seatrial.kube import PODS
+from seatrial.lab.state import Lab
 from tests.support import ROOT, run, seatrial
 
 
@@ -56,6 +59,73 @@ def project_with(folder, **changes):
     return folder
 
 
+def lab_section(name):
+    return YAML(typ="safe").load(ROOT / "stacks/Pulumi.lab.yaml")["config"][f"seatrial:{name}"]
+
+
+def pulumi_up(project=ROOT):
+    return in_lab_shell("pulumi up -s lab --yes --skip-preview", cwd=project)
+
+
+def create(*objects, **options):
+    listed = json.dumps({"apiVersion": "v1", "kind": "List", "items": objects})
+    return seatrial("lab", "kubectl", "create", "-f", "-", stdin=listed, **options)
+
+
+def pod(name, namespace, script, image="lab.invalid/python:3.13-slim", container=(), **spec):
+    containers = [{"name": "main", "image": image, "command": ["sh", "-c", script], **dict(container)}]
+    return {
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": {"name": name, "namespace": namespace, "labels": {"sidecar.istio.io/inject": "false"}},
+        "spec": {"restartPolicy": "Never", "terminationGracePeriodSeconds": 1, "containers": containers, **spec},
+    }
+
+
+def output_of(body):
+    """Run a pod to its end."""
+    kube, name, namespace = Lab().kube, body["metadata"]["name"], body["metadata"]["namespace"]
+    kube.create(body)
+    try:
+        (ended,) = kube.wait(PODS, namespace, _has_ended, 90, fields=f"metadata.name={name}")
+        assert _has_ended([ended]), ended["status"]
+        return kube.logs(name, namespace, "main")
+    finally:
+        kube.delete(PODS, name, namespace, grace=0)
+
+
+def _has_ended(pods):
+    return pods[0]["status"]["phase"] in ("Succeeded", "Failed")
+
+
+def claim(name, namespace):
+    spec = {"accessModes": ["ReadWriteMany"], "resources": {"requests": {"storage": "1Gi"}}}
+    return {
+        "apiVersion": "v1",
+        "kind": "PersistentVolumeClaim",
+        "metadata": {"name": name, "namespace": namespace},
+        "spec": spec,
+    }
+
+
+def on_claim(name, namespace, script, **spec):
+    volumes = [{"name": "data", "persistentVolumeClaim": {"claimName": name}}]
+    mounts = {"volumeMounts": [{"name": "data", "mountPath": "/data"}]}
+    return output_of(pod(f"on-{name}", namespace, script, container=mounts, volumes=volumes, **spec))
+
+
+@contextmanager
+def scaled_to_zero(namespace, deployment):
+    replicas = get("-n", namespace, "deployment", deployment)["spec"]["replicas"]
+    kubectl("-n", namespace, "scale", f"deployment/{deployment}", "--replicas=0")
+    try:
+        eventually(lambda: not get("-n", namespace, "pods")["items"])
+        yield
+    finally:
+        kubectl("-n", namespace, "scale", f"deployment/{deployment}", f"--replicas={replicas}")
+        kubectl("-n", namespace, "rollout", "status", f"deployment/{deployment}", "--timeout=120s")
+
+
 def eventually(condition, seconds=60):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
@@ -66,4 +136,4 @@ def eventually(condition, seconds=60):
 
 def probe_leftovers():
     listed = kubectl("get", "pods,services,configmaps,jobs,pytorchjobs", "-A", "-o", "name")
-    return [name for name in listed.split() if "/seatrial-" in name and name != "configmap/seatrial-facts"]
+    return re.findall(r"\S+/seatrial-[0-9a-f]{6}\b\S*", listed)

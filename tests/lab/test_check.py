@@ -1,10 +1,20 @@
-import json
 import signal
 import subprocess
 
 import pytest
 
-from tests.lab.support import broken, causes, check, eventually, kubectl, probe_leftovers, statuses
+from tests.lab.support import (
+    broken,
+    causes,
+    check,
+    create,
+    eventually,
+    kubectl,
+    pod,
+    probe_leftovers,
+    scaled_to_zero,
+    statuses,
+)
 from tests.support import SEATRIAL, run, seatrial
 
 
@@ -105,11 +115,8 @@ def test_dns_on_the_cut_off_node_is_still_one_cause():
 
 @pytest.mark.slow
 def test_busy_gpus_are_not_tested_and_not_failed():
-    container = {"name": "hog", "image": "lab.invalid/python", "command": ["sleep", "600"]}
-    container["resources"] = {"limits": {"nvidia.com/gpu": "2"}}
-    spec = {"nodeName": "worker-1", "containers": [container], "terminationGracePeriodSeconds": 1}
-    pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "hog"}, "spec": spec}
-    kubectl("create", "-f", "-", stdin=json.dumps(pod))
+    both = {"resources": {"limits": {"nvidia.com/gpu": "2"}}}
+    create(pod("hog", "default", "sleep 600", container=both, nodeName="worker-1"))
     try:
         summaries = {each["id"]: each["summary"] for each in check("--only", "gpu,smoke")["checks"]}
     finally:
@@ -120,11 +127,6 @@ def test_busy_gpus_are_not_tested_and_not_failed():
 
 @pytest.mark.slow
 def test_an_operator_that_is_down_is_red():
-    kubectl("-n", "kubeflow", "scale", "deployment/training-operator", "--replicas=0")
-    try:
-        kubectl("-n", "kubeflow", "wait", "--for=delete", "pod", "-l", "app.kubernetes.io/name=training-operator")
+    with scaled_to_zero("kubeflow", "training-operator"):
         done = seatrial("check", "--stack", "lab", "--only", "smoke", expect=1)
-    finally:
-        kubectl("-n", "kubeflow", "scale", "deployment/training-operator", "--replicas=1")
-        kubectl("-n", "kubeflow", "rollout", "status", "deployment/training-operator")
     assert "an admission webhook does not answer" in done.stdout

@@ -91,7 +91,7 @@ def cgroups_of(lab):
     return [path for path, _, _ in os.walk("/sys/fs/cgroup") if lab.cgroup in path]
 
 
-@pytest.mark.last
+@pytest.mark.turn(2)
 def test_down_leaves_nothing_and_up_works_again(lab):
     running, before = Lab(), processes()
     own = before[os.getpid()][0]
@@ -114,7 +114,7 @@ def test_down_leaves_nothing_and_up_works_again(lab):
     assert host_state() == lab.host_before
 
 
-@pytest.mark.last
+@pytest.mark.turn(3)
 @pytest.mark.slow
 def test_make_up_recovers_from_a_crashed_lab(lab):
     assert Lab().supervisor.kill(60)

@@ -8,11 +8,10 @@ from seatrial import catalog
 from seatrial.components import downloads
 from seatrial.components.crds import without_descriptions
 from seatrial.errors import SeatrialError
-from tests.support import ROOT
+from tests.support import UPSTREAM, needs_upstream
 
 DATA = b"kind: CustomResourceDefinition\n"
 SUM = hashlib.sha256(DATA).hexdigest()
-UPSTREAM = ROOT.parent / "shared/upstream"
 
 
 @pytest.fixture
@@ -59,8 +58,11 @@ def test_a_field_called_description_survives():
     assert without_descriptions([schema]) == [{"properties": {"description": field}}]
 
 
-@pytest.mark.skipif(not UPSTREAM.exists(), reason="upstream's files are not beside the checkout")
-@pytest.mark.parametrize("file", catalog.TRAINING_OPERATOR_CRDS.values(), ids=lambda file: file.name)
+@needs_upstream
+@pytest.mark.parametrize(
+    "file", [*catalog.TRAINING_OPERATOR_CRDS.values(), catalog.MPI_OPERATOR_CRD], ids=lambda file: file.name
+)
 def test_the_pinned_checksums_are_upstreams(file):
-    copy = UPSTREAM / file.url.partition("/kubeflow/")[2]
+    # MPI Operator's file is the same in v0.8.0 and v0.8.2.
+    copy = UPSTREAM / file.url.partition("/kubeflow/")[2].replace("v0.8.2", "v0.8.0")
     assert hashlib.sha256(copy.read_bytes()).hexdigest() == file.sha256

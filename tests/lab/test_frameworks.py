@@ -1,0 +1,103 @@
+"""Real frameworks, and the parts that stack `lab` leaves out. They need more images, and so a lab of their own."""
+
+import time
+
+import pytest
+
+from seatrial import jobs
+from seatrial.kube import PODS
+from tests.lab.conftest import COLD_BUILD_SECONDS
+from tests.lab.jobs import LINE, Job, source
+from tests.lab.support import broken, claim, create, eventually, kubectl, on_claim, project_with, pulumi_up
+from tests.support import seatrial
+
+pytestmark = [pytest.mark.slow, pytest.mark.turn(4)]
+OPERATORS = {"trainingOperator": "install", "mpi": "install", "adaptdl": "install"}
+TEAMS = ("team-a", "team-b")
+
+
+@pytest.fixture(scope="module", autouse=True)
+def project(tmp_path_factory):
+    folder = project_with(tmp_path_factory.mktemp("project"), operators=OPERATORS, registry="none")
+    images = [f"--image={name}" for name in ("paddle", "mpi", "adaptdl-torch", "kubectl-delivery")]
+    seatrial("lab", "down")
+    seatrial("lab", "up", *images, cwd=folder, timeout=COLD_BUILD_SECONDS)
+    pulumi_up(folder)
+    return folder
+
+
+def running(launcher, script):
+    return ["sh", "-c", f'printf %s "$0" >/tmp/train.py && exec {launcher} /tmp/train.py', source(script)]
+
+
+def one_to_a_node(job):
+    """AdaptDL places ranks itself, and packs them on one node where they fit."""
+    spec = job.body["spec"]["template"]["spec"]
+    del spec["affinity"]
+    spec["containers"][0]["resources"] = {"requests": {"cpu": "100m"}, "limits": {"nvidia.com/gpu": "2"}}
+    return job
+
+
+def test_paddle():
+    command = running("python -m paddle.distributed.launch --log_dir /tmp/log", "paddle_line")
+    kind = next(kind for kind in jobs.KINDS if kind.kind == "PaddleJob")
+    Job(kind, "team-b", image="lab.invalid/paddle", command=command).submit().assert_trained()
+
+
+def test_open_mpi_over_ssh():
+    job = Job(jobs.MPI, "team-b", image="lab.invalid/mpi")
+    roles = job.body["spec"]["mpiReplicaSpecs"]
+    sshd = "ssh-keygen -q -t ed25519 -N '' -f /tmp/key && exec /usr/local/sbin/sshd -De -h /tmp/key -o StrictModes=no"
+    roles["Worker"]["template"]["spec"]["containers"][0]["command"] = ["sh", "-c", sshd]
+    ssh = "ssh -o StrictHostKeyChecking=no"
+    wait = f"for host in $(cut -d' ' -f1 /etc/mpi/hostfile); do until {ssh} $host true; do sleep 1; done; done"
+    mpirun = f"mpirun --allow-run-as-root --hostfile /etc/mpi/hostfile --mca plm_ssh_agent '{ssh}' -np 2"
+    command = ["sh", "-c", f'{wait}; exec {mpirun} /usr/local/bin/python -c "$0"', source("mpi_line")]
+    roles["Launcher"]["template"]["spec"]["containers"][0]["command"] = command
+    job.submit()
+
+    def launcher_log():
+        return "".join(job.logs(job.kube.items(PODS, "team-b", labels="batch.kubernetes.io/job-name=mpijob-launcher")))
+
+    try:
+        eventually(job.succeeded, 120)
+    finally:
+        assert launcher_log().count(LINE) == 2, launcher_log()
+    assert len({pod["spec"]["nodeName"] for pod in job.ranks()}) == 2
+    job.delete()
+
+
+def test_adaptdl_with_its_library():
+    command = ["python", "-c", source("adaptdl_line")]
+    job = Job(jobs.ADAPTDL, "team-b", "real", image="lab.invalid/adaptdl-torch", command=command)
+    one_to_a_node(job).submit().assert_trained(300)
+
+
+def assert_held_and_then_trained(*submitted):
+    for job in submitted:
+        job.await_ranks_saying("started")
+    with broken("overlay-blocked"):
+        for job in submitted:
+            on_claim(job.name, job.namespace, "touch /data/open")
+            job.await_ranks_saying("meeting")
+        time.sleep(10)
+        assert [job.logs() for job in submitted] == [["started\nmeeting\n"] * 2] * len(submitted)
+    for job in submitted:
+        job.assert_trained()
+
+
+@pytest.mark.parametrize("team", TEAMS)
+def test_an_adaptdl_job_needs_the_overlay(team):
+    create(claim("elastic", team))
+    job = Job(jobs.ADAPTDL, team, "elastic", gate="elastic")
+    job.body["spec"]["template"]["spec"]["containers"][0]["command"][-1] += "\ntime.sleep(10)"  # to read its log
+    assert_held_and_then_trained(one_to_a_node(job).submit())
+
+
+def test_without_mpi_operator_training_operator_takes_mpijobs(project):
+    project_with(project, operators={"trainingOperator": "install"}, registry="none")
+    assert "[operator.mpijobs-owner]" in seatrial("preview", "--stack", "lab", cwd=project, expect=1).stdout
+    kubectl("delete", "crd", "mpijobs.kubeflow.org")
+    pulumi_up(project)
+    create(*(claim("old", team) for team in TEAMS))
+    assert_held_and_then_trained(*(Job(jobs.MPI_V1, team, "old", gate="old").submit() for team in TEAMS))

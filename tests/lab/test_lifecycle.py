@@ -1,0 +1,123 @@
+"""Nothing is lost. These tests tell one story, so they run in order."""
+
+import os
+import signal
+import subprocess
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from seatrial import jobs
+from seatrial.lab.state import Lab
+from tests.lab import registry
+from tests.lab.jobs import Job
+from tests.lab.support import (
+    check,
+    claim,
+    create,
+    eventually,
+    get,
+    in_lab_shell,
+    kubectl,
+    lab_section,
+    on_claim,
+    project_with,
+    pulumi_up,
+)
+from tests.support import ROOT, SEATRIAL, seatrial
+
+pytestmark = pytest.mark.turn(1)
+OURS = ("-A", "-l", "seatrial.dev/stack=lab")
+
+
+def names(kinds, *selection):
+    return sorted(item["metadata"]["name"] for item in get(kinds, *selection)["items"])
+
+
+def kept():
+    items = [
+        *get("namespaces,crds,clustertrainingruntimes", *OURS)["items"],
+        *get("persistentvolumeclaims,pytorchjobs,trainjobs", "-A")["items"],
+        *get("daemonsets", "-n", "kube-flannel")["items"],
+    ]
+    assert not any("deletionTimestamp" in item["metadata"] for item in items)
+    return {item["metadata"]["uid"]: f"{item['kind']} {item['metadata']['name']}" for item in items}
+
+
+@pytest.fixture(scope="module")
+def work(tmp_path_factory):
+    create(claim("results", "team-b"))
+    on_claim("results", "team-b", "echo precious >/data/file")
+    registry.push(tmp_path_factory.mktemp("registry"), "precious", "image")
+    running = Job(jobs.PYTORCH, "team-b", "long", gate="results").submit()
+    waiting = Job(jobs.TRAIN_JOB, "team-a", "waiting")
+    waiting.body["spec"]["suspend"] = True
+    waiting.submit()
+    running.await_ranks_saying("started")
+    return SimpleNamespace(running=running, objects=kept())
+
+
+def assert_nothing_lost(work):
+    assert work.objects.items() <= kept().items()
+    assert on_claim("results", "team-b", "cat /data/file") == "precious\n"
+    assert [pod["status"]["phase"] for pod in work.running.ranks()] == ["Running"] * 2
+
+
+def test_removing_one_team_and_renaming_another_keeps_their_work_and_ends_their_rights(work, tmp_path):
+    pulumi_up(project_with(tmp_path, teams={"team-c": lab_section("teams")["team-b"]}))
+    assert_nothing_lost(work)
+    assert [item["metadata"]["namespace"] for item in get("resourcequotas", *OURS)["items"]] == ["team-c"]
+    assert names("rolebindings", "-n", "team-a") == names("rolebindings", "-n", "team-b") == []
+
+
+def test_destroying_the_stack_keeps_the_work_and_leaves_no_dead_webhook(work):
+    seatrial("down", "--stack", "lab", "--yes")
+    assert_nothing_lost(work)
+    assert names("deployments", *OURS) == []
+    assert names("mutatingwebhookconfigurations,validatingwebhookconfigurations") == ["istio-sidecar-injector"]
+    Lab().kube.create(Job(jobs.PYTORCH, "team-a", "later").body, dry_run=True)
+
+
+def test_an_up_that_is_killed_half_way_resumes_and_takes_everything_back(work):
+    command = [SEATRIAL, "up", "--stack", "lab", "--yes"]
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen(command, cwd=ROOT, start_new_session=True, **quiet) as process:
+        try:
+            eventually(lambda: len(names("serviceaccounts", *OURS)) > 2, 180)
+            family = [process.pid]
+            for pid in family:  # Pulumi gives its plugins process groups of their own
+                family += map(
+                    int, " ".join(f.read_text() for f in Path(f"/proc/{pid}/task").glob("*/children")).split()
+                )
+            for pid in family:
+                os.kill(pid, signal.SIGKILL)
+        finally:
+            process.kill()
+    assert len(names("mutatingwebhookconfigurations", *OURS)) < 3
+
+    done = seatrial("up", "--stack", "lab", "--yes")
+    assert "Resuming" in done.stderr
+    assert "PASS: a job has trained here." in done.stdout
+    assert_nothing_lost(work)
+    assert registry.pulled("precious", "team-b", "worker-1") == "image"
+    on_claim("results", "team-b", "touch /data/open")
+    work.running.assert_trained()
+
+
+@pytest.mark.slow
+def test_after_that_there_is_nothing_left_to_change():
+    assert "pending" not in in_lab_shell("pulumi up -s lab --yes --skip-preview --expect-no-changes").stdout
+
+
+def test_purge_removes_what_was_kept(work):
+    seatrial("down", "--stack", "lab", "--yes", "--purge")
+    assert names("namespaces,crds,clusterroles,clusterrolebindings,daemonsets,configmaps", *OURS) == []
+    assert "team-c" not in kubectl("get", "namespaces")
+    eventually(lambda: not any(Lab().shared.iterdir()))
+
+
+@pytest.mark.slow
+def test_a_purged_cluster_can_be_installed_again():
+    pulumi_up()
+    assert check()["trained"]

@@ -1,0 +1,53 @@
+import secrets
+import sys
+
+import pytest
+
+from seatrial.kube import PODS
+from seatrial.lab.state import Lab
+from tests.lab import registry
+from tests.lab.support import project_with, pulumi_up
+from tests.support import seatrial
+
+
+@pytest.fixture(scope="module")
+def pushed(tmp_path_factory):
+    text = secrets.token_hex()
+    registry.push(tmp_path_factory.mktemp("registry"), "model", text)
+    return text
+
+
+@pytest.mark.parametrize(("team", "node"), [("team-a", "worker-1"), ("team-b", "worker-2")])
+def test_a_pushed_image_runs_on_every_worker(pushed, team, node):
+    assert registry.pulled("model", team, node) == pushed
+
+
+def test_it_needs_the_login(pushed, tmp_path):
+    with registry.client(tmp_path) as (session, server):
+        assert session.get(f"{server}/v2/model/tags/list", timeout=30).json()["tags"] == ["1"]
+        assert session.get(f"{server}/v2/", auth=("seatrial", "wrong"), timeout=30).status_code == 401
+    kube = Lab().kube
+    kube.create(registry.puller("model", "default", "worker-1"))
+
+    def refused(pods):
+        return "no basic auth credentials" in str(pods[0]["status"])
+
+    assert refused(kube.wait(PODS, "default", refused, 60, fields="metadata.name=pull-worker-1"))
+    kube.delete(PODS, "pull-worker-1", "default", grace=0)
+
+
+@pytest.mark.slow
+def test_with_a_host_it_is_served_on_a_node_port_under_the_same_authority(pushed, tmp_path):
+    authority = registry.facts()["ca"]
+    settings = {"mode": "install", "size": "10Gi", "trustOnNodes": True, "host": "worker-1"}
+    pulumi_up(project_with(tmp_path, registry=settings))
+    try:
+        assert registry.facts() == {"address": "worker-1:30500", "ca": authority}
+        assert registry.pulled("model", "team-a", "worker-2") == pushed
+        script = (
+            "import socket, ssl, sys; context = ssl.create_default_context(cadata=sys.argv[1]); "
+            "context.wrap_socket(socket.create_connection(('worker-1', 30500), 9), server_hostname='worker-1')"
+        )
+        seatrial("lab", "exec", "control-plane", "--", sys.executable, "-c", script, authority)
+    finally:
+        pulumi_up()
