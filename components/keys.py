@@ -35,7 +35,7 @@ def authority(old: Values, name: str) -> Authority:
 def serving(old: Values, signer: Authority, hosts: Sequence[str], days: int) -> Values:
     try:
         pair = KeyPair(old["tls.crt"], old["tls.key"])
-        sound = days_left(pair.certificate) > RENEW_DAYS and signer.vouches_for(pair.certificate, hosts)
+        sound = days_left(pair.certificate) > RENEW_DAYS and signer.vouches_for(pair, hosts)
     except (KeyError, ValueError):
         sound = False
     if not sound:

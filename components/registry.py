@@ -62,7 +62,7 @@ class Registry(Part):
         service = core.Service(**self.named(SERVICES, NAME, NAMESPACE, after=home, wait=False), spec=_service(registry))
         # Nodes come by the Service's address, since they have no cluster DNS; a port-forward comes by loopback.
         hosts = [SERVICE_HOST, "localhost", "127.0.0.1", *([registry.host] if registry.host else [])]
-        cluster_address = service.spec.cluster_ip
+        cluster_address = service.spec.cluster_ip.apply(lambda ip: ip or "0.0.0.0")  # a first preview has none
         tls = cluster_address.apply(lambda ip: keys.serving(old, authority, [*hosts, ip], CERTIFICATE_DAYS))
         claim: core.PersistentVolumeClaimSpecArgsDict = {
             "access_modes": ["ReadWriteOnce"],

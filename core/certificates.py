@@ -23,9 +23,7 @@ class KeyPair:
 
 class Authority:
     def __init__(self, pair: KeyPair) -> None:
-        key = serialization.load_pem_private_key(pair.key.encode(), None)
-        if not isinstance(key, ec.EllipticCurvePrivateKey):
-            raise ValueError("not one of our keys")
+        key = _private_key(pair)
         self.pair = pair
         self.certificate = pair.certificate
         self._key = key
@@ -49,9 +47,10 @@ class Authority:
             extensions.append(x509.SubjectAlternativeName([_host(host) for host in hosts]))
         return _sign(subject, ec.generate_private_key(ec.SECP256R1()), self._name, self._key, days, extensions)
 
-    def vouches_for(self, certificate: str, hosts: Sequence[str]) -> bool:
-        parsed = _parsed(certificate)
+    def vouches_for(self, pair: KeyPair, hosts: Sequence[str]) -> bool:
         try:
+            _private_key(pair)
+            parsed = _parsed(pair.certificate)
             parsed.verify_directly_issued_by(_parsed(self.certificate))
             named = parsed.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
         except (InvalidSignature, TypeError, ValueError, x509.ExtensionNotFound):
@@ -65,6 +64,13 @@ def days_left(certificate: str) -> int:
 
 def _parsed(certificate: str) -> x509.Certificate:
     return x509.load_pem_x509_certificate(certificate.encode())
+
+
+def _private_key(pair: KeyPair) -> ec.EllipticCurvePrivateKey:
+    key = serialization.load_pem_private_key(pair.key.encode(), None)
+    if not isinstance(key, ec.EllipticCurvePrivateKey) or key.public_key() != _parsed(pair.certificate).public_key():
+        raise ValueError("not the key of this certificate")
+    return key
 
 
 def _sign(

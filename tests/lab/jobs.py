@@ -7,7 +7,7 @@ from seatrial import jobs
 from seatrial.kube import PODS, Resource
 from seatrial.kube.objects import holds, name_of
 from seatrial.lab.state import Lab
-from tests.lab.support import eventually
+from tests.support import eventually
 
 PYTHON = "lab.invalid/python:3.13-slim"
 LINE = "trained: y = 3.000x + 1.000"

@@ -3,14 +3,13 @@
 import json
 import re
 import shutil
-import time
 from contextlib import contextmanager
 
 from ruamel.yaml import YAML
 
 from seatrial.kube import PODS
 from seatrial.lab.state import Lab
-from tests.support import ROOT, run, seatrial
+from tests.support import ROOT, eventually, run, seatrial
 
 
 def check(*arguments, expect=0, **options):
@@ -124,14 +123,6 @@ def scaled_to_zero(namespace, deployment):
     finally:
         kubectl("-n", namespace, "scale", f"deployment/{deployment}", f"--replicas={replicas}")
         kubectl("-n", namespace, "rollout", "status", f"deployment/{deployment}", "--timeout=120s")
-
-
-def eventually(condition, seconds=60):
-    deadline = time.monotonic() + seconds
-    while not (result := condition()):
-        assert time.monotonic() < deadline, f"not so after {seconds} s"
-        time.sleep(0.3)
-    return result
 
 
 def probe_leftovers():

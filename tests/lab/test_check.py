@@ -3,19 +3,8 @@ import subprocess
 
 import pytest
 
-from tests.lab.support import (
-    broken,
-    causes,
-    check,
-    create,
-    eventually,
-    kubectl,
-    pod,
-    probe_leftovers,
-    scaled_to_zero,
-    statuses,
-)
-from tests.support import SEATRIAL, run, seatrial
+from tests.lab.support import broken, causes, check, create, kubectl, pod, probe_leftovers, scaled_to_zero, statuses
+from tests.support import SEATRIAL, eventually, run, seatrial
 
 
 def test_overlay_blocked_is_one_cause_with_its_symptoms_beneath_it():

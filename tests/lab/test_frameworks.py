@@ -8,8 +8,8 @@ from seatrial import jobs
 from seatrial.kube import PODS
 from tests.lab.conftest import COLD_BUILD_SECONDS
 from tests.lab.jobs import LINE, Job, source
-from tests.lab.support import broken, claim, create, eventually, kubectl, on_claim, project_with, pulumi_up
-from tests.support import seatrial
+from tests.lab.support import broken, claim, create, kubectl, on_claim, project_with, pulumi_up
+from tests.support import eventually, seatrial
 
 pytestmark = [pytest.mark.slow, pytest.mark.turn(4)]
 OPERATORS = {"trainingOperator": "install", "mpi": "install", "adaptdl": "install"}

@@ -9,8 +9,8 @@ from seatrial.certificates import Authority, KeyPair, days_left
 from seatrial.kube import SECRETS
 from seatrial.lab.state import Lab
 from tests.lab.jobs import Job
-from tests.lab.support import eventually, get, project_with, pulumi_up, scaled_to_zero
-from tests.support import seatrial
+from tests.lab.support import get, project_with, pulumi_up, scaled_to_zero
+from tests.support import eventually, seatrial
 
 GUARD = "seatrial-guard"
 

@@ -16,7 +16,6 @@ from tests.lab.support import (
     check,
     claim,
     create,
-    eventually,
     get,
     in_lab_shell,
     kubectl,
@@ -25,7 +24,7 @@ from tests.lab.support import (
     project_with,
     pulumi_up,
 )
-from tests.support import ROOT, SEATRIAL, seatrial
+from tests.support import ROOT, SEATRIAL, eventually, seatrial
 
 pytestmark = pytest.mark.turn(1)
 OURS = ("-A", "-l", "seatrial.dev/stack=lab")

@@ -1,0 +1,109 @@
+"""Stacks against hand-written inventories of clusters that the lab cannot be."""
+
+import pytest
+
+from seatrial import artifacts, catalog
+from seatrial.checks import conflicts
+from seatrial.checks.observers.inventory import WORKLOADS
+from seatrial.checks.rules import INSTALL_RULES
+from seatrial.errors import UsageError
+from seatrial.settings import Settings
+
+NODE = {"name": "n", "address": "192.168.0.2", "pod_ranges": ["10.244.1.0/24", "fd00::/64"], "gpus": 0}
+NODE |= {"has_network": False, "ran_flannel": False}
+
+
+def cluster(node=(), running=(), **changes):
+    workloads = {part: [] for part in WORKLOADS}
+    workloads |= {part: [{"where": "there", "stack": stack}] for part, stack in dict(running).items()}
+    bare = {
+        "nodes": [NODE | dict(node)],
+        "service_ranges": ["10.96.0.0/12", "fd01::/108"],
+        "pod_ranges": {},
+        "crds": {},
+    }
+    rest = {"injector": False, "storage_classes": [], "default_class": None, "registry_claim": None}
+    return bare | rest | {"workloads": workloads} | changes
+
+
+def mpijobs(version, stack=None):
+    return {"mpijobs.kubeflow.org": {"stack": stack, "versions": [version]}}
+
+
+ALL_PARTS = ("network", "gpu", "registry", "guard", "mesh", "storage")
+CASES = {
+    "bare nodes": (cluster(), {"network": "install"}, []),
+    "a built-in CNI": (cluster({"has_network": True}), {"network": "install"}, ["network.second-cni"]),
+    "nodes of a purged stack": (cluster({"has_network": True, "ran_flannel": True}), {"network": "install"}, []),
+    "another CNI with another range": (
+        cluster({"pod_ranges": []}, {"network": None}),
+        {"network": "install"},
+        ["network.second-cni"],
+    ),
+    "no range on a node": (cluster({"pod_ranges": []}), {"network": "install"}, ["network.pod-range"]),
+    "the range of an existing network": (cluster({"pod_ranges": [], "has_network": True}), {"network": "existing"}, []),
+    "handing over the network": (cluster(running={"network": "ours"}), {"network": "existing"}, []),
+    "nothing exists": (cluster(), dict.fromkeys(ALL_PARTS, "existing"), ["cluster.part-absent"] * 6),
+    "a cloud's GPUs": (cluster({"gpus": 8}), {"gpu": "existing"}, []),
+    "an outside registry": (cluster(), {"registry": {"mode": "existing", "address": "harbor.example.com/ml"}}, []),
+    "a second registry": (cluster(running={"registry": None}, default_class="a"), {"registry": "install"}, []),
+    "no class for the registry": (cluster(), {"registry": "install"}, ["registry.volume"]),
+    "another class for the registry": (
+        cluster(registry_claim={"class": "a"}),
+        {"registry": {"mode": "install", "storageClass": "b"}},
+        ["registry.volume"],
+    ),
+    "a CRD with no controller": (
+        cluster(crds=mpijobs("v2beta1")),
+        {"operators": {"mpi": "existing"}},
+        ["cluster.part-absent"],
+    ),
+    "their Training Operator has mpijobs": (
+        cluster(crds=mpijobs("v1")),
+        {"operators": {"mpi": "install"}},
+        ["operator.mpijobs-owner"],
+    ),
+    "their MPI Operator beside our Training Operator": (
+        cluster(running={"operators.mpi": None}, crds=mpijobs("v2beta1")),
+        {"operators": {"trainingOperator": "install", "mpi": "existing"}},
+        [],
+    ),
+    "their JobSet": (
+        cluster(running={"operators.jobset": None}),
+        {"operators": {"trainer": "install"}},
+        ["cluster.part-taken"],
+    ),
+}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_conflicts(name):
+    inventory, values, expected = CASES[name]
+    findings = conflicts.find(inventory, Settings.parse({"network": "none", **values}), "ours")
+    assert [finding.id for finding in findings] == expected
+    assert all(finding.evidence and finding.fix for finding in findings)
+
+
+def test_every_rule_is_in_the_table():
+    assert {rule.id for rule in INSTALL_RULES} == {id for _, _, expected in CASES.values() for id in expected}
+
+
+def test_mpijobs_has_one_owner():
+    def files(**operators):
+        return [file for file in artifacts.files(Settings.parse({"operators": operators})) if "mpijobs" in file.name]
+
+    assert files(trainingOperator="install") == [catalog.TRAINING_OPERATOR_CRDS["mpijobs"]]
+    assert files(trainingOperator="install", mpi="install") == [catalog.MPI_OPERATOR_CRD]
+    assert files(trainingOperator="install", mpi="existing") == []
+
+
+def test_jobset_comes_with_trainer_unless_the_stack_has_its_own():
+    def images(**operators):
+        return artifacts.images(Settings.parse({"operators": operators}))
+
+    assert catalog.JOBSET in images(trainer="install")
+    assert catalog.JOBSET not in images(trainer="install", jobset="existing")
+    with pytest.raises(UsageError, match="trainer needs jobset"):
+        images(trainer="install", jobset="none")
+    with pytest.raises(UsageError, match="did you mean nodeSelector"):
+        images(jobset={"mode": "install", "nodeSelecter": {}})
