@@ -54,10 +54,16 @@ def down(
 ) -> None:
     """Remove the stack. Namespaces, claims, job CRDs, jobs and the pod network stay."""
     try:
-        program, kube = _open(stack, kubeconfig, asks=not yes)
+        program, kube = _open(stack, kubeconfig, asks=not yes, create=False)
     except Unreachable as error:
         forget = f"pulumi stack rm --force --preserve-config {stack}"
         raise Unreachable(f"{error}. If it is gone for good: {forget}") from None
+    # A destroy does not run the program. It goes where the state says, so that is where we must have looked.
+    if others := program.contexts() - {kube.context}:
+        raise UsageError(
+            f"stack {stack} was installed through the context {others.pop()}, not {kube.context}: "
+            "switch back to that, or run `seatrial up` once if it was only renamed"
+        )
     if not yes:
         lost = ", with its teams' data, everyone's training jobs and the pod network" if purge else ""
         _confirm(f"Remove stack {stack} from {kube.server}{lost}?")
@@ -65,10 +71,10 @@ def down(
     if purge:
         from seatrial.components.purge import purge as purge_kept
 
-        purge_kept(kube, stack.rpartition("/")[2], say)
+        purge_kept(kube, stack.rpartition("/")[2], stacks.load(stack), say)
 
 
-def _open(stack: str, kubeconfig: Path | None, *, asks: bool) -> tuple["Stack", Kube]:
+def _open(stack: str, kubeconfig: Path | None, *, asks: bool, create: bool = True) -> tuple["Stack", Kube]:
     """Whatever can be wrong without Pulumi is found before it starts."""
     settings = open_stack(stack, kubeconfig)
     kube = connect(settings.cluster)
@@ -76,7 +82,7 @@ def _open(stack: str, kubeconfig: Path | None, *, asks: bool) -> tuple["Stack", 
         raise UsageError("there is no terminal to ask on: pass --yes")
     from seatrial.cli.stack import Stack
 
-    return Stack(stack, stacks.require_project()), kube
+    return Stack(stack, stacks.require_project(), create=create), kube
 
 
 def _confirm(question: str) -> None:

@@ -20,7 +20,7 @@ Output = Callable[[str], None]
 
 
 class Stack:
-    def __init__(self, name: str, project: Path) -> None:
+    def __init__(self, name: str, project: Path, *, create: bool) -> None:
         if not shutil.which("pulumi"):
             raise UsageError("there is no `pulumi` on PATH: see https://www.pulumi.com/docs/install/")
         env = {"PULUMI_PYTHON_CMD": sys.executable}
@@ -29,7 +29,19 @@ class Stack:
             env["PULUMI_BACKEND_URL"] = "file://~"
         with self._errors("open the stack"):
             options = automation.LocalWorkspaceOptions(env_vars=env)
-            self._stack = automation.create_or_select_stack(name, work_dir=str(project), opts=options)
+            select = automation.create_or_select_stack if create else automation.select_stack
+            try:
+                self._stack = select(name, work_dir=str(project), opts=options)
+            except automation.StackNotFoundError:
+                raise UsageError(
+                    f"Pulumi has no state for stack {name}: log in to where it was installed from"
+                ) from None
+
+    def contexts(self) -> set[str | None]:
+        """Those through which its objects were made."""
+        with self._errors("read the state"):
+            resources = (self._stack.export_stack().deployment or {}).get("resources") or []
+        return {each["inputs"].get("context") for each in resources if each["type"] == "pulumi:providers:kubernetes"}
 
     def preview(self, output: Output, *, expect_no_changes: bool = False) -> bool:
         """Whether anything would change."""

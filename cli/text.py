@@ -39,6 +39,8 @@ def lines(report: Report) -> Iterator[Text]:
             unshown.remove(finding)
             yield from _finding(finding)
     yield Text()
+    if skipped := [check.id for check in report.checks if check.status == "skipped"]:
+        yield Text(f"Not tested: {', '.join(skipped)}.")
     if report.simulated:
         yield Text(f"Simulated here: {_one_line(', '.join(report.simulated))}.")
     yield Text.assemble((report.verdict.upper(), VERDICT_STYLES[report.verdict]), f": {_conclusion(report)}")

@@ -62,13 +62,14 @@ class ControllerSpec:
 class Controller(Part):
     def __init__(
         self,
+        setting: str,
         spec: ControllerSpec,
         site: Site,
         placed: Placed,
         opts: pulumi.ResourceOptions | None = None,
         after: Sequence[pulumi.Resource] = (),
     ) -> None:
-        super().__init__(spec.name, site, opts)
+        super().__init__(spec.name, site, opts, setting)
         self._spec = spec
         self._home = [self.own_namespace(spec.namespace, "baseline")]
         self.definitions = crds.declare(self, spec.crds)

@@ -20,7 +20,7 @@ SOCKETS = "/var/lib/kubelet/device-plugins"
 
 class DevicePlugin(Part):
     def __init__(self, name: str, site: Site, gpu: Gpu, opts: pulumi.ResourceOptions | None = None) -> None:
-        super().__init__(name, site, opts)
+        super().__init__(name, site, opts, "gpu")
         pod: core.PodSpecArgsDict = {
             "priority_class_name": "system-node-critical",
             "automount_service_account_token": False,

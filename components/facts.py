@@ -17,7 +17,7 @@ from seatrial.settings import Settings
 
 class Facts(Part):
     def __init__(self, name: str, site: Site, content: dict[str, Any], opts: pulumi.ResourceOptions | None) -> None:
-        super().__init__(name, site, opts)
+        super().__init__(name, site, opts, "facts")
         text = json.dumps(content, indent=1, sort_keys=True)
         ConfigMap(**self.named(CONFIG_MAPS, facts.NAME, facts.NAMESPACE), data={facts.KEY: text})
         readable = [access.Rule("", "configmaps", "get", facts.NAME)]

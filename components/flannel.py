@@ -26,7 +26,7 @@ RULES = [Rule("", "pods", "get"), Rule("", "nodes", READ), Rule("", "nodes/statu
 
 class Flannel(Part):
     def __init__(self, name: str, site: Site, network: Network, opts: pulumi.ResourceOptions | None = None) -> None:
-        super().__init__(name, site, opts, keep=True)  # every pod of the cluster depends on it
+        super().__init__(name, site, opts, "network", keep=True)  # every pod of the cluster depends on it
         namespace = self.own_namespace(NAMESPACE, "privileged")
         account = access.account(self, NAME, NAMESPACE, [namespace], RULES)
         files = _files(network)

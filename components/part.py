@@ -10,7 +10,7 @@ from pulumi_kubernetes.meta.v1 import ObjectMetaArgsDict
 from seatrial.components import keys
 from seatrial.components.site import Claim, Site
 from seatrial.kube import NAMESPACES, SECRETS, Resource
-from seatrial.names import STACK_LABEL
+from seatrial.names import PART_LABEL, STACK_LABEL
 
 POD_SECURITY_LABEL = "pod-security.kubernetes.io/enforce"
 
@@ -22,10 +22,13 @@ class Identity(TypedDict):
 
 
 class Part(pulumi.ComponentResource):
-    def __init__(self, name: str, site: Site, opts: pulumi.ResourceOptions | None, *, keep: bool = False) -> None:
-        """With `keep`, all its objects stay in the cluster when the part leaves the stack."""
+    def __init__(
+        self, name: str, site: Site, opts: pulumi.ResourceOptions | None, setting: str, *, keep: bool = False
+    ) -> None:
+        """`setting` is its path in the stack. With `keep`, its objects outlive its place in the stack."""
         super().__init__(f"seatrial:index:{type(self).__name__}", name, None, opts)
         self.site = site
+        self._labels = {STACK_LABEL: site.stack, PART_LABEL: setting}
         self._keep = keep
 
     def named(
@@ -51,7 +54,7 @@ class Part(pulumi.ComponentResource):
         }
         metadata: ObjectMetaArgsDict = {
             "name": name,
-            "labels": {**(labels or {}), STACK_LABEL: self.site.stack},
+            "labels": {**(labels or {}), **self._labels},
             "annotations": annotations,
         }
         if namespace:

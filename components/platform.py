@@ -31,7 +31,7 @@ class TrainingPlatform(pulumi.ComponentResource):
             site = Site(connect(settings.cluster), settings.mirror)
             conflicts.require_none(site.kube, settings, site.stack)
         super().__init__("seatrial:index:TrainingPlatform", name, None, opts)
-        provider = self.get_provider("kubernetes::") or self._own_provider(name, settings)
+        provider = self._own_provider(name, site.kube.context)
         with site.declaring():
             daemons = self._declare(site, settings, pulumi.ResourceOptions(parent=self, providers=[provider]))
         readiness.wait_after(daemons, site.kube, settings)
@@ -49,9 +49,11 @@ class TrainingPlatform(pulumi.ComponentResource):
         for operator, placed in settings.operators.by_name().items():
             if placed.installed:
                 needs = controllers["jobset"].definitions if operator == "trainer" and "jobset" in controllers else []
-                controllers[operator] = Controller(operators.SPECS[operator](settings), site, placed, part, needs)
+                controllers[operator] = Controller(
+                    f"operators.{operator}", operators.SPECS[operator](settings), site, placed, part, needs
+                )
         if settings.guard.installed:
-            Controller(guard.spec(), site, settings.guard, part)
+            Controller("guard", guard.spec(), site, settings.guard, part)
 
         storage = settings.storage
         self.storage_class = (storage.class_name or default_class(site.kube)) if storage.present else None
@@ -70,11 +72,12 @@ class TrainingPlatform(pulumi.ComponentResource):
         publish(site, settings, {"registry": registry_facts, "storageClass": self.storage_class}, part)
         return daemons
 
-    def _own_provider(self, name: str, settings: Settings) -> pulumi_kubernetes.Provider:
+    def _own_provider(self, name: str, context: str | None) -> pulumi_kubernetes.Provider:
+        """Never the caller's: it might lead to another cluster than the one that we have just examined."""
         return pulumi_kubernetes.Provider(
             name,
             kubeconfig="",  # found anew on each run as kubectl would, and never stored
-            context=settings.cluster.context,
+            context=context,  # by name, so that a destroy does not follow the current context
             # While this stays the same, no change of context replaces the provider and all that it made.
             cluster_identifier="seatrial",
             upsert_existing_objects=True,

@@ -6,32 +6,49 @@ from collections.abc import Callable
 from seatrial.components import flannel
 from seatrial.components.access import GROUP
 from seatrial.errors import SeatrialError
-from seatrial.kube import CRDS, NAMESPACES, Absent, Kube, Object, Resource
+from seatrial.kube import (
+    CONFIG_MAPS,
+    CRDS,
+    DAEMON_SETS,
+    MUTATING_WEBHOOKS,
+    NAMESPACES,
+    VALIDATING_WEBHOOKS,
+    Absent,
+    Kube,
+    Object,
+    Resource,
+)
 from seatrial.kube.objects import name_of
-from seatrial.names import STACK_LABEL
+from seatrial.names import PART_LABEL, STACK_LABEL
+from seatrial.settings import Settings
 
 SECONDS = 300
 
 
-def purge(kube: Kube, stack: str, say: Callable[[str], None]) -> None:
-    ours = f"{STACK_LABEL}={stack}"
+def purge(kube: Kube, stack: str, settings: Settings, say: Callable[[str], None]) -> None:
+    # A part that has been handed over may still carry our labels.
+    handed_over = [name for name, part in settings.parts().items() if part.mode == "existing"]
+    ours = ",".join([f"{STACK_LABEL}={stack}", *(f"{PART_LABEL}!={name}" for name in handed_over)])
 
     def remove(resource: Resource, fields: str = "") -> None:
         for item in kube.items(resource, labels=ours, fields=fields):
             say(f"Deleting {resource.kind} {name_of(item)}")
-            kube.delete(resource, name_of(item))
+            kube.delete(resource, name_of(item), item["metadata"].get("namespace"))
         if left := kube.wait(resource, None, lambda items: not items, SECONDS, labels=ours, fields=fields):
             names = ", ".join(map(name_of, left))
             raise SeatrialError(f"still there after {SECONDS} s, held by a finalizer: {resource.kind} {names}")
 
+    remove(MUTATING_WEBHOOKS)  # a destroy leaves none, unless the state was lost
+    remove(VALIDATING_WEBHOOKS)
     for definition in kube.items(CRDS, labels=ours):
         _delete_instances(kube, definition)
     remove(CRDS)
     # The network goes last, since the other namespaces' pods and volumes need it to end.
     remove(NAMESPACES, f"metadata.name!={flannel.NAMESPACE}")
     remove(NAMESPACES)
-    for kind in ("ClusterRoleBinding", "ClusterRole"):
-        remove(Resource.of(f"{GROUP}/v1", kind))
+    rights = (Resource.of(f"{GROUP}/v1", kind) for kind in ("ClusterRoleBinding", "ClusterRole", "RoleBinding", "Role"))
+    for resource in (DAEMON_SETS, CONFIG_MAPS, *rights):
+        remove(resource)
 
 
 def _delete_instances(kube: Kube, definition: Object) -> None:

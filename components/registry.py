@@ -51,7 +51,7 @@ class Registry(Part):
         storage_class: str | None,
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
-        super().__init__(name, site, opts)
+        super().__init__(name, site, opts, "registry")
         home = [self.own_namespace(NAMESPACE, "restricted")]
         old = keys.live(site.kube, TLS_SECRET, NAMESPACE)
         authority = keys.authority(old, NAMESPACE)

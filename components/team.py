@@ -46,7 +46,7 @@ class Team(Part):
         registry: Access | None,
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
-        super().__init__(name, site, opts)
+        super().__init__(name, site, opts, "teams")
         self.namespace = self.own_namespace(name, team.pod_security, MESH_LABELS[team.mesh])
         home = [self.namespace]
         rules = [*RULES, *(Rule(kind.group, kind.plural, EDIT) for kind in kinds)]

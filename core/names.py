@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 STACK_LABEL = "seatrial.dev/stack"
+PART_LABEL = "seatrial.dev/part"
 RUN_LABEL = "seatrial.dev/run"
 EXPECTED_GPUS_LABEL = "seatrial.dev/gpus"
 

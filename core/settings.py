@@ -131,8 +131,12 @@ class Gpu(Placed):
     runtime_class: Name | None = None
 
 
+class TrainingOperator(Placed):
+    mpi_jobs: bool = True
+
+
 class Operators(Section):
-    training_operator: Placed = Placed(mode="none")
+    training_operator: TrainingOperator = TrainingOperator(mode="none")
     trainer: Placed = Placed(mode="none")
     own_jobset: Placed | None = Field(None, alias="jobset")
     mpi: Placed = Placed(mode="none")
@@ -156,7 +160,8 @@ class Operators(Section):
     def kinds(self, operator: str = "") -> list[jobs.JobKind]:
         """The job kinds of one operator, or of all. `mpijobs` has one owner: MPI Operator, if it is there."""
         present = [kind for kind in jobs.KINDS if self.by_name()[kind.operator].present]
-        served = [kind for kind in present if not (kind == jobs.MPI_V1 and self.mpi.present)]
+        has_v1 = self.training_operator.mpi_jobs and not self.mpi.present
+        served = [kind for kind in present if has_v1 or kind != jobs.MPI_V1]
         return [kind for kind in served if operator in ("", kind.operator)]
 
 
@@ -212,6 +217,12 @@ class Settings(Section):
     mirror: Mirror = Mirror()
     simulated: list[Literal["gpu", "mesh", "storage"]] = []
 
+    def parts(self) -> dict[str, Part]:
+        """By their paths in the stack."""
+        operators = {f"operators.{name}": part for name, part in self.operators.by_name().items()}
+        others = ("network", "gpu", "registry", "guard", "mesh", "storage")
+        return {**operators, **{name: getattr(self, name) for name in others}}
+
     @classmethod
     def parse(cls, values: Mapping[str, Any], source: str = "the stack") -> "Settings":
         """Validate settings keyed as in a stack file, less the prefix. All errors come at once."""
@@ -229,6 +240,8 @@ def own_values(config: Mapping[str, Any]) -> dict[str, Any]:
         prefix, _, name = str(key).rpartition(":")
         if prefix in ("", PREFIX):
             values[name] = value
+        elif prefix == "kubernetes" and name in ("cluster", "context", "kubeconfig"):
+            raise UsageError(f"{key} would be ignored: choose the cluster with {PREFIX}:cluster.context and KUBECONFIG")
         elif suggest(prefix, [PREFIX]).startswith("did you mean"):
             raise UsageError(f"{key}: unknown setting; did you mean {PREFIX}:{name}?")
     return values

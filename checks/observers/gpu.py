@@ -6,13 +6,16 @@ from seatrial import catalog
 from seatrial.checks.observers import pods
 from seatrial.checks.observers.pod_specs import CONTAINER, NO_MESH, give_one_gpu, gpu_tolerations, on_one_of, probe_pod
 from seatrial.checks.observers.run import NotObserved, Run, if_allowed
-from seatrial.kube import PODS, Object
+from seatrial.kube import PODS, KubeError, Object, Resource
 from seatrial.kube.nodes import accepts, gpus, is_meant_for_gpus
 from seatrial.kube.objects import is_ready, labels_of, name_of
 from seatrial.names import EXPECTED_GPUS_LABEL, GPU_RESOURCE, SIMULATED_GPU_PREFIX
 from seatrial.threads import each_in_background
 
 ROLE = "gpu"
+QUOTAS = Resource.of("v1", "ResourceQuota")
+QUOTA_KEY = f"requests.{GPU_RESOURCE}"
+QUOTA_SECONDS = 3
 # Nodes that agree on all of these, and on cores and memory, should have as many GPUs.
 HARDWARE_LABELS = ("node.kubernetes.io/instance-type", "nvidia.com/gpu.product", "nvidia.com/mig.config")
 
@@ -20,8 +23,8 @@ HARDWARE_LABELS = ("node.kubernetes.io/instance-type", "nvidia.com/gpu.product",
 def count(run: Run) -> Object:
     selector = run.settings.gpu.node_selector
     nodes = [node for node in run.usable_nodes() if gpus(node, "capacity") or is_meant_for_gpus(node, selector)]
-    if not nodes and not run.settings.gpu.present:
-        raise NotObserved("skipped", "no node has a GPU")
+    if not run.settings.gpu.present and not any(gpus(node, "capacity") for node in nodes):
+        raise NotObserved("skipped", "no node offers a GPU")
     plugins = {pod["spec"].get("nodeName"): pod for pod in run.shared(_all_pods) or [] if _is_plugin(pod)}
     return {
         "selector": selector,
@@ -33,7 +36,9 @@ def count(run: Run) -> Object:
                 "allocatable": gpus(node),
                 "declared": labels_of(node).get(EXPECTED_GPUS_LABEL),
                 "hardware": _hardware(node),
-                "sliced": any(name.startswith("nvidia.com/mig-") for name in node["status"]["capacity"]),
+                "sliced": any(
+                    name.startswith("nvidia.com/") for name in node["status"]["capacity"].keys() - {GPU_RESOURCE}
+                ),
                 "plugin": _plugin(plugins[name_of(node)]) if name_of(node) in plugins else None,
             }
             for node in nodes
@@ -85,41 +90,59 @@ def _all_pods(run: Run) -> list[Object] | None:
     return if_allowed(lambda: run.kube.items(PODS, fields="status.phase!=Succeeded,status.phase!=Failed"))
 
 
+def quota_left(run: Run, wanted: int) -> int:
+    """How many of the wanted GPUs the namespace's quota allows. Those of a pod that just ended take a moment."""
+
+    def left(quotas: list[Object]) -> int:
+        statuses = (quota.get("status", {}) for quota in quotas if not quota["spec"].keys() - {"hard"})  # no scopes
+        limits = ((each.get("hard", {}).get(QUOTA_KEY), each.get("used", {}).get(QUOTA_KEY, "0")) for each in statuses)
+        return max(min([wanted, *(int(hard) - int(used) for hard, used in limits if hard and hard.isdecimal())]), 0)
+
+    return left(
+        if_allowed(lambda: run.kube.wait(QUOTAS, run.namespace, lambda q: left(q) == wanted, QUOTA_SECONDS)) or []
+    )
+
+
 def _try_each_node(run: Run) -> Object:
     states = availability(run)
     if not states:
         raise NotObserved("skipped", "no node offers a GPU")
-    free = [node for node, state in states.items() if state == "free"]
-    node_of: dict[str, str] = {}
-
-    def create(index: int) -> None:
-        spec = probe_pod(run.workspace.name, run.image(catalog.PYTHON), "gpu", {})
-        spec["containers"][0]["resources"]["limits"]["memory"] = "1Gi"  # for the CUDA context
-        give_one_gpu(spec, run.settings.gpu)
-        spec |= {
-            "affinity": {"nodeAffinity": on_one_of([free[index]])},
-            "tolerations": gpu_tolerations(run.settings.gpu),
-        }
-        made = run.workspace.create({"apiVersion": "v1", "kind": "Pod", "spec": spec}, f"{ROLE}-{index}", ROLE, NO_MESH)
-        node_of[name_of(made)] = free[index]
-
-    def settled(found: list[Object]) -> bool:
-        ended = (p["status"]["phase"] == "Succeeded" or pods.cannot_start(p) or pods.is_unschedulable(p) for p in found)
-        return len(found) == len(free) and all(ended)
-
-    each_in_background(create, range(len(free)))
-    tried = []
-    for pod in sorted(pods.await_pods(run, ROLE, settled, pods.START_SECONDS), key=lambda pod: node_of[name_of(pod)]):
-        node = node_of[name_of(pod)]
-        if pods.is_unschedulable(pod):  # someone was quicker
-            states[node] = "busy"
-            run.kube.delete(PODS, name_of(pod), run.namespace)
-        else:
-            tried.append(_outcome(run, pod) | {"node": node})
+    waiting, tried = [node for node, state in states.items() if state == "free"], []
+    while waiting and (room := quota_left(run, len(waiting))):
+        batch, waiting = waiting[:room], waiting[room:]
+        for node, pod in _ask_for_one_on_each(run, batch, f"{ROLE}-{len(waiting)}").items():
+            if pods.is_unschedulable(pod):
+                states[node] = "busy" if "Insufficient" in str(pod["status"]) else "the scheduler refuses it"
+                run.kube.delete(PODS, name_of(pod), run.namespace)
+            else:
+                tried.append(_outcome(run, pod) | {"node": node})
+    states |= dict.fromkeys(waiting, f"no GPU quota left in {run.namespace}")
     untested = {node: state for node, state in states.items() if state != "free"}
     if not tried:
         raise NotObserved("skipped", _reasons(untested))
     return {"pods": tried, "untested": untested, "simulated": ["gpu"] if any(map(_is_simulated, tried)) else []}
+
+
+def _ask_for_one_on_each(run: Run, nodes: list[str], role: str) -> dict[str, Object]:
+    def create(index: int) -> str:
+        spec = probe_pod(run.workspace.name, run.image(catalog.PYTHON), "gpu", {})
+        spec["containers"][0]["resources"]["limits"]["memory"] = "1Gi"  # for the CUDA context
+        give_one_gpu(spec, run.settings.gpu)
+        spec["affinity"] = {"nodeAffinity": on_one_of([nodes[index]])}
+        spec["tolerations"] = gpu_tolerations(run.settings.gpu)
+        body = {"apiVersion": "v1", "kind": "Pod", "spec": spec}
+        return name_of(run.workspace.create(body, f"{role}-{index}", role, NO_MESH))
+
+    def has_ended(pod: Object) -> bool:
+        return pod["status"]["phase"] == "Succeeded" or pods.cannot_start(pod) or pods.is_unschedulable(pod)
+
+    names = each_in_background(create, range(len(nodes)))
+    found = {
+        name_of(pod): pod for pod in pods.await_pods(run, role, lambda p: all(map(has_ended, p)), pods.START_SECONDS)
+    }
+    if found.keys() != set(names):
+        raise KubeError(f"someone deleted probe pods in {run.namespace}")
+    return {node: found[name] for node, name in zip(nodes, names, strict=True)}
 
 
 def _outcome(run: Run, pod: Object) -> Object:

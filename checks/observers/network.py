@@ -10,6 +10,7 @@ from seatrial.checks.probe import PORT
 from seatrial.kube import NETWORK_POLICIES, Object
 from seatrial.kube.nodes import address
 from seatrial.kube.objects import name_of
+from seatrial.names import STACK_LABEL
 
 FLANNEL = "flannel.alpha.coreos.com"
 
@@ -28,7 +29,10 @@ def pairs(run: Run) -> Object:
         return {"address": address(nodes[agent.node]), "port": port, "seconds": 0}
 
     paths, node_paths = _connect(run, fleet.agents, [to_pod, to_kubelet], itself=False)
-    policies = if_allowed(lambda: map(name_of, run.kube.items(NETWORK_POLICIES, run.namespace)))
+    # Not the installer's own, which lets a team's pods reach each other.
+    policies = if_allowed(
+        lambda: map(name_of, run.kube.items(NETWORK_POLICIES, run.namespace, labels=f"!{STACK_LABEL}"))
+    )
     return {
         "paths": paths,
         "node_paths": node_paths,  # only evidence: a firewall may well keep pods from the kubelet

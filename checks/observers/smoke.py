@@ -70,9 +70,13 @@ def _place(run: Run) -> Placement:
         raise NotObserved("skipped", "every node is cordoned or tainted")
     states = gpu.availability(run)
     free = [node for node, state in states.items() if state == "free"]
-    if len(free) >= REPLICAS:
+    if len(free) < REPLICAS:
+        why = ", ".join(sorted(set(states.values()) - {"free"})) or "only one node has any"
+    elif gpu.quota_left(run, REPLICAS) < REPLICAS:
+        why = f"no quota for two in {run.namespace}"
+    else:
         return Placement(free[:MOST_CANDIDATES], gpu=True)
-    return Placement(nodes[:MOST_CANDIDATES], False, " (fewer than two nodes have one free)" if states else "")
+    return Placement(nodes[:MOST_CANDIDATES], False, f" ({why})" if states else "")
 
 
 def _job(run: Run, placement: Placement) -> Object:

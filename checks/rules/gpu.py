@@ -64,7 +64,7 @@ def missing(snapshot: Snapshot) -> Iterator[Claim]:
             )
         elif (node["declared"] or "").isdecimal():
             expected, reason = (int(node["declared"]), f"its label {EXPECTED_GPUS_LABEL} says {node['declared']}")
-        elif node["sliced"]:  # its GPUs are offered as MIG slices
+        elif node["sliced"]:  # its GPUs are offered under other names, as MIG or time slices are
             continue
         elif peer["capacity"]:
             expected, certain = peer["capacity"], False
@@ -72,7 +72,7 @@ def missing(snapshot: Snapshot) -> Iterator[Claim]:
             label = shlex.join(["kubectl", "label", "node", name, f"{EXPECTED_GPUS_LABEL}={offered}"])
             fix += f" If {offered} is right, say so: {label}"
         else:
-            expected, reason = 1, "it is labelled as a GPU node"
+            expected, reason, certain = 1, "it is labelled as a GPU node", False
         if offered < expected:
             yield Claim(
                 f"node/{name}",

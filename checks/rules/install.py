@@ -8,7 +8,7 @@ from seatrial.checks.rule import Claim, rule
 from seatrial.checks.snapshot import Snapshot
 from seatrial.checks.wording import at_most, listed
 from seatrial.kube import Object
-from seatrial.settings import Part, Settings
+from seatrial.settings import Settings
 
 INVENTORY = "inventory"
 MPI_JOBS = "mpijobs.kubeflow.org"
@@ -19,12 +19,6 @@ MAY_HAVE_A_TWIN = ("registry", "network")
 def _opened(snapshot: Snapshot) -> tuple[Object, Settings]:
     seen = snapshot.seen(INVENTORY)
     return seen, Settings.model_validate(seen["settings"])
-
-
-def _parts(settings: Settings) -> dict[str, Part]:
-    operators = {f"operators.{name}": part for name, part in settings.operators.by_name().items()}
-    others = ("network", "gpu", "registry", "guard", "mesh", "storage")
-    return {**operators, **{name: getattr(settings, name) for name in others}}
 
 
 def _others(seen: Object, part: str) -> list[str]:
@@ -86,14 +80,15 @@ def mpijobs_owner(snapshot: Snapshot) -> Iterator[Claim]:
     if live["stack"] == seen["stack"] and version in live["versions"]:
         return
     owner = f"stack {live['stack']}" if live["stack"] else "someone else"
-    setting = "`existing`" if "v2beta1" in live["versions"] else "`none`"
-    if live["stack"] == seen["stack"] and "v2beta1" in live["versions"]:
-        setting = "`install`"
+    if kind == jobs.MPI_V1:
+        leave = "seatrial:operators.trainingOperator.mpiJobs to false"
+    else:
+        leave = "seatrial:operators.mpi to " + ("`existing`" if version in live["versions"] else "`none`")
     yield Claim(
         f"crd/{MPI_JOBS}",
         f"The CRD {MPI_JOBS} has another owner.",
         [f"{owner} installed it with {listed(live['versions'])}; this stack would install {version}"],
-        f"Set seatrial:operators.mpi to {setting}. Or delete the CRD, which deletes every MPIJob.",
+        f"To leave it alone, set {leave}. Or delete the CRD, which deletes every MPIJob.",
         explains=[("cluster.part-taken", "part/operators.mpi")],
     )
 
@@ -102,7 +97,7 @@ def mpijobs_owner(snapshot: Snapshot) -> Iterator[Claim]:
 def part_taken(snapshot: Snapshot) -> Iterator[Claim]:
     """A part is set to `install`, and someone else has installed it. Two would fight over the same objects."""
     seen, settings = _opened(snapshot)
-    for name, part in _parts(settings).items():
+    for name, part in settings.parts().items():
         if part.installed and name not in MAY_HAVE_A_TWIN and (others := _others(seen, name)):
             yield Claim(
                 f"part/{name}", f"Someone else has installed {name}.", others, f"Set seatrial:{name} to `existing`."
@@ -113,7 +108,7 @@ def part_taken(snapshot: Snapshot) -> Iterator[Claim]:
 def part_absent(snapshot: Snapshot) -> Iterator[Claim]:
     """A part is set to `existing`, and is not there; or is there only because this stack installs it."""
     seen, settings = _opened(snapshot)
-    for name, part in _parts(settings).items():
+    for name, part in settings.parts().items():
         if part.mode != "existing":
             continue
         own = [each["where"] for each in seen["workloads"].get(name, []) if each["stack"] == seen["stack"]]

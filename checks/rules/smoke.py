@@ -1,6 +1,7 @@
 """The smoke job: at which stage it stopped, or whether what it learnt is right."""
 
 import math
+import re
 from collections.abc import Iterator
 
 from seatrial.checks.rule import Claim, rule
@@ -106,11 +107,14 @@ def not_started(snapshot: Snapshot) -> Iterator[Claim]:
 def rank_failed(snapshot: Snapshot) -> Iterator[Claim]:
     """A rank ended without its result. The first to end is named, since the others fail because of it."""
     for rank in _crashed(snapshot)[:1]:
+        fix = "Its last lines are above. The same script trains on a sound cluster, so look at that node."
+        if re.search(r"driver.*(too old|insufficient)", " ".join(rank["log"])):
+            fix = f"{rank['image']} needs a newer NVIDIA driver. Upgrade it, or mirror an older CUDA build."
         yield Claim(
             f"node/{rank['node']}",
             f"A rank of the PyTorchJob on {rank['node']} exited with {rank['exit_code']} ({rank['reason']}).",
             rank["log"] or [rank["message"] or "its log is empty"],
-            "Its last lines are above. The same script trains on a sound cluster, so look at that node.",
+            fix,
             "likely",
         )
 

@@ -83,7 +83,9 @@ class Job:
         return {
             "runtimeRef": {"name": "torch-distributed"},
             "trainer": {"numNodes": 2, **{key: self.container[key] for key in ("image", "command", "env")}},
-            "runtimePatches": [{"manager": "tests.invalid", "trainingRuntimeSpec": {"template": {"spec": patched}}}],
+            "runtimePatches": [
+                {"manager": "tests.invalid/ranks", "trainingRuntimeSpec": {"template": {"spec": patched}}}
+            ],
         }
 
     def submit(self):

@@ -119,3 +119,19 @@ def test_an_operator_that_is_down_is_red():
     with scaled_to_zero("kubeflow", "training-operator"):
         done = seatrial("check", "--stack", "lab", "--only", "smoke", expect=1)
     assert "an admission webhook does not answer" in done.stdout
+
+
+@pytest.mark.slow
+def test_a_small_gpu_quota_makes_the_probes_take_turns():
+    kubectl("create", "namespace", "frugal")
+    kubectl("create", "quota", "one", "-n", "frugal", "--hard=requests.nvidia.com/gpu=1")
+    summaries = {each["id"]: each["summary"] for each in check("-n", "frugal", "--only", "gpu,smoke")["checks"]}
+    assert summaries["gpu.allocation"] == "on 2 of 2 nodes"
+    assert "no GPU (no quota for two in frugal)" in summaries["smoke.pytorch"]
+
+
+@pytest.mark.slow
+def test_our_own_network_policy_is_not_blamed_for_a_blocked_overlay():
+    with broken("overlay-blocked"), broken("overlay-blocked", "--node", "worker-1"):
+        (cause,) = check("--only", "network", expect=1)["findings"]
+    assert (cause["id"], "UDP 8472" in cause["summary"]) == ("network.nodes-apart", True)

@@ -6,9 +6,12 @@ import shlex
 import pytest
 
 from seatrial.lab.state import Lab
-from tests.lab.support import create, get, in_lab_shell, kubectl, lab_section, project_with
+from tests.lab.support import create, in_lab_shell, kubectl, lab_section, project_with
 
-KINDS = "namespaces,crds,deployments,daemonsets,configmaps,secrets,services,clusterroles,mutatingwebhookconfigurations"
+KINDS = (
+    "namespaces,crds,deployments,daemonsets,configmaps,secrets,services,serviceaccounts,roles,rolebindings,clusterroles,"
+    "clusterrolebindings,mutatingwebhookconfigurations,validatingwebhookconfigurations"
+)
 EXISTING = {
     **dict.fromkeys(("network", "gpu", "registry", "guard", "mesh", "storage"), "existing"),
     "operators": dict.fromkeys(("trainingOperator", "trainer", "mpi"), "existing"),
@@ -16,9 +19,19 @@ EXISTING = {
 
 
 def versions():
-    """Of every object that could be written to, and that nothing else keeps changing."""
-    items = get(KINDS, "-A")["items"]
-    return {i["metadata"]["uid"]: i["metadata"].get("generation") or i["metadata"]["resourceVersion"] for i in items}
+    """Each object's identity, with all that a write to it would change and a status update would not."""
+    fields = " ".join(f"{{.metadata.{key}}}" for key in ("uid", "name", "labels", "annotations"))
+    writes = "{.metadata.managedFields[?(@.operation=='Apply')].time} {.metadata.generation}"
+    return set(
+        kubectl(
+            "get",
+            KINDS,
+            "-A",
+            "--show-managed-fields",
+            "-o",
+            f'jsonpath={{range .items[*]}}{fields} {writes}{{"\\n"}}{{end}}',
+        ).splitlines()
+    )
 
 
 def other_stack(folder, **settings):
@@ -29,10 +42,11 @@ def other_stack(folder, **settings):
 
 
 def stops(project, stack, command="preview"):
-    before = versions()
+    """A preview never writes, so only the other commands are held to having changed nothing."""
+    before = None if command == "preview" else versions()
     done = in_lab_shell(f"seatrial {command} --stack {stack}", cwd=project, expect=None)
     assert done.returncode in (1, 2)
-    assert versions() == before
+    assert before is None or versions() == before
     return done.stdout + done.stderr
 
 
@@ -54,7 +68,7 @@ def test_a_second_cni(tmp_path):
     spec = {"selector": {"matchLabels": labels}, "template": template}
     create({"apiVersion": "apps/v1", "kind": "DaemonSet", "metadata": {"name": "calico-node"}, "spec": spec})
     try:
-        said = stops(project_with(tmp_path), "lab")
+        said = stops(project_with(tmp_path), "lab", "up --yes")
     finally:
         kubectl("delete", "daemonset", "calico-node")
     assert "[network.second-cni]" in said
@@ -98,7 +112,7 @@ def test_existing_parts_are_never_written_to(tmp_path):
     before = versions()
     in_lab_shell("pulumi stack select --create other && pulumi up --yes --skip-preview", cwd=project)
     assert "pytorchjobs" in kubectl("get", "role", "seatrial-team", "-n", "guests", "-o", "json")
-    assert before.items() <= versions().items()
+    assert before < versions()
     in_lab_shell("seatrial down --stack other --yes --purge", cwd=project)
     assert versions() == before
 
@@ -112,3 +126,10 @@ def test_an_edited_kubeconfig_replaces_nothing(tmp_path):
     done = in_lab_shell(f"KUBECONFIG={shlex.quote(str(edited))} pulumi preview -s lab --json", cwd=project)
     changed = [(step["op"], step["urn"]) for step in json.loads(done.stdout)["steps"] if step["op"] != "same"]
     assert [(op, "pulumi:providers:kubernetes" in urn) for op, urn in changed] == [("update", True)]
+    said = in_lab_shell(f"seatrial down -s lab --yes --kubeconfig {edited}", cwd=project, expect=2).stderr
+    assert "installed through the context seatrial-lab" in said
+
+
+def test_down_without_the_state_does_not_claim_success(tmp_path):
+    (other_stack(tmp_path) / "stacks/Pulumi.other.yaml").rename(tmp_path / "stacks/Pulumi.stateless.yaml")
+    assert "no state for stack stateless" in stops(tmp_path, "stateless", "down --yes")

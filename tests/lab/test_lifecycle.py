@@ -109,7 +109,9 @@ def test_after_that_there_is_nothing_left_to_change():
     assert "pending" not in in_lab_shell("pulumi up -s lab --yes --skip-preview --expect-no-changes").stdout
 
 
-def test_purge_removes_what_was_kept(work):
+def test_purge_removes_what_was_kept_but_no_part_that_was_handed_over(work, tmp_path):
+    seatrial("down", "--stack", "lab", "--yes", "--purge", cwd=project_with(tmp_path, network="existing"))
+    assert names("namespaces,crds,daemonsets", *OURS) == ["kube-flannel", "kube-flannel-ds"]
     seatrial("down", "--stack", "lab", "--yes", "--purge")
     assert names("namespaces,crds,clusterroles,clusterrolebindings,daemonsets,configmaps", *OURS) == []
     assert "team-c" not in kubectl("get", "namespaces")

@@ -1,3 +1,4 @@
+import re
 import secrets
 import sys
 
@@ -30,7 +31,7 @@ def test_it_needs_the_login(pushed, tmp_path):
     kube.create(registry.puller("model", "default", "worker-1"))
 
     def refused(pods):
-        return "no basic auth credentials" in str(pods[0]["status"])
+        return re.search("401 Unauthorized|no basic auth credentials", str(pods[0]["status"]))
 
     assert refused(kube.wait(PODS, "default", refused, 60, fields="metadata.name=pull-worker-1"))
     kube.delete(PODS, "pull-worker-1", "default", grace=0)

@@ -95,6 +95,7 @@ def test_mpijobs_has_one_owner():
     assert files(trainingOperator="install") == [catalog.TRAINING_OPERATOR_CRDS["mpijobs"]]
     assert files(trainingOperator="install", mpi="install") == [catalog.MPI_OPERATOR_CRD]
     assert files(trainingOperator="install", mpi="existing") == []
+    assert files(trainingOperator={"mode": "install", "mpiJobs": False}) == []
 
 
 def test_jobset_comes_with_trainer_unless_the_stack_has_its_own():

@@ -31,3 +31,9 @@ def test_every_setting_is_documented_and_the_example_is_valid():
     assert [key for key in keys if not re.search(rf"[`.{{]{key}[`.:]", page("installing"))] == []
     example = YAML(typ="safe").load(re.search(r"```yaml\n(.*?)```", page("installing"), re.DOTALL)[1])
     assert settings.Settings.parse(settings.own_values(example["config"])).teams["vision"].gpus == 32
+
+
+def test_every_link_leads_somewhere():
+    for file in (ROOT / "README.md", *(ROOT / "docs").glob("*.md")):
+        for target in re.findall(r"\]\((?!https:|#)([^)#]+)", file.read_text()):
+            assert (file.parent / target).exists(), f"{file.name}: {target}"

@@ -69,6 +69,8 @@ def test_other_packages_settings_are_left_alone_and_a_misspelt_prefix_is_not():
     assert own_values({"aws:region": "x", "seatrial:gpu": "none", "teams": {}}) == {"gpu": "none", "teams": {}}
     with pytest.raises(UsageError, match="did you mean seatrial:gpu"):
         own_values({"seatrail:gpu": "none"})
+    with pytest.raises(UsageError, match="would be ignored"):
+        own_values({"kubernetes:context": "staging"})
 
 
 KEYS = st.sampled_from(["network", "gpu", "teams", "operators", "mode", "tolerations", "nodeSelector", "x", "[key]"])
