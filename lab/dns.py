@@ -13,8 +13,11 @@ LABELS = {"k8s-app": "kube-dns"}
 
 def objects(plan: Plan) -> list[Object]:
     metadata = {"name": NAME, "namespace": NAMESPACE, "labels": LABELS}
-    # No `forward`: the lab is sealed, and has nobody to ask.
-    corefile = f".:53 {{\n  errors\n  ready\n  kubernetes {plan.domain} in-addr.arpa ip6.arpa\n}}\n"
+    # The lab is sealed, so a name outside the cluster does not exist.
+    corefile = (
+        f"{plan.domain} in-addr.arpa ip6.arpa {{\n  errors\n  ready\n  kubernetes\n}}\n"
+        ". {\n  template ANY ANY {\n    rcode NXDOMAIN\n  }\n}\n"
+    )
     pod = {
         "serviceAccountName": NAME,
         "dnsPolicy": "Default",

@@ -129,7 +129,7 @@ RECIPES: dict[catalog.Image, Callable[[], Recipe]] = {
         "adaptdl-torch",
         ["python=3.8", "pip", "pytorch 2.4.* cpu*", "numpy=1.23"],
         "import adaptdl.torch",
-        *(f"adaptdl=={catalog.ADAPTDL_VERSION}", "numpy==1.23.5", "requests"),
+        *(f"adaptdl=={catalog.ADAPTDL_VERSION}", "numpy==1.23.5", "semver<3", "requests"),
     ),
     PADDLE: _with_python("paddle", ["python=3.12", "pip", "setuptools"], "import paddle", "paddlepaddle==3.3.1"),
     MPI: _with_python("mpi", ["python=3.12", "openmpi=5", "mpi4py", "openssh"], "import mpi4py"),

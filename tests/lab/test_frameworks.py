@@ -47,7 +47,7 @@ def test_paddle():
 def test_open_mpi_over_ssh():
     job = Job(jobs.MPI, "team-b", image="lab.invalid/mpi")
     roles = job.body["spec"]["mpiReplicaSpecs"]
-    sshd = "ssh-keygen -q -t ed25519 -N '' -f /tmp/key && exec /usr/local/sbin/sshd -De -h /tmp/key -o StrictModes=no"
+    sshd = "ssh-keygen -q -t ed25519 -N '' -f /tmp/key && exec $(which sshd) -De -h /tmp/key -o StrictModes=no"
     roles["Worker"]["template"]["spec"]["containers"][0]["command"] = ["sh", "-c", sshd]
     ssh = "ssh -o StrictHostKeyChecking=no"
     wait = f"for host in $(cut -d' ' -f1 /etc/mpi/hostfile); do until {ssh} $host true; do sleep 1; done; done"
