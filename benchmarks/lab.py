@@ -1,7 +1,7 @@
 """Times the way from nothing to a proven cluster, as root, on a lab of its own.
 
 python3 benchmarks/lab.py cold      `make up` in a fresh clone, with every cache empty
-python3 benchmarks/lab.py warm      each stage, three times, with the caches as they are
+python3 benchmarks/lab.py warm [N]  each stage, N times (3), with the caches as they are
 """
 
 import os
@@ -13,7 +13,6 @@ import time
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-RUNS = 3
 PULUMI_UP = 'eval "$(.venv/bin/seatrial lab env)" && pulumi up -s lab --yes --skip-preview'
 STAGES = {
     "start bare nodes": ".venv/bin/seatrial lab up",
@@ -43,9 +42,9 @@ def cold() -> None:
             timed("make down", clone, **caches)
 
 
-def warm() -> None:
+def warm(runs: int = 3) -> None:
     seconds: dict[str, list[float]] = {name: [] for name in STAGES}
-    for _ in range(RUNS):
+    for _ in range(runs):
         try:
             for name, command in STAGES.items():
                 seconds[name].append(timed(command, ROOT))
@@ -57,6 +56,10 @@ def warm() -> None:
 
 
 if __name__ == "__main__":
-    if sys.argv[1:] not in (["cold"], ["warm"]):
-        sys.exit(__doc__)
-    {"cold": cold, "warm": warm}[sys.argv[1]]()
+    match sys.argv[1:]:
+        case ["cold"]:
+            cold()
+        case ["warm", *runs]:
+            warm(*map(int, runs))
+        case _:
+            sys.exit(__doc__)

@@ -35,6 +35,18 @@ def send(stream, value):
     print(json.dumps(value), file=stream, flush=True)
 
 
+def ask_supervisor():
+    from urllib.request import urlopen
+
+    url = "{ADAPTDL_SUPERVISOR_URL}/discover/{ADAPTDL_JOB_ID}/{ADAPTDL_NUM_RESTARTS}".format(**env)
+    for _ in range(100):
+        try:
+            return json.load(urlopen(url, timeout=3))
+        except OSError:
+            time.sleep(0.5)
+    sys.exit("never reached the supervisor")
+
+
 def rendezvous():
     """Our rank, and the host and port of rank 0."""
     own_index = socket.gethostname().rpartition("-")[2]
@@ -50,10 +62,7 @@ def rendezvous():
     if "PET_MASTER_ADDR" in env:
         return env["PET_NODE_RANK"], env["PET_MASTER_ADDR"], env["PET_MASTER_PORT"]
     if "ADAPTDL_JOB_ID" in env:
-        from urllib.request import urlopen
-
-        url = "{ADAPTDL_SUPERVISOR_URL}/discover/{ADAPTDL_JOB_ID}/{ADAPTDL_NUM_RESTARTS}".format(**env)
-        return env["ADAPTDL_REPLICA_RANK"], json.load(urlopen(url))[0], env["ADAPTDL_MASTER_PORT"]
+        return env["ADAPTDL_REPLICA_RANK"], ask_supervisor()[0], env["ADAPTDL_MASTER_PORT"]
     return env["JOB_COMPLETION_INDEX"], env["JOBSET_COORDINATOR"], JOBSET_PORT
 
 
