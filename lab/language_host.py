@@ -42,7 +42,6 @@ class Host:
 def serve(engine: str) -> None:
     import grpc
 
-    signal.signal(signal.SIGINT, signal.SIG_DFL)  # how the CLI ends a plugin
     host = Host(engine)
     methods = dict.fromkeys(("Handshake", "GetPluginInfo", "GetRequiredPackages", "Cancel"), host.empty)
     handlers = {name: grpc.unary_unary_rpc_method_handler(f) for name, f in {**methods, "Run": host.run}.items()}
@@ -88,6 +87,7 @@ def run_program(engine: str) -> int:
 
 
 if __name__ == "__main__":
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # how the CLI ends a plugin, and with it the program
     if sys.argv[1] == "--run":
         sys.exit(run_program(sys.argv[2]))
     serve(engine=sys.argv[-1])

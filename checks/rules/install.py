@@ -88,7 +88,7 @@ def mpijobs_owner(snapshot: Snapshot) -> Iterator[Claim]:
         f"crd/{MPI_JOBS}",
         f"The CRD {MPI_JOBS} has another owner.",
         [f"{owner} installed it with {listed(live['versions'])}; this stack would install {version}"],
-        f"To leave it alone, set {leave}. Or delete the CRD, which deletes every MPIJob.",
+        f"To leave it alone, set {leave}. Or delete it, with every MPIJob, and run `pulumi refresh`.",
         explains=[("cluster.part-taken", "part/operators.mpi")],
     )
 

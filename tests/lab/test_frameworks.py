@@ -8,7 +8,7 @@ from seatrial import jobs
 from seatrial.kube import PODS
 from tests.lab.conftest import COLD_BUILD_SECONDS
 from tests.lab.jobs import LINE, Job, source
-from tests.lab.support import broken, claim, create, kubectl, on_claim, project_with, pulumi_up
+from tests.lab.support import broken, claim, create, in_lab_shell, kubectl, on_claim, project_with, pulumi_up
 from tests.support import eventually, seatrial
 
 pytestmark = [pytest.mark.slow, pytest.mark.turn(4)]
@@ -98,6 +98,7 @@ def test_without_mpi_operator_training_operator_takes_mpijobs(project):
     project_with(project, operators={"trainingOperator": "install"}, registry="none")
     assert "[operator.mpijobs-owner]" in seatrial("preview", "--stack", "lab", cwd=project, expect=1).stdout
     kubectl("delete", "crd", "mpijobs.kubeflow.org")
+    in_lab_shell("pulumi refresh -s lab --yes --skip-preview", cwd=project)
     pulumi_up(project)
     create(*(claim("old", team) for team in TEAMS))
     assert_held_and_then_trained(*(Job(jobs.MPI_V1, team, "old", gate="old").submit() for team in TEAMS))
