@@ -13,12 +13,11 @@ from seatrial.components.part import Part
 from seatrial.components.registry_trust import trust_on_nodes
 from seatrial.components.site import Site
 from seatrial.kube import CLAIMS, CONFIG_MAPS, DEPLOYMENTS, SERVICES
-from seatrial.names import REGISTRY_NAMESPACE
+from seatrial.names import REGISTRY, REGISTRY_NAMESPACE, REGISTRY_PORT
 
-NAME, NAMESPACE = "registry", REGISTRY_NAMESPACE
+NAME, NAMESPACE, PORT = REGISTRY, REGISTRY_NAMESPACE, REGISTRY_PORT
 TLS_SECRET, LOGIN_SECRET = "registry-tls", "registry-login"
 SERVICE_HOST = f"{NAME}.{NAMESPACE}.svc"
-PORT = 5000
 CERTIFICATE_DAYS = 825  # the longest that macOS accepts
 
 CONFIG = {

@@ -13,10 +13,9 @@ from seatrial.components.part import Part
 from seatrial.components.registry import Access
 from seatrial.components.site import Site
 from seatrial.kube import NETWORK_POLICIES, Resource
-from seatrial.names import GPU_RESOURCE
+from seatrial.names import GPU_RESOURCE, PULL_SECRET
 
 NAME = "seatrial-team"
-PULL_SECRET = "seatrial-registry"
 EDIT = f"{access.MANAGE} deletecollection"
 
 MESH_LABELS = {

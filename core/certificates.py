@@ -13,6 +13,8 @@ from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 AUTHORITY_DAYS = 3650
 CLOCK_SKEW = datetime.timedelta(hours=1)
+SIGNS_CERTIFICATES = x509.KeyUsage(True, False, False, False, False, True, True, False, False)
+AUTHORITY_EXTENSIONS = (x509.BasicConstraints(True, 0), SIGNS_CERTIFICATES)
 
 
 @dataclass(frozen=True)
@@ -33,9 +35,7 @@ class Authority:
     def create(cls, name: str) -> "Authority":
         key = ec.generate_private_key(ec.SECP256R1())
         subject = x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, name)])
-        signs_certificates = x509.KeyUsage(True, False, False, False, False, True, True, False, False)
-        extensions = [x509.BasicConstraints(True, 0), signs_certificates]
-        return cls(_sign(subject, key, subject, key, AUTHORITY_DAYS, extensions))
+        return cls(_sign(subject, key, subject, key, AUTHORITY_DAYS, AUTHORITY_EXTENSIONS))
 
     def issue(self, name: str, *, group: str = "", hosts: Sequence[str] = (), days: int = 365) -> KeyPair:
         """A client's certificate or, given `hosts`, a server's as well."""
@@ -46,6 +46,10 @@ class Authority:
         if hosts:
             extensions.append(x509.SubjectAlternativeName([_host(host) for host in hosts]))
         return _sign(subject, ec.generate_private_key(ec.SECP256R1()), self._name, self._key, days, extensions)
+
+    def lasting(self, days: int) -> str:
+        """Its own certificate again, with another end."""
+        return _sign(self._name, self._key, self._name, self._key, days, AUTHORITY_EXTENSIONS).certificate
 
     def vouches_for(self, pair: KeyPair, hosts: Sequence[str]) -> bool:
         try:
@@ -60,6 +64,16 @@ class Authority:
 
 def days_left(certificate: str) -> int:
     return (_parsed(certificate).not_valid_after_utc - datetime.datetime.now(datetime.UTC)).days
+
+
+def lifetime(bundle: bytes) -> dict[str, int] | None:
+    """The days that the longest-lasting certificate in it has left, and had in all. None if it holds none."""
+    try:
+        last = max(x509.load_pem_x509_certificates(bundle), key=lambda each: each.not_valid_after_utc)
+    except ValueError:
+        return None
+    end = last.not_valid_after_utc
+    return {"left": (end - datetime.datetime.now(datetime.UTC)).days, "total": (end - last.not_valid_before_utc).days}
 
 
 def _parsed(certificate: str) -> x509.Certificate:
@@ -82,7 +96,8 @@ def _sign(
     extensions: Sequence[x509.ExtensionType],
 ) -> KeyPair:
     now = datetime.datetime.now(datetime.UTC)
-    valid = (now - CLOCK_SKEW, now + datetime.timedelta(days=days))
+    end = now + datetime.timedelta(days=days)
+    valid = (min(now, end) - CLOCK_SKEW, end)
     builder = x509.CertificateBuilder(issuer, subject, key.public_key(), x509.random_serial_number(), *valid)
     # Python 3.13 and later refuse a chain without these identifiers.
     identifiers = (

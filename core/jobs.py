@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 Object = dict[str, Any]
 Path = tuple[str | int, ...]
@@ -35,6 +35,14 @@ class JobKind:
 
     def pod_selector(self, job_name: str) -> str:
         return f"{self.job_label}={job_name}"
+
+    def pod_labels(self, job_name: str) -> dict[str, str]:
+        """Those by which webhooks and network policies know a worker of this kind."""
+        labels = {self.job_label: job_name}
+        if self.job_label == KUBEFLOW_JOB_LABEL:
+            operator = "mpi-operator" if self.operator == "mpi" else f"{self.kind.lower()}-controller"
+            labels |= {"training.kubeflow.org/operator-name": operator, "training.kubeflow.org/replica-type": "worker"}
+        return labels
 
     def pod_templates(self, job: Object) -> list[tuple[Path, Object]]:
         """Each with its path in the job. Whatever is malformed is passed over."""
@@ -83,3 +91,13 @@ KINDS = (
 def kind_of(job: Object) -> JobKind | None:
     """By API group as well, since other projects use the same kinds."""
     return next((k for k in KINDS if (k.api_version, k.kind) == (job.get("apiVersion"), job.get("kind"))), None)
+
+
+def state(job: Object) -> Literal["succeeded", "failed", "suspended", "active"]:
+    status, spec = job.get("status") or {}, job.get("spec") or {}
+    said = {status.get("phase"), *(each["type"] for each in status.get("conditions") or [] if each["status"] == "True")}
+    if said & {"Succeeded", "Complete", "Completed"}:
+        return "succeeded"
+    if "Failed" in said:
+        return "failed"
+    return "suspended" if spec.get("suspend") or (spec.get("runPolicy") or {}).get("suspend") else "active"

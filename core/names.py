@@ -9,7 +9,10 @@ RUN_LABEL = "seatrial.dev/run"
 EXPECTED_GPUS_LABEL = "seatrial.dev/gpus"
 
 GUARD = "seatrial-guard"
+REGISTRY = "registry"
 REGISTRY_NAMESPACE = "seatrial-registry"
+REGISTRY_PORT = 5000
+PULL_SECRET = "seatrial-registry"
 
 GPU_RESOURCE = "nvidia.com/gpu"
 # Set to "true" on GPU nodes by GPU Operator or an administrator, and by Node Feature Discovery.

@@ -1,5 +1,6 @@
 """The schema of a stack's settings."""
 
+import datetime
 import re
 from collections.abc import Mapping
 from ipaddress import IPv4Network
@@ -56,6 +57,7 @@ RegistryPath = Annotated[
     str, _matching(r"[A-Za-z0-9.-]+(:\d+)?(/[a-z0-9._-]+)*", "a registry path such as harbor.example.com/ml")
 ]
 Host = Annotated[str, _matching(r"[A-Za-z0-9]([A-Za-z0-9.-]*[A-Za-z0-9])?", "a host name or IPv4 address")]
+Text = Annotated[str, Field(min_length=1)]
 Size = Annotated[str, BeforeValidator(str), _matching(r"[1-9]\d*(\.\d+)?[MGTP]i?", "a size such as 200Gi")]
 
 
@@ -191,7 +193,7 @@ class Storage(Provided):
 
 
 class Team(Section):
-    group: Annotated[str, Field(min_length=1)] | None = None
+    group: Text | None = None
     gpus: Annotated[int, Field(ge=0, strict=True)] | None = None
     cpus: Annotated[int, Field(ge=0, strict=True)] | None = None
     mesh: Literal["none", "sidecar", "ambient"] = "none"
@@ -202,6 +204,18 @@ class Team(Section):
 class Mirror(Section):
     images: RegistryPath | None = None
     files: str | None = None
+
+
+class Floors(Section):
+    network_gbps: Annotated[float, Field(gt=0, strict=True)] | None = None
+    nccl_gbps: Annotated[float, Field(gt=0, strict=True)] | None = None
+
+
+class Waiver(Section):
+    id: Text
+    subject: Text
+    reason: Text
+    expiry: datetime.date  # its last day
 
 
 class Settings(Section):
@@ -216,6 +230,8 @@ class Settings(Section):
     teams: dict[Annotated[Name, AfterValidator(_not_reserved)], Team] = {}
     mirror: Mirror = Mirror()
     simulated: list[Literal["gpu", "mesh", "storage"]] = []
+    floors: Floors = Floors()
+    waivers: list[Waiver] = []
 
     def parts(self) -> dict[str, Part]:
         """By their paths in the stack."""

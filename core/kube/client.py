@@ -1,6 +1,7 @@
 """The few verbs that seatrial uses on a cluster."""
 
 import json
+import socket
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -69,6 +70,10 @@ class Kube:
         path = resource.path(namespace, name)
         return self._json("PATCH", path, {}, WRITE_SECONDS, changes, "application/merge-patch+json")
 
+    def replace(self, body: Object) -> Object:
+        path = _resource_of(body).path(body["metadata"].get("namespace"), body["metadata"]["name"])
+        return self._json("PUT", path, {}, WRITE_SECONDS, body)
+
     def delete(self, resource: Resource, name: str, namespace: str | None = None, *, grace: int | None = None) -> None:
         """Delete an object and, in the background, what it owns. One that is gone already is no error."""
         query = {"propagationPolicy": "Background", "gracePeriodSeconds": grace}
@@ -119,6 +124,13 @@ class Kube:
         """Run a command in a pod: its exit code, output and error output."""
         query = {"container": container, "command": list(command), "stdout": "true", "stderr": "true"}
         return self._transport.execute(PODS.path(namespace, pod) + "/exec", query, seconds)
+
+    def forward(self, pod: str, namespace: str, port: int) -> socket.socket:
+        """One connection to a pod's port, through the kubelet."""
+        return self._transport.forward(PODS.path(namespace, pod) + "/portforward", port, READ_SECONDS)
+
+    def metrics(self) -> str:
+        return self._transport.request("GET", "/metrics", {}, READ_SECONDS).decode(errors="replace")
 
     def _list(self, path: str, selectors: Query) -> tuple[list[Object], str]:
         items: list[Object] = []

@@ -44,3 +44,24 @@ def ready_endpoints(slices: Iterable[Object]) -> list[Object]:
         for endpoint in entry.get("endpoints") or []
         if endpoint.get("conditions", {}).get("ready") is not False
     ]
+
+
+def matches(selector: Object | None, labels: Mapping[str, str]) -> bool:
+    """Whether a label selector takes these labels. An empty one takes all."""
+
+    def is_met(term: Object) -> bool:
+        found = labels.get(term["key"]) in term["values"] if term.get("values") else term["key"] in labels
+        return found == (term["operator"] in ("In", "Exists"))
+
+    wanted = (selector or {}).get("matchLabels") or {}
+    return wanted.items() <= labels.items() and all(map(is_met, (selector or {}).get("matchExpressions") or []))
+
+
+def as_selector(labels: Mapping[str, str]) -> str:
+    return ",".join(f"{key}={value}" for key, value in labels.items())
+
+
+def quantity(text: str) -> float:
+    from kubernetes.utils import parse_quantity
+
+    return float(parse_quantity(text))

@@ -19,6 +19,10 @@ class Resource:
         return cls(api_version, kind, singular + ("es" if singular.endswith("s") else "s"))
 
     @property
+    def header(self) -> dict[str, str]:
+        return {"apiVersion": self.api_version, "kind": self.kind}
+
+    @property
     def group(self) -> str:
         return self.api_version.rpartition("/")[0]
 

@@ -1,9 +1,10 @@
 """HTTP and WebSocket calls to the API server, with their failures put into our terms."""
 
 import json
+import socket
 import time
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, TypeVar
 from urllib.parse import urlencode
 
 import urllib3
@@ -13,6 +14,7 @@ from seatrial.threads import in_background
 
 CONNECT_SECONDS = 5.0
 Query = Mapping[str, Any]
+T = TypeVar("T")
 
 
 class Transport:
@@ -61,8 +63,7 @@ class Transport:
         from kubernetes.stream.ws_client import ERROR_CHANNEL, WSClient
 
         def run() -> tuple[int, str, str]:
-            url = "ws" + self._url(path, query).removeprefix("http")
-            client = WSClient(self._configuration, url, self._credentials(), capture_all=False)
+            client = WSClient(self._configuration, self._socket_url(path, query), self._credentials(), capture_all=False)
             try:
                 client.run_forever(seconds)
                 if client.is_open():
@@ -72,17 +73,34 @@ class Transport:
             finally:
                 client.close(timeout=0)
 
+        return self._over_websocket("exec", run, seconds)
+
+    def forward(self, path: str, port: int, seconds: float) -> socket.socket:
+        from kubernetes.stream.ws_client import PortForward, create_websocket
+
+        def run() -> socket.socket:
+            url = self._socket_url(path, {"ports": port})
+            headers = {**self._credentials(), "sec-websocket-protocol": "v4.channel.k8s.io"}
+            tunnel = PortForward(create_websocket(self._configuration, url, headers), [port])
+            return socket.socket(fileno=tunnel.socket(port).detach())  # the tunnel ends when this is closed
+
+        return self._over_websocket("port-forward", run, seconds)
+
+    def _socket_url(self, path: str, query: Query) -> str:
+        return "ws" + self._url(path, query).removeprefix("http")
+
+    def _over_websocket(self, what: str, run: Callable[[], T], seconds: float) -> T:
         try:
             return in_background(run).result(seconds)
         except TimeoutError:
-            raise KubeError(f"exec gave no result in {seconds:.0f} s") from None
+            raise KubeError(f"{what} gave no result in {seconds:.0f} s") from None
         except KubeError:
             raise
         except Exception as error:  # the WebSocket library's own, which share no useful base
             status = getattr(error, "status_code", None)
             if status:
                 raise self._refusal(status, getattr(error, "resp_body", None) or b"") from None
-            raise KubeError(f"exec failed: {error}") from None
+            raise KubeError(f"{what} failed: {error}") from None
 
     def _open(
         self, method: str, path: str, query: Query, deadline: float, body: Any, content_type: str, preload: bool
