@@ -1,5 +1,6 @@
 """Runs the observers: independent ones at once, each after those that it needs."""
 
+import datetime
 import threading
 import time
 from collections.abc import Callable, Iterable
@@ -9,9 +10,9 @@ from functools import partial
 from pathlib import Path
 
 from seatrial import facts
-from seatrial.checks.judge import judge, status
-from seatrial.checks.observers.run import NotObserved, Run
-from seatrial.checks.results import Report
+from seatrial.checks.judge import judge
+from seatrial.checks.observers.run import HostCommand, NotObserved, Run, Scope
+from seatrial.checks.results import Finding, Report
 from seatrial.checks.selection import Selection, select
 from seatrial.checks.snapshot import Observation, Snapshot
 from seatrial.checks.table import API, CHECKS
@@ -19,6 +20,9 @@ from seatrial.kube import Kube, KubeError
 from seatrial.settings import Settings
 from seatrial.target import require_cluster
 from seatrial.threads import in_background
+
+Say = Callable[[str], None]
+Status = Callable[[str, str], None]
 
 
 def check(
@@ -30,11 +34,29 @@ def check(
     only: Iterable[str] = (),
     skip: Iterable[str] = (),
     require: Iterable[str] = (),
-    progress: Callable[[str], None] = lambda _: None,
+    node: str | None = None,
+    read_only: bool = False,
+    progress: Say = lambda _: None,
 ) -> Report:
     """Check a cluster, and remove whatever that made. The arguments are those of `seatrial check`."""
     selection = select(only, skip, require)
-    return judge(observe(selection, kubeconfig, context, namespace, settings, progress))
+    return judge(observe(selection, kubeconfig, context, namespace, settings, progress, node=node, read_only=read_only))
+
+
+def open_run(
+    kubeconfig: str | Path | None = None,
+    context: str | None = None,
+    namespace: str | None = None,
+    settings: Settings | None = None,
+    progress: Say = lambda _: None,
+    scope: Scope | None = None,
+) -> Run:
+    cluster = (settings or Settings()).cluster
+    kube = Kube(kubeconfig, context or cluster.context)
+    kube.version()
+    require_cluster(kube, cluster)
+    published = facts.read(kube)
+    return Run(kube, facts.settings_from(published, settings), published, namespace, scope or Scope(), progress)
 
 
 def observe(
@@ -43,46 +65,88 @@ def observe(
     context: str | None = None,
     namespace: str | None = None,
     stack: Settings | None = None,
-    progress: Callable[[str], None] = lambda _: None,
+    progress: Say = lambda _: None,
+    *,
+    node: str | None = None,
+    read_only: bool = False,
+    hosts: HostCommand | None = None,
+    status: Status | None = None,
 ) -> Snapshot:
-    cluster = (stack or Settings()).cluster
     try:
-        kube = Kube(kubeconfig, context or cluster.context)
-        kube.version()
-        require_cluster(kube, cluster)
-        settings = facts.settings_from(facts.read(kube), stack)
+        run = open_run(kubeconfig, context, namespace, stack, progress, Scope(node, read_only, hosts))
+        if node:
+            run.nodes()  # so that a wrong name is an error of usage
     except KubeError as error:
         return Snapshot({API: Observation("error", reason=str(error))})
-    left_out = {check: Observation("skipped", reason="left out on request") for check in selection.left_out}
-    snapshot = Snapshot(left_out, selection.required, list(settings.simulated))
-    progress(f"Checking {kube.server}")
-    with closing(Run(kube, settings, namespace, progress)) as run:
-        gpu_turn = threading.Lock()
-        started: dict[str, Future[None]] = {}
-        for name in selection.run:
-            needs = {need: started[need] for need in CHECKS[name].needs if need in started}
-            started[name] = in_background(partial(_observe_one, name, needs, run, snapshot, gpu_turn))
-        for future in started.values():
-            future.result()  # every wait beneath it has a deadline
+    snapshot = Snapshot(
+        {check: Observation("skipped", reason="left out on request") for check in selection.left_out},
+        selection.required,
+        list(run.settings.simulated),
+        must_train=selection.must_train,
+        namespaces=run.namespaces,
+        node=node,
+        waivers=[waiver.model_dump(mode="json") for waiver in run.settings.waivers],
+        date=datetime.datetime.now(datetime.UTC).date().isoformat(),
+    )
+    progress(f"Checking {run.kube.server}")
+    with closing(run):
+        _Schedule(run, snapshot, status or partial(_say_when_done, progress)).finish(selection.run)
     return snapshot
 
 
-def _observe_one(
-    name: str, needs: dict[str, Future[None]], run: Run, snapshot: Snapshot, gpu_turn: threading.Lock
-) -> None:
-    for need, future in needs.items():
-        future.result()
-        if (result := status(snapshot, need)) in ("fail", "blocked"):
-            reason = snapshot.checks[need].reason if result == "blocked" else f"blocked by {need}"
-            snapshot.checks[name] = Observation("blocked", reason=reason)
-            return
-    with gpu_turn if CHECKS[name].holds_gpus else nullcontext():
-        began = time.monotonic()
-        try:
-            made = partial(Observation, "observed", CHECKS[name].observe(run))
-        except NotObserved as ending:
-            made = partial(Observation, ending.outcome, reason=str(ending))
-        except KubeError as error:
-            made = partial(Observation, "error", reason=str(error))
-        snapshot.checks[name] = made(seconds=round(time.monotonic() - began, 1))
-    run.progress(f"  {name}: {status(snapshot, name)}")
+def _say_when_done(say: Say, check: str, state: str) -> None:
+    if state not in ("waiting", "running"):
+        say(f"  {check}: {state}")
+
+
+class _Schedule:
+    def __init__(self, run: Run, snapshot: Snapshot, status: Status) -> None:
+        self._run = run
+        self._snapshot = snapshot
+        self._status = status
+        self._gpu_turn = threading.Lock()
+
+    def finish(self, checks: list[str]) -> None:
+        started: dict[str, Future[None]] = {}
+        for name in checks:
+            self._status(name, "waiting")
+        for name in checks:
+            needs = {need: started[need] for need in CHECKS[name].needs if need in started}
+            started[name] = in_background(partial(self._take, name, needs))
+        for future in started.values():
+            future.result()  # every wait beneath it has a deadline
+
+    def _take(self, name: str, needs: dict[str, Future[None]]) -> None:
+        for future in needs.values():
+            future.result()
+        if self._run.scope.read_only and not CHECKS[name].only_reads:
+            self._snapshot.checks[name] = Observation("skipped", reason="--read-only: it would create objects")
+        else:
+            self._snapshot.checks[name] = self._blocked(needs) or self._observe(name)
+        self._status(name, next(each.status for each in judge(self._snapshot).checks if each.id == name))
+
+    def _blocked(self, needs: Iterable[str]) -> Observation | None:
+        report = judge(self._snapshot)
+        # A finding that is waived, or is about a peer, stops no job. The job keeps off that node.
+        self._run.avoid(each.subject.removeprefix("node/") for each in report.findings if _is_set_aside(each))
+        for result in report.checks:
+            if result.id in needs and result.status in ("fail", "blocked"):
+                reason = result.summary if result.status == "blocked" else f"blocked by {result.id}"
+                return Observation("blocked", reason=reason)
+        return None
+
+    def _observe(self, name: str) -> Observation:
+        with self._gpu_turn if CHECKS[name].holds_gpus else nullcontext():
+            self._status(name, "running")
+            began = time.monotonic()
+            try:
+                made = partial(Observation, "observed", CHECKS[name].observe(self._run))
+            except NotObserved as ending:
+                made = partial(Observation, ending.outcome, reason=str(ending))
+            except KubeError as error:
+                made = partial(Observation, "error", reason=str(error))
+            return made(seconds=round(time.monotonic() - began, 1))
+
+
+def _is_set_aside(finding: Finding) -> bool:
+    return finding.subject.startswith("node/") and (finding.waived or finding.severity == "note")

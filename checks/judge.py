@@ -1,48 +1,83 @@
 """From a snapshot to a report, without touching the cluster."""
 
+from dataclasses import replace
+
+from seatrial.checks import coverage
 from seatrial.checks.rank import causes
-from seatrial.checks.results import CheckResult, Report, Status, Verdict
+from seatrial.checks.results import CheckResult, Finding, Report, Status, Verdict
 from seatrial.checks.rule import Claim, Rule
 from seatrial.checks.rules import RULES
+from seatrial.checks.rules.smoke import losses, trained
 from seatrial.checks.snapshot import Snapshot
-from seatrial.checks.table import CHECKS, SMOKE_PREFIX
+from seatrial.checks.table import CHECKS
+
+Key = tuple[str, str]  # a finding's id and subject
 
 
 def judge(snapshot: Snapshot) -> Report:
-    claims = _claims(snapshot, list(snapshot.checks))
-    results = tuple(_result(snapshot, check, claims) for check in CHECKS if check in snapshot.checks)
-    findings = causes(claims)
-    statuses = {result.id: result.status for result in results}
-    verdict: Verdict = "pass"
-    if any(finding.severity == "error" and not finding.waived for finding in findings):
-        verdict = "fail"
-    elif {"blocked", "error"} & set(statuses.values()) or any(statuses.get(c) == "skipped" for c in snapshot.required):
-        verdict = "inconclusive"
-    trained = any(check.startswith(SMOKE_PREFIX) and status in ("pass", "warn") for check, status in statuses.items())
-    simulated = {
-        *snapshot.simulated,
-        *(part for seen in snapshot.checks.values() for part in seen.seen.get("simulated", [])),
+    """Also while observers are still adding to the snapshot."""
+    snapshot = replace(snapshot, checks=dict(snapshot.checks))
+    observed = {check for check, observation in snapshot.checks.items() if observation.outcome == "observed"}
+    claims = [(rule, claim) for rule in RULES if observed & set(rule.checks) for claim in rule.judge(snapshot)]
+    findings = [_waived(_about_a_peer(finding, snapshot), snapshot) for finding in causes(claims)]
+    findings.sort(key=lambda finding: finding.waived or finding.severity == "note")
+    standing = {
+        (each.id, each.subject)
+        for cause in findings
+        if not cause.waived and cause.severity != "note"
+        for each in (cause, *cause.explains)
     }
-    return Report(verdict, trained, tuple(sorted(simulated)), results, findings)
+    results = tuple(_result(snapshot, check, claims, standing) for check in CHECKS if check in snapshot.checks)
+    simulated = {part for observation in snapshot.checks.values() for part in observation.seen.get("simulated", [])}
+    return Report(
+        _verdict(snapshot, results, findings),
+        trained(snapshot),
+        tuple(sorted({*snapshot.simulated, *simulated})),
+        results,
+        tuple(findings),
+        coverage.of(snapshot, results),
+        tuple((path["from"], path["to"], path["outcome"]) for path in snapshot.all_seen("network.pairs", "paths")),
+        losses(snapshot),
+    )
 
 
-def status(snapshot: Snapshot, check: str) -> Status:
-    """Of one check, while others may still be running."""
-    return _result(snapshot, check, _claims(snapshot, [check])).status
+def _verdict(snapshot: Snapshot, results: tuple[CheckResult, ...], findings: list[Finding]) -> Verdict:
+    if any(finding.severity == "error" and not finding.waived for finding in findings):
+        return "fail"
+    for result in results:
+        if result.status in ("blocked", "error") or (result.status == "skipped" and result.id in snapshot.required):
+            return "inconclusive"
+    return "inconclusive" if snapshot.must_train and not trained(snapshot) else "pass"
 
 
-def _claims(snapshot: Snapshot, checks: list[str]) -> list[tuple[Rule, Claim]]:
-    observed = {check for check in checks if snapshot.checks[check].outcome == "observed"}
-    return [(rule, claim) for rule in RULES if observed & set(rule.checks) for claim in rule.judge(snapshot)]
+def _about_a_peer(finding: Finding, snapshot: Snapshot) -> Finding:
+    """With --node, the verdict is on that node."""
+    if snapshot.node and finding.subject.startswith("node/") and finding.subject != f"node/{snapshot.node}":
+        return replace(finding, severity="note")
+    return finding
 
 
-def _result(snapshot: Snapshot, check: str, claims: list[tuple[Rule, Claim]]) -> CheckResult:
+def _waived(finding: Finding, snapshot: Snapshot) -> Finding:
+    own = [each for each in snapshot.waivers if each["id"] == finding.id and each["subject"] in ("*", finding.subject)]
+    if not own:
+        return finding
+    waiver = max(own, key=lambda each: each["expiry"])
+    holds = waiver["expiry"] >= snapshot.date
+    remark = f"{'waived until' if holds else 'its waiver ended on'} {waiver['expiry']}: {waiver['reason']}"
+    return replace(finding, waived=holds, evidence=(*finding.evidence, remark))
+
+
+def _result(snapshot: Snapshot, check: str, claims: list[tuple[Rule, Claim]], standing: set[Key]) -> CheckResult:
     observation, statement = snapshot.checks[check], CHECKS[check].statement
     if observation.outcome != "observed":
         return CheckResult(check, statement, observation.outcome, observation.reason, observation.seconds)
-    own = [(rule, claim) for rule, claim in claims if check in rule.checks]
-    severities = {claim.severity for _, claim in own}
-    status: Status = "fail" if "error" in severities else "warn" if "warning" in severities else "pass"
-    summary = CHECKS[check].summarize(observation.seen)
-    raised = tuple((rule.id, claim.subject) for rule, claim in own)
-    return CheckResult(check, statement, status, summary, observation.seconds, raised)
+    own = [
+        ((rule.id, claim.subject), claim.severity) for rule, claim in claims if check in (claim.checks or rule.checks)
+    ]
+    status: Status = "warn" if any(severity != "note" for _, severity in own) else "pass"
+    if any(severity == "error" and key in standing for key, severity in own):
+        status = "fail"
+    elif observation.seen.get("incomplete"):
+        status = "error"
+    summary = CHECKS[check].summarize(observation.seen) + coverage.remark(observation.seen)
+    return CheckResult(check, statement, status, summary, observation.seconds, tuple(key for key, _ in own))

@@ -47,12 +47,35 @@ class CheckResult:
 
 
 @dataclass(frozen=True)
+class Gap:
+    """Something that was not tested."""
+
+    check: str
+    what: str  # a node, a namespace or an operator; empty for the whole check
+    why: str
+
+
+@dataclass(frozen=True)
+class Coverage:
+    nodes: int | None = None  # None if we may not see them
+    nodes_probed: int = 0
+    namespaces: tuple[str, ...] = ()
+    not_tested: tuple[Gap, ...] = ()
+
+    def to_json(self) -> dict[str, Any]:
+        return {**vars(self), "namespaces": list(self.namespaces), "not_tested": list(map(vars, self.not_tested))}
+
+
+@dataclass(frozen=True)
 class Report:
     verdict: Verdict
     trained: bool
     simulated: tuple[str, ...]
     checks: tuple[CheckResult, ...]
     findings: tuple[Finding, ...]  # causes only: errors first, and the widest first
+    coverage: Coverage = Coverage()
+    paths: tuple[tuple[str, str, str], ...] = ()  # from a node, to a node, and "ok" or how it failed
+    losses: tuple[tuple[float, ...], ...] = ()  # of each rank of the PyTorchJob, by step
 
     @property
     def exit_code(self) -> int:
@@ -66,4 +89,5 @@ class Report:
             "simulated": list(self.simulated),
             "checks": [check.to_json() for check in self.checks],
             "findings": [finding.to_json() for finding in self.findings],
+            "coverage": self.coverage.to_json(),
         }

@@ -20,7 +20,10 @@ class Claim:
     severity: Severity = "error"
     fix_command: str | None = None
     explains: Sequence[tuple[str, str]] = ()  # patterns for the id and subject of its symptoms
+    follows: Sequence[tuple[str, str]] = ()  # the same, of the findings whose symptom it would be
     width: int = 1  # how many nodes suffer
+    alike: str = ""  # of causes that share this and their id, the first stands for them all
+    checks: Sequence[str] = ()  # those of the rule's checks that it is about; all, if empty
 
 
 Judge = Callable[[Snapshot], Iterable[Claim]]

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from seatrial.checks.table import CHECKS, SMOKE_PREFIX
+from seatrial.checks.table import CHECKS, SMOKE
 from seatrial.errors import UsageError, suggest
 
 
@@ -12,6 +12,7 @@ class Selection:
     run: list[str]
     left_out: list[str]  # and reported as skipped
     required: list[str]
+    must_train: bool
 
 
 def select(only: Iterable[str], skip: Iterable[str], require: Iterable[str]) -> Selection:
@@ -20,9 +21,7 @@ def select(only: Iterable[str], skip: Iterable[str], require: Iterable[str]) -> 
     if not run:
         raise UsageError("--only and --skip leave no check to run")
     left_out = [check for check in CHECKS if check not in run and (check in required or check in (chosen or CHECKS))]
-    if not chosen:
-        required += [check for check in run if check.startswith(SMOKE_PREFIX)]
-    return Selection(run, left_out, required)
+    return Selection(run, left_out, required, must_train=not chosen and SMOKE in run)
 
 
 def _matching(given: Iterable[str]) -> list[str]:

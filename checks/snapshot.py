@@ -21,6 +21,11 @@ class Snapshot:
     checks: dict[str, Observation] = field(default_factory=dict)
     required: list[str] = field(default_factory=list)  # checks whose skip makes the verdict inconclusive
     simulated: list[str] = field(default_factory=list)  # as the stack declares
+    must_train: bool = False  # the verdict is inconclusive unless a job trained
+    namespaces: list[str] = field(default_factory=list)
+    node: str | None = None  # the one under test, if the others are only its peers
+    waivers: list[dict[str, str]] = field(default_factory=list)
+    date: str = ""  # by which a waiver has expired, also in a replay
 
     def seen(self, check: str) -> dict[str, Any]:
         """Empty unless the check ran to its end."""
@@ -32,4 +37,4 @@ class Snapshot:
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "Snapshot":
         checks = {check: Observation(**observation) for check, observation in data["checks"].items()}
-        return cls(checks, data["required"], data["simulated"])
+        return cls(**{**data, "checks": checks})

@@ -1,7 +1,11 @@
 """One line for each check, on what it saw."""
 
+import statistics
 from typing import Any
 
+from seatrial.checks.rules.mesh import sidecar_in
+from seatrial.checks.rules.operators import TITLES
+from seatrial.checks.rules.training import results
 from seatrial.checks.wording import counted, listed
 
 Seen = dict[str, Any]
@@ -24,12 +28,68 @@ def pod_network(seen: Seen) -> str:
     return f"no pod network on {lacking} of {total}" if lacking else total
 
 
+def hosts(seen: Seen) -> str:
+    return counted(len(seen["hosts"]), "machine")
+
+
 def paths(seen: Seen) -> str:
-    return _tally(seen, "paths", "path")
+    return _tally(seen["paths"], "path")
+
+
+def policy(seen: Seen) -> str:
+    enforced = {True: "; policies are enforced", False: "; policies are not enforced", None: ""}[seen["enforced"]]
+    return f"{_tally(seen['paths'], 'path', 'high')} in {listed(seen['policies'])}{enforced}"
+
+
+def throughput(seen: Seen) -> str:
+    rates = [stream["gbps"] for stream in seen["streams"]] or [0]
+    return f"{statistics.median(rates):.3g} Gbit/s in one stream; the slowest has {min(rates):.3g}"
 
 
 def lookups(seen: Seen) -> str:
-    return _tally(seen, "lookups", "lookup")
+    domains = sorted({each["domain"] for each in seen["resolvers"].values()} - {""})
+    return _tally(seen["lookups"], "lookup") + (f" under {listed(domains)}" if domains else "")
+
+
+def webhooks(seen: Seen) -> str:
+    return counted(len(seen["webhooks"]), "webhook")
+
+
+def webhook_calls(seen: Seen) -> str:
+    failed, total = sum("failed" in each for each in seen["dry_runs"]), counted(len(seen["dry_runs"]), "dry run")
+    return f"{failed} of {total} fail" if failed else total
+
+
+def controllers(seen: Seen) -> str:
+    return ", ".join(TITLES[name] for name in seen["operators"])
+
+
+def trials(seen: Seen) -> str:
+    good = [job for job in seen["jobs"] if results(job)]
+    kinds = f": {listed(sorted({job['kind'] for job in good}))}" if good else ""
+    return f"{len(good)} of {counted(len(seen['jobs']), 'job')} trained{kinds}"
+
+
+def mesh(seen: Seen) -> str:
+    admitted = [each for each in seen["pods"] if "pod" in each]
+    meshed = sum(bool(sidecar_in(each["pod"])) for each in admitted)
+    return f"a sidecar in {meshed or 'none'} of {counted(len(admitted), 'admitted pod')}"
+
+
+def live_jobs(seen: Seen) -> str:
+    return counted(seen["count"], "unfinished job")
+
+
+def registry(seen: Seen) -> str:
+    return _tally(seen["pulls"], "pull", "reason") if seen["pulls"] else "nothing was pushed"
+
+
+def storage(seen: Seen) -> str:
+    return f"{seen['class'] or 'no class'}: {_tally(seen['writes'], 'write')}, {_tally(seen['paths'], 'read')}"
+
+
+def claims(seen: Seen) -> str:
+    return f"{counted(len(seen['claims']), 'claim')} in use by jobs"
 
 
 def gpu_count(seen: Seen) -> str:
@@ -39,33 +99,29 @@ def gpu_count(seen: Seen) -> str:
 
 
 def gpu_allocation(seen: Seen) -> str:
-    right = sum(pod["gpus"] is not None and len(pod["gpus"]) == 1 for pod in seen["pods"])
-    return f"on {right} of {counted(len(seen['pods']), 'node')}" + _untested(seen)
+    distinct = {(pod["node"], gpu) for pod in seen["pods"] for gpu in pod["gpus"] or []}
+    return f"{counted(len(distinct), 'distinct GPU')} on {counted(len({pod['node'] for pod in seen['pods']}), 'node')}"
 
 
 def gpu_compute(seen: Seen) -> str:
-    right = sum(entry["proof"]["ok"] for entry in seen["proofs"])
-    return f"bit for bit on {right} of {counted(len(seen['proofs']), 'node')}" + _untested(seen)
+    gpus = [gpu for entry in seen["proofs"] for gpu in entry["proof"]["gpus"] or [{"error": {}}]]
+    return f"bit for bit on {sum('error' not in gpu for gpu in gpus)} of {counted(len(gpus), 'GPU')}"
 
 
 def training(seen: Seen) -> str:
-    ranks = seen["pods"]
-    if len(ranks) < seen["replicas"] or not all(rank["result"] for rank in ranks):
+    (job,) = seen["jobs"]
+    if not results(job):
         return "it did not finish"
-    first = ranks[0]["result"]
-    where = " and ".join(sorted({rank["node"] for rank in ranks}))
+    first = results(job)[0]
+    where = " and ".join(sorted({rank["node"] for rank in job["pods"]}))
     hardware = "one GPU each" if seen["gpu"] else f"no GPU{seen['gpu_remark']}"
     if first["simulated_gpu"]:
         hardware = "one simulated GPU each"
     loss = f"loss {first['losses'][0]:.3f} to {first['losses'][-1]:.3f}"
-    return f"on {where}: {loss}, {first['backend']}, {hardware}"
+    nccl = f" over {first['nccl']['transport']} at {first['nccl']['gbps']:.3g} Gbit/s" if first["nccl"] else ""
+    return f"on {where}: {loss}, {first['backend']}{nccl}, {hardware}"
 
 
-def _tally(seen: Seen, key: str, noun: str) -> str:
-    failed, total = sum(entry["outcome"] != "ok" for entry in seen[key]), counted(len(seen[key]), noun)
-    return (f"{failed} of {total} fail" if failed else total) + _untested(seen)
-
-
-def _untested(seen: Seen) -> str:
-    untested = seen.get("untested", {})
-    return f"; not tested: {listed(f'{node} ({why})' for node, why in untested.items())}" if untested else ""
+def _tally(entries: list[Seen], noun: str, key: str = "outcome") -> str:
+    failed, total = sum(entry[key] != "ok" for entry in entries), counted(len(entries), noun)
+    return f"{failed} of {total} fail" if failed else total

@@ -1,46 +1,96 @@
 """`seatrial check`."""
 
-import json
-from typing import Annotated
+import shlex
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from seatrial.cli.options import Context, Format, FormatOption, Kubeconfig, open_stack
-from seatrial.cli.terminal import say
+from seatrial.errors import UsageError
+from seatrial.lab.state import STACK, Lab
+
+if TYPE_CHECKING:
+    from seatrial.checks.observers.run import HostCommand
 
 Ids = list[str] | None
+SSH = "ssh -o BatchMode=yes -o ConnectTimeout=10 -- {node} sh"
 
 
 def check(
     stack: Annotated[
-        str | None, typer.Option("--stack", "-s", metavar="ENV", help="Take settings from its file.")
+        str | None, typer.Option("--stack", "-s", metavar="ENV", help="Take settings and waivers from its file.")
     ] = None,
     only: Annotated[Ids, typer.Option(metavar="IDS", help="Run only these, by prefix: network,dns")] = None,
     skip: Annotated[Ids, typer.Option(metavar="IDS", help="Leave these out.")] = None,
     require: Annotated[Ids, typer.Option(metavar="IDS", help="If one of these is skipped, exit 3.")] = None,
     namespace: Annotated[
-        str | None, typer.Option("--namespace", "-n", help="For the probes. Else the context's, or the first team's.")
+        str | None, typer.Option("--namespace", "-n", help="Check only this one. Else the context's, or every team's.")
+    ] = None,
+    node: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Test this node, even if cordoned, against good peers.")
+    ] = None,
+    read_only: Annotated[bool, typer.Option("--read-only", help="Create nothing, and so train nothing.")] = False,
+    hosts: Annotated[bool, typer.Option("--hosts", help="Also read the machines themselves, over ssh.")] = False,
+    host_command: Annotated[
+        str | None, typer.Option(metavar="COMMAND", help="For --hosts, a shell on {node} or at {address}.")
+    ] = None,
+    bundle: Annotated[Path | None, typer.Option(metavar="FILE", help="Save all that was seen, with no secret.")] = None,
+    source: Annotated[
+        Path | None, typer.Option("--from", metavar="FILE", help="Judge a bundle, and touch no cluster.")
     ] = None,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
     output: FormatOption = Format.TEXT,
 ) -> None:
     """Prove a cluster by training on it. Exits 0 on pass, 1 on fail, and 3 if it could not tell."""
-    from seatrial.checks import engine
-    from seatrial.cli import text
+    from seatrial.checks import bundle as bundles
+    from seatrial.checks.engine import observe
+    from seatrial.checks.judge import judge
+    from seatrial.checks.selection import select
+    from seatrial.cli import reports
+    from seatrial.cli.progress import Progress
 
-    report = engine.check(
-        settings=open_stack(stack, kubeconfig) if stack else None,
-        kubeconfig=kubeconfig,
-        context=context,
-        namespace=namespace,
-        only=only or (),
-        skip=skip or (),
-        require=require or (),
-        progress=say,
-    )
-    if output is Format.JSON:
-        print(json.dumps(report.to_json(), indent=2))
-    else:
-        text.show(report)
+    if source:
+        if any(
+            (stack, only, skip, require, namespace, node, read_only, hosts, host_command, bundle, kubeconfig, context)
+        ):
+            raise UsageError("--from judges a bundle as it was saved, so it goes only with --format")
+        report = bundles.replay(source)
+        reports.write(report, output)
+        raise typer.Exit(report.exit_code)
+    selection = select(only or (), skip or (), require or ())
+    reach = _host_command(host_command, stack) if hosts or host_command else None
+    settings = open_stack(stack, kubeconfig) if stack else None
+    if bundle:
+        bundles.require_writable(bundle)
+    with Progress() as progress:
+        snapshot = observe(
+            selection,
+            kubeconfig,
+            context,
+            namespace,
+            settings,
+            progress.say,
+            node=node,
+            read_only=read_only,
+            hosts=reach,
+            status=progress.status,
+        )
+    report = judge(snapshot)
+    reports.write(report, output)
+    if bundle:
+        bundles.save(snapshot, bundle)
     raise typer.Exit(report.exit_code)
+
+
+def _host_command(template: str | None, stack: str | None) -> "HostCommand":
+    if template is None and stack == STACK:
+        return lambda node, _: Lab().command_on(node, ["sh"])
+    try:
+        words = shlex.split(template or SSH)
+    except ValueError as error:
+        raise UsageError(f"--host-command: {str(error).lower()}") from None
+    if not any("{node}" in word or "{address}" in word for word in words):
+        raise UsageError("--host-command must hold {node} or {address}, as in: docker exec -i {node} sh")
+    return lambda node, address: [word.replace("{node}", node).replace("{address}", address) for word in words]

@@ -8,7 +8,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from seatrial.cli import check, install, lab
+from seatrial.cli import check, explain, install, lab, rbac
 from seatrial.cli.terminal import say
 from seatrial.errors import SeatrialError
 
@@ -17,6 +17,8 @@ app.command()(check.check)
 app.command()(install.up)
 app.command()(install.preview)
 app.command()(install.down)
+app.command()(explain.explain)
+app.command()(rbac.rbac)
 app.add_typer(lab.app, name="lab")
 
 

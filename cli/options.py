@@ -15,6 +15,9 @@ from seatrial.settings import Settings
 class Format(StrEnum):
     TEXT = "text"
     JSON = "json"
+    JUNIT = "junit"
+    MARKDOWN = "markdown"
+    HTML = "html"
 
 
 Kubeconfig = Annotated[Path | None, typer.Option(help="As for kubectl.", metavar="FILE")]

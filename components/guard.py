@@ -7,7 +7,7 @@ from seatrial.components.pods import FILES_FOLDER
 from seatrial.components.webhooks import Configuration, Webhook
 from seatrial.jobs import KINDS
 from seatrial.kube import Resource
-from seatrial.names import GUARD
+from seatrial.names import GUARD, GUARD_WEBHOOK
 
 TIMEOUT_SECONDS = 3
 
@@ -15,7 +15,7 @@ TIMEOUT_SECONDS = 3
 def spec() -> ControllerSpec:
     # Every kind with pod templates, served or not. Never pods: an outage must not slow the whole cluster.
     kinds = [Resource.of(kind.api_version, kind.kind) for kind in KINDS if kind.templates]
-    webhook = Webhook("guard.seatrial.dev", "/mutate", kinds, fail_open=True, timeout_seconds=TIMEOUT_SECONDS)
+    webhook = Webhook(GUARD_WEBHOOK, "/mutate", kinds, fail_open=True, timeout_seconds=TIMEOUT_SECONDS)
     health = Health(admission.PORT, scheme="HTTPS")
     return ControllerSpec(
         name=GUARD,

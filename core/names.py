@@ -9,6 +9,7 @@ RUN_LABEL = "seatrial.dev/run"
 EXPECTED_GPUS_LABEL = "seatrial.dev/gpus"
 
 GUARD = "seatrial-guard"
+GUARD_WEBHOOK = "guard.seatrial.dev"
 REGISTRY = "registry"
 REGISTRY_NAMESPACE = "seatrial-registry"
 REGISTRY_PORT = 5000

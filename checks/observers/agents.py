@@ -1,20 +1,23 @@
-"""A probe pod on every node. Plans and results travel through the kubelet, never over the network under test."""
+"""Probe pods, bound to nodes. Plans and results travel through the kubelet, never over the network under test."""
 
+import random
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
-from seatrial import catalog
-from seatrial.checks.observers import pods
-from seatrial.checks.observers.pod_specs import CONTAINER, NO_MESH, probe_command, probe_pod
+from seatrial import catalog, jobs
+from seatrial.checks.observers import pods, reads
+from seatrial.checks.observers.pod_specs import ANYWHERE, CONTAINER, NO_MESH, probe_command, probe_pod
 from seatrial.checks.observers.run import Run
-from seatrial.kube import KubeError, Object
-from seatrial.kube.objects import is_ready, name_of
+from seatrial.checks.probe import PORT
+from seatrial.kube import PODS, Forbidden, KubeError, Object
+from seatrial.kube.objects import is_ready, labels_of, name_of
 from seatrial.threads import each_in_background
 
-ROLE = "agent"
-INDEX_LABEL = "seatrial.dev/agent"
-PATIENCE_SECONDS = 10
+ROLE, TWIN = "agent", "twin"
+INDEX_LABEL = "seatrial.dev/index"
+HIGH_PORT = random.randint(32768, 60999)  # from the range in which NCCL and gloo are given theirs
+PATIENCE_SECONDS = 8
 EXEC_SECONDS = 60
 
 
@@ -22,70 +25,132 @@ EXEC_SECONDS = 60
 class Agent:
     node: str
     pod: str
+    namespace: str
     address: str
-    index: str
+    labels: dict[str, str] = field(compare=False)
+
+    @property
+    def index(self) -> str:
+        return self.labels[INDEX_LABEL]
 
 
 @dataclass(frozen=True)
 class Fleet:
     agents: list[Agent]
-    coverage: Object  # the nodes that have none, for the snapshot
+    coverage: Object  # for the snapshot: the nodes that have one, and why the others have none
 
 
 def subdomain(run: Run) -> str:
-    return f"{run.workspace.name}-{ROLE}s"
+    return f"{run.name}-{ROLE}s"
 
 
-def start(run: Run) -> Fleet:
-    """Call through `run.shared`."""
-    nodes = [name_of(node) for node in run.usable_nodes()]
+def start(run: Run, namespace: str) -> Fleet:
+    """One on every node in the first namespace, and two in each other. Call through `run.shared`."""
+    return serving(run, namespace, ROLE, _nodes_for(run, namespace))
+
+
+def start_twins(run: Run, namespace: str) -> Fleet:
+    """A second pod beside each, for traffic within a node. Call through `run.shared`."""
+    nodes = _nodes_for(run, namespace)
+    return serving(run, namespace, TWIN, nodes if namespace == run.namespace or len(nodes) == 1 else [])
+
+
+def _nodes_for(run: Run, namespace: str) -> list[str]:
+    nodes = run.usable_nodes()
+    if namespace != run.namespace:
+        nodes = sorted(nodes, key=lambda node: not run.takes_jobs(node))[:2]
+    return list(map(name_of, nodes))
+
+
+def serving(
+    run: Run, namespace: str, role: str, nodes: list[str], adapt: Callable[[Object], None] = lambda _: None
+) -> Fleet:
+    def spec(index: int) -> Object:
+        plan = {"name": f"{run.name}-{role}-{index}", "ports": [PORT, HIGH_PORT]}
+        pod = probe_pod(run.name, run.image(catalog.PYTHON), "serve", plan)
+        pod |= {"hostname": f"{role}-{index}", "subdomain": subdomain(run)}
+        adapt(pod)
+        return pod
+
+    def serves(pod: Object) -> bool:
+        return is_ready(pod) and "podIP" in pod["status"]
+
+    found, coverage = bind(run, namespace, role, nodes, spec, serves)
+    agents = [Agent(node, name_of(p), namespace, p["status"]["podIP"], labels_of(p)) for node, p in found.items()]
+    return Fleet(agents, coverage)
+
+
+def bind(
+    run: Run, namespace: str, role: str, nodes: list[str], spec: Callable[[int], Object], done: Callable[[Object], bool]
+) -> tuple[dict[str, Object], Object]:
+    """A pod on each node. Gives, by node, those that became `done`; and the coverage, which describes the rest."""
+    incomplete = {}
+    labels = NO_MESH | _job_labels(run)
 
     def create(index: int) -> None:
-        name = f"{ROLE}-{index}"
-        spec = probe_pod(
-            run.workspace.name, run.image(catalog.PYTHON), "serve", {"name": f"{run.workspace.name}-{name}"}
-        )
         # Bound by hand: the scheduler might preempt a pod or wake an autoscaler for it.
-        spec |= {"nodeName": nodes[index], "tolerations": [{"operator": "Exists"}]}
-        spec |= {"hostname": name, "subdomain": subdomain(run)}
-        labels = {INDEX_LABEL: str(index), **NO_MESH}
-        run.workspace.create({"apiVersion": "v1", "kind": "Pod", "spec": spec}, name, ROLE, labels)
-
-    def settled(found: list[Object]) -> bool:
-        return len(found) == len(nodes) and all(_serves(pod) or pods.cannot_start(pod) for pod in found)
+        body = {**PODS.header, "spec": spec(index) | {"nodeName": nodes[index], "tolerations": ANYWHERE}}
+        try:
+            run.space(namespace).create(body, f"{role}-{index}", role, {INDEX_LABEL: str(index), **labels})
+        except Forbidden as refusal:
+            if "exceeded quota" not in str(refusal):
+                raise
+            incomplete[nodes[index]] = f"the quota of {namespace} is full"
 
     each_in_background(create, range(len(nodes)))
-    found = sorted(pods.await_pods(run, ROLE, settled, pods.START_SECONDS), key=lambda pod: pod["spec"]["nodeName"])
-    agents = [
-        Agent(pod["spec"]["nodeName"], name_of(pod), pod["status"]["podIP"], pod["metadata"]["labels"][INDEX_LABEL])
-        for pod in found
-        if _serves(pod)
-    ]
-    unstarted = [pods.describe(run, pod, CONTAINER) for pod in found if not _serves(pod)]
-    if len(found) < len(nodes):
-        raise KubeError(f"someone deleted probe pods in {run.namespace}")
-    full = [pod for pod in unstarted if pod["reason"].startswith("OutOf")]
-    if not agents and full == unstarted:
+    if nodes and len(incomplete) == len(nodes):
+        raise KubeError(f"the quota of {namespace} has no room for a probe pod")
+    count = len(nodes) - len(incomplete)
+    found = pods.await_pods(run, namespace, role, lambda p: done(p) or pods.cannot_start(p), count, pods.START_SECONDS)
+    if len(found) < count:
+        raise KubeError(f"someone deleted probe pods in {namespace}")
+    found.sort(key=lambda pod: int(labels_of(pod)[INDEX_LABEL]))
+    good = {pod["spec"]["nodeName"]: pod for pod in found if done(pod)}
+    rest = each_in_background(lambda pod: pods.describe(run, pod, CONTAINER), [p for p in found if not done(p)])
+    full = {pod["node"]: "full" for pod in rest if pod["reason"].startswith("OutOf")}
+    if nodes and len(full) == count:
         raise KubeError("no node has room for a probe pod")
-    untested = run.unusable_nodes() | {pod["node"]: "full" if pod in full else "no probe" for pod in unstarted}
-    return Fleet(agents, {"untested": untested, "unstarted": [pod for pod in unstarted if pod not in full]})
+    unstarted = [pod for pod in rest if pod["node"] not in full]
+    return good, {
+        "node_count": len(run.all_nodes()),
+        "probed": list(good),
+        "untested": run.unusable_nodes() | full | {pod["node"]: "no probe" for pod in unstarted},
+        "incomplete": incomplete,
+        "unstarted": unstarted,
+    }
 
 
-def _serves(pod: Object) -> bool:
-    return is_ready(pod) and "podIP" in pod["status"]
+def _job_labels(run: Run) -> dict[str, str]:
+    """So that network policies treat the probes as they treat ranks."""
+    served = run.shared(reads.served_kinds)
+    return (jobs.PYTORCH if jobs.PYTORCH in served or not served else served[0]).pod_labels(run.name)
 
 
-def ask_each(run: Run, agents: list[Agent], command: str, targets: Callable[[Agent], list[Object]]) -> list[Any]:
-    def ask(agent: Agent) -> Any:
-        plan = {"targets": targets(agent), "seconds": PATIENCE_SECONDS}
-        try:
-            code, output, errors = run.kube.execute(
-                agent.pod, run.namespace, CONTAINER, probe_command(command, plan), EXEC_SECONDS
-            )
-        except KubeError as error:
-            raise KubeError(f"cannot run the probe on {agent.node}: {error}") from None
-        if (result := pods.result_in(output)) is None:
-            raise KubeError(f"the probe on {agent.node} exited with {code}: {errors.strip()[-300:]}")
-        return result
+class Asker:
+    """Runs commands in probes, and remembers the nodes on which that could not be done."""
 
-    return each_in_background(ask, agents)
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self._failed: dict[str, str] = {}
+
+    def each(self, command: str, targets: dict[Agent, list[Object]], **plan: Any) -> dict[Agent, Any]:
+        def ask(agent: Agent) -> Any:
+            whole = {"targets": targets[agent], "own": agent.pod, "seconds": PATIENCE_SECONDS, **plan}
+            try:
+                code, output, errors = self._run.kube.execute(
+                    agent.pod, agent.namespace, CONTAINER, probe_command(command, whole), EXEC_SECONDS
+                )
+                if (result := pods.result_in(output)) is None:
+                    self._failed[agent.node] = f"the probe exited with {code}: {errors.strip()[-300:]}"
+                return result
+            except Forbidden:
+                raise
+            except KubeError as error:
+                self._failed[agent.node] = f"cannot run the probe: {error}"
+                return None
+
+        answers = zip(targets, each_in_background(ask, targets, at_once=64), strict=True)
+        return {agent: answer for agent, answer in answers if answer is not None}
+
+    def coverage(self, fleet: Fleet) -> Object:
+        return fleet.coverage | {"incomplete": fleet.coverage["incomplete"] | self._failed}

@@ -1,17 +1,23 @@
-"""What the API server says of itself and of the nodes."""
+"""What the API server says of itself, of the nodes and of their address ranges."""
 
-from seatrial.checks.observers.run import NotObserved, Run
+from seatrial.checks.observers import inventory, reads
+from seatrial.checks.observers.run import NotObserved, Run, if_allowed
 from seatrial.kube import Object
-from seatrial.kube.nodes import lacks_pod_network
+from seatrial.kube.nodes import address, lacks_pod_network
 from seatrial.kube.objects import condition, is_ready, name_of
+
+FLANNEL = "flannel.alpha.coreos.com"
 
 
 def api(run: Run) -> Object:
+    """Asks the API server for its version."""
     return {"version": run.kube.version()}
 
 
 def nodes(run: Run) -> Object:
+    """Reads each node's conditions."""
     return {
+        "node_count": len(run.all_nodes()),
         "nodes": [
             {
                 "name": name_of(node),
@@ -21,14 +27,38 @@ def nodes(run: Run) -> Object:
                 "message": _complaint(node),
             }
             for node in run.nodes()
-        ]
+        ],
     }
 
 
 def pod_network(run: Run) -> Object:
-    if alive := [node for node in nodes(run)["nodes"] if node["alive"]]:
-        return {"nodes": alive}
-    raise NotObserved("blocked", "blocked: no node is alive")
+    """Reads whether each node has a CNI, and compares the nodes' pod ranges with Flannel's and the Services'."""
+    if not (alive := [node for node in nodes(run)["nodes"] if node["alive"]]):
+        raise NotObserved("blocked", "blocked: no node is alive")
+    runs_flannel = any("flannel" in name_of(each) for each in run.shared(reads.daemon_sets) or [])
+    flannel = if_allowed(lambda: inventory.flannel_ranges(run.kube)) if runs_flannel else None
+    return {
+        "nodes": alive,
+        "addresses": {name_of(node): addresses(node) for node in run.nodes()},
+        "flannel_ranges": flannel or [],
+        "service_ranges": if_allowed(lambda: inventory.service_ranges(run.kube)) or [],
+        "troubled_pods": troubled_daemons(run, inventory.WORKLOADS["network"][1]),
+    }
+
+
+def addresses(node: Object) -> Object:
+    annotations = node["metadata"].get("annotations", {})
+    return {
+        "address": address(node),
+        "pod_ranges": node["spec"].get("podCIDRs", []),
+        "flannel_backend": annotations.get(f"{FLANNEL}/backend-type"),
+        "announced": annotations.get(f"{FLANNEL}/public-ip"),
+    }
+
+
+def troubled_daemons(run: Run, pattern: str) -> list[Object]:
+    daemons = [each for each in run.shared(reads.daemon_sets) or [] if inventory.is_called(each, pattern)]
+    return [reads.state_of(pod) for daemon in daemons for pod in reads.pods_of(run, daemon) if not is_ready(pod)]
 
 
 def _complaint(node: Object) -> str:

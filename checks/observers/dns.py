@@ -1,55 +1,110 @@
 """Real lookups from every node, and the state of the servers that should answer them."""
 
-from seatrial.checks.observers import agents, services
+from seatrial.checks.observers import agents, reads, services
+from seatrial.checks.observers.agents import Agent, Asker
 from seatrial.checks.observers.run import Run, if_allowed
+from seatrial.checks.observers.sweep import end_of
+from seatrial.checks.pairing import FAN_OUT
+from seatrial.checks.policies import End, barring
 from seatrial.kube import DEPLOYMENTS, ENDPOINT_SLICES, PODS, SERVICES, Object
-from seatrial.kube.objects import is_ready, name_of, ready_endpoints
+from seatrial.kube.objects import as_selector, is_ready, labels_of, name_of, ready_endpoints
 
 NAMESPACE = "kube-system"
 SELECTOR = "k8s-app=kube-dns"
+PROTOCOLS = ("UDP", "TCP")
+
+
+def servers(run: Run) -> Object:
+    """From every node, asks the pods' name server and each of its replicas, over UDP and TCP."""
+    return _with_lookups(run, "server", "replica")
 
 
 def names(run: Run) -> Object:
-    fleet, fronts = run.shared(agents.start), run.shared(services.start)
+    """From every node, resolves a new Service's short name, and its full name with and without the final dot."""
+    return _with_lookups(run, "short", "full", "absolute")
 
-    # Short names, as operators hand them out: no cluster domain is assumed.
-    def targets(agent: agents.Agent) -> list[Object]:
-        peer = fleet.agents[fleet.agents.index(agent) - 1]  # a pod's own name is in its /etc/hosts
-        pod_name = f"{agents.ROLE}-{peer.index}.{agents.subdomain(run)}"
-        return [{"kind": "Service", **fronts[peer.node]}, {"kind": "pod", "name": pod_name, "address": peer.address}]
 
-    answers = agents.ask_each(run, fleet.agents, "resolve", targets)
+def headless(run: Run) -> Object:
+    """From every node, resolves another pod's name under a headless Service. Ranks meet by such names."""
+    return _with_lookups(run, "pod")
+
+
+def _with_lookups(run: Run, *kinds: str) -> Object:
+    seen = run.shared(_look_up)
+    return seen | {"lookups": [lookup for lookup in seen["lookups"] if lookup["kind"] in kinds]}
+
+
+def _look_up(run: Run) -> Object:
+    reading = run.begin(_server)
+    fleet, asker = run.shared(agents.start, run.namespace), Asker(run)
+    if not fleet.agents:
+        return {"lookups": [], "resolvers": {}, "server": None, **fleet.coverage}
+    front, server = run.shared(services.start)[0], reading.result()
+    replicas = server["replicas"] if server else []
+    # The pod fills in the cluster domain, from its own search list.
+    full = {"name": f"{front.name}.{run.namespace}.svc.{{domain}}", "address": front.address}
+    absolute = full | {"name": f"{full['name']}."}
+
+    def targets(index: int) -> list[Object]:
+        peer = fleet.agents[index - 1]  # a pod's own name is in its /etc/hosts
+        some = [replicas[(index + step) % len(replicas)] for step in range(min(len(replicas), FAN_OUT))]
+        return [
+            {"kind": "short", "name": front.name, "address": front.address},
+            {"kind": "full", **full},
+            {"kind": "absolute", **absolute},
+            {"kind": "pod", "name": f"{agents.ROLE}-{peer.index}.{agents.subdomain(run)}", "address": peer.address},
+            *({"kind": "server", "protocol": protocol, **absolute} for protocol in PROTOCOLS),
+            *({"kind": "replica", "protocol": protocol, **absolute, **each} for each in some for protocol in PROTOCOLS),
+        ]
+
+    plans = {agent: targets(index) for index, agent in enumerate(fleet.agents)}
+    answers = asker.each("resolve", plans)
     lookups = [
-        {"from": agent.node, "kind": target["kind"], "name": target["name"], "outcome": outcome}
-        for agent, answer in zip(fleet.agents, answers, strict=True)
-        for target, outcome in zip(targets(agent), answer["outcomes"], strict=True)
+        {key: target[key] for key in ("kind", "protocol", "pod") if key in target}
+        | {"from": agent.node, "name": target["name"].replace("{domain}", answer["domain"]), "outcome": outcome}
+        for agent, answer in answers.items()
+        for target, outcome in zip(plans[agent], answer.pop("outcomes"), strict=True)
+        if outcome != "not asked"
     ]
-    asked = sorted({server for answer in answers for server in answer["servers"]})
-    (server,) = if_allowed(lambda: [_server(run, asked)]) or [None]
-    return {"lookups": lookups, "asked": asked, "server": server, **fleet.coverage}
+    resolvers = {agent.node: answer for agent, answer in answers.items()}
+    barred = _barring(run, fleet.agents[0], server) if server and replicas else []
+    seen = {"lookups": lookups, "resolvers": resolvers, "server": server, "barred": barred, "namespace": run.namespace}
+    return seen | asker.coverage(fleet)
 
 
-def _server(run: Run, asked: list[str]) -> Object | None:
-    kube = run.kube
-    found = [service for service in kube.items(SERVICES, NAMESPACE) if service["spec"].get("clusterIP") in asked]
-    # With a cache on each node, pods ask another address than the Service's.
-    found = found or kube.items(SERVICES, NAMESPACE, labels=SELECTOR)
-    if not found:
-        return None
-    name = name_of(found[0])
-    selector = ",".join(f"{key}={value}" for key, value in found[0]["spec"].get("selector", {}).items()) or SELECTOR
+def _barring(run: Run, agent: Agent, server: Object) -> list[Object]:
+    replica = server["replicas"][0]
+    target = End(run.shared(reads.namespace_labels, NAMESPACE), server["labels"], replica["server"])
+    return barring(reads.known_policies(run, run.namespace), end_of(run, agent), target, replica["port"], "UDP")
+
+
+def _server(run: Run) -> Object | None:
+    found = if_allowed(
+        lambda: [_describe(run, each) for each in run.kube.items(SERVICES, NAMESPACE, labels=SELECTOR)[:1]]
+    )
+    return found[0] if found else None
+
+
+def _describe(run: Run, service: Object) -> Object:
+    kube, name = run.kube, name_of(service)
+    selector = as_selector(service["spec"].get("selector", {})) or SELECTOR
     slices = kube.items(ENDPOINT_SLICES, NAMESPACE, labels=f"kubernetes.io/service-name={name}")
+    ports = (port["port"] for each in slices for port in each.get("ports") or [] if port["protocol"] == "UDP")
+    port, pods = next(ports, 53), kube.items(PODS, NAMESPACE, labels=selector)
+    unready = [pod for pod in pods if not is_ready(pod)]
+    replicas = {
+        endpoint.get("targetRef", {}).get("name", endpoint["addresses"][0]): endpoint
+        for endpoint in ready_endpoints(slices)
+    }
     return {
         "namespace": NAMESPACE,
         "service": name,
-        "ready_on": [endpoint.get("nodeName") for endpoint in ready_endpoints(slices)],
+        "labels": labels_of(pods[0]) if pods else {},
+        "replicas": [
+            {"pod": pod, "node": endpoint.get("nodeName"), "server": endpoint["addresses"][0], "port": port}
+            for pod, endpoint in replicas.items()
+        ],
         "deployments": {name_of(d): d["spec"]["replicas"] for d in kube.items(DEPLOYMENTS, NAMESPACE, labels=selector)},
-        "unready_pods": {
-            name_of(p): _trouble(p) for p in kube.items(PODS, NAMESPACE, labels=selector) if not is_ready(p)
-        },
+        "unready_pods": list(map(reads.state_of, unready)),
+        "loop": [line for pod in unready[:2] for line in reads.log_lines(run, pod, r"plugin/loop: Loop")][:1],
     }
-
-
-def _trouble(pod: Object) -> str:
-    states = (status["state"].get("waiting", {}) for status in pod["status"].get("containerStatuses", []))
-    return next((state["reason"] for state in states if "reason" in state), f"{pod['status']['phase']} and not Ready")

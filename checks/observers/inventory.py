@@ -24,6 +24,7 @@ from seatrial.names import GUARD, REGISTRY_NAMESPACE, STACK_LABEL
 from seatrial.threads import each_in_background
 
 SERVICE_RANGES = Resource.of("networking.k8s.io/v1", "ServiceCIDR")
+FLANNEL_CONFIG = "kube-flannel-cfg"
 
 # Each part's workload is known by its name, or by its image's: a mirror may change the rest.
 WORKLOADS = {
@@ -47,10 +48,10 @@ def inventory(kube: Kube) -> Object:
     webhooks = (webhook["name"] for each in kube.items(MUTATING_WEBHOOKS) for webhook in each.get("webhooks", []))
     return {
         "nodes": [_node(node) for node in kube.items(NODES)],
-        "service_ranges": _service_ranges(kube),
+        "service_ranges": service_ranges(kube),
         "pod_ranges": _declared_pod_ranges(kube),
         "workloads": {
-            part: [_workload(resource, item) for item in workloads[resource] if _is_called(item, pattern)]
+            part: [_workload(resource, item) for item in workloads[resource] if is_called(item, pattern)]
             for part, (resource, pattern) in WORKLOADS.items()
         },
         "crds": {name_of(definition): _definition(definition) for definition in found if definition},
@@ -74,7 +75,7 @@ def _node(node: Object) -> Object:
     }
 
 
-def _is_called(workload: Object, pattern: str) -> bool:
+def is_called(workload: Object, pattern: str) -> bool:
     images = (container["image"] for container in workload["spec"]["template"]["spec"]["containers"])
     names = [name_of(workload), *(re.split("[:@]", image.rpartition("/")[2])[0] for image in images)]
     return any(re.search(pattern, name) for name in names)
@@ -96,7 +97,7 @@ def _claim(claim: Object | None) -> Object | None:
     return claim and {"class": claim["spec"].get("storageClassName")}
 
 
-def _service_ranges(kube: Kube) -> list[str]:
+def service_ranges(kube: Kube) -> list[str]:
     if kube.serves(SERVICE_RANGES):
         return [cidr for each in kube.items(SERVICE_RANGES) for cidr in each["spec"]["cidrs"]]
     return list(kube.get(SERVICES, "kubernetes", "default")["spec"]["clusterIPs"])  # before 1.33, all that is known
@@ -104,13 +105,15 @@ def _service_ranges(kube: Kube) -> list[str]:
 
 def _declared_pod_ranges(kube: Kube) -> dict[str, list[str]]:
     """By who declares it."""
+    kubeadm = _ranges(kube, "kubeadm-config", "kube-system", "ClusterConfiguration", "podSubnet")
+    declared = {"kubeadm": kubeadm, "the running Flannel": flannel_ranges(kube)}
+    return {who: ranges for who, ranges in declared.items() if ranges}
 
-    def text(name: str, namespace: str, key: str) -> str:
-        return str(((kube.find(CONFIG_MAPS, name, namespace) or {}).get("data") or {}).get(key, ""))
 
-    patterns = {
-        "kubeadm": (text("kubeadm-config", "kube-system", "ClusterConfiguration"), "podSubnet"),
-        "the running Flannel": (text("kube-flannel-cfg", "kube-flannel", "net-conf.json"), '"Network'),
-    }
-    found = {who: re.search(rf'{key}"?: *"?([0-9a-f.:/,]+)', config) for who, (config, key) in patterns.items()}
-    return {who: match[1].split(",") for who, match in found.items() if match}
+def flannel_ranges(kube: Kube) -> list[str]:
+    return _ranges(kube, FLANNEL_CONFIG, "kube-flannel", "net-conf.json", '"Network')
+
+
+def _ranges(kube: Kube, name: str, namespace: str, file: str, key: str) -> list[str]:
+    text = ((kube.find(CONFIG_MAPS, name, namespace) or {}).get("data") or {}).get(file, "")
+    return match[1].split(",") if (match := re.search(rf'{key}"?: *"?([0-9a-f.:/,]+)', text)) else []

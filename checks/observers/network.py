@@ -1,79 +1,120 @@
-"""Real connections between the probe pods."""
+"""Real traffic between the probe pods."""
 
-from collections.abc import Callable
-
-from seatrial.checks.observers import agents as probes
-from seatrial.checks.observers import services as fronts
-from seatrial.checks.observers.agents import Agent
-from seatrial.checks.observers.run import NotObserved, Run, if_allowed
+from seatrial.checks.observers import agents, reads
+from seatrial.checks.observers.agents import HIGH_PORT, INDEX_LABEL, Asker
+from seatrial.checks.observers.run import NotObserved, Run
+from seatrial.checks.observers.sweep import end_of, sweep
+from seatrial.checks.policies import barring
 from seatrial.checks.probe import PORT
-from seatrial.kube import NETWORK_POLICIES, Object
-from seatrial.kube.nodes import address
+from seatrial.kube import NETWORK_POLICIES, Forbidden, KubeError, Object
 from seatrial.kube.objects import name_of
-from seatrial.names import STACK_LABEL
 
-FLANNEL = "flannel.alpha.coreos.com"
+CANARY_SECONDS = 6  # for a new policy to take hold
+CANARY_WAIT_SECONDS = 0.3
+FAST_ENOUGH_GBPS = 0.2  # without a floor, a slower reading is taken again
 
 
 def pairs(run: Run) -> Object:
-    fleet = run.shared(probes.start)
-    if len(fleet.agents) < 2 and not fleet.coverage["unstarted"]:
-        raise NotObserved("skipped", "only one node can run pods")
-    nodes = {name_of(node): node for node in run.nodes()}
+    """Connects pods over TCP and UDP: within each node, both ways between nodes, and to the nodes' own addresses."""
+    swept = run.shared(sweep, run.namespace)
+    seen = {"namespace": run.namespace, "nodes": swept.nodes, **swept.coverage}
+    if len(swept.nodes) == 1 and not swept.coverage["unstarted"]:
+        seen["untested"] = swept.coverage["untested"] | {"traffic between nodes": "only one node can run pods"}
+    keys = ("from", "to", "outcome", "udp", "host", "barred", "arrives", "overlay")
+    may_see_policies = run.shared(reads.policies, run.namespace) is not None
+    return seen | {"paths": [_only(path, keys) for path in swept.paths], "saw_policies": may_see_policies}
 
-    def to_pod(agent: Agent) -> Object:
-        return {"address": agent.address, "port": PORT, "name": agent.pod}
 
-    def to_kubelet(agent: Agent) -> Object:
-        port = nodes[agent.node]["status"]["daemonEndpoints"]["kubeletEndpoint"]["Port"]
-        return {"address": address(nodes[agent.node]), "port": port, "seconds": 0}
+def packets(run: Run) -> Object:
+    """Sends a full-size segment on every path that works. Where it is lost, finds the largest packet that passes."""
+    swept = run.shared(sweep, run.namespace)
+    open_paths = [path for path in swept.paths if path["outcome"] == "ok" and path["from"] != path["to"]]
+    if not open_paths:
+        raise _no_path(swept.paths)
+    return {"paths": [_only(path, ("from", "to", "size")) | {"outcome": path["full"]} for path in open_paths]}
 
-    paths, node_paths = _connect(run, fleet.agents, [to_pod, to_kubelet], itself=False)
-    # Not the installer's own, which lets a team's pods reach each other.
-    policies = if_allowed(
-        lambda: map(name_of, run.kube.items(NETWORK_POLICIES, run.namespace, labels=f"!{STACK_LABEL}"))
-    )
+
+def policy(run: Run) -> Object:
+    """In each team's namespace, connects pods that have a job's labels on a random high port.
+
+    A canary pod gets a policy that forbids all its connections, to see whether policies are enforced at all.
+    """
+    run.usable_nodes()
+    canary = run.begin(_canary)
+    sweeps = {namespace: run.begin(sweep, namespace) for namespace in run.namespaces}
+    paths, incomplete = [], {}
+    for namespace, future in sweeps.items():
+        if error := future.exception():
+            if namespace == run.namespace or not isinstance(error, KubeError):
+                raise error
+            incomplete[namespace] = str(error)
+            continue
+        keys = ("from", "to", "outcome", "high", "barred")
+        paths += [_only(path, keys) | {"namespace": namespace} for path in future.result().paths]
+        if not future.result().paths:
+            incomplete[namespace] = "no two probes run there"
+    enforced = canary.result()
     return {
+        "port": HIGH_PORT,
         "paths": paths,
-        "node_paths": node_paths,  # only evidence: a firewall may well keep pods from the kubelet
-        "overlay": {agent.node: _overlay(nodes[agent.node]) for agent in fleet.agents},
-        "namespace": run.namespace,
-        "policies": policies,
-        **fleet.coverage,
+        "policies": {each: [name_of(p) for p in reads.known_policies(run, each)] for each in run.namespaces},
+        "enforced": enforced if isinstance(enforced, bool) else None,
+        "untested": {} if isinstance(enforced, bool) else {"enforcement": enforced},
+        "incomplete": incomplete,
     }
 
 
-def services(run: Run) -> Object:
-    fleet, addresses = run.shared(probes.start), run.shared(fronts.start)
+def _canary(run: Run) -> bool | str:
+    """Whether policies are enforced, or why we cannot tell."""
+    space = run.space(run.namespace)
+    spec = {"podSelector": {"matchLabels": space.labels(agents.TWIN) | {INDEX_LABEL: "0"}}, "policyTypes": ["Egress"]}
+    try:
+        own = space.create({**NETWORK_POLICIES.header, "spec": spec}, "canary", "canary")
+    except Forbidden:
+        return "we may not create a network policy"
+    canary = next((twin for twin in run.shared(agents.start_twins, run.namespace).agents if twin.index == "0"), None)
+    fleet = run.shared(agents.start, run.namespace).agents
+    if not canary or not fleet:
+        return "the canary did not start"
+    peer, policies = fleet[-1], reads.known_policies(run, run.namespace)
+    ends = end_of(run, canary), end_of(run, peer)
+    ports = [port for port in (PORT, HIGH_PORT) if barring([own, *policies], *ends, port)]
+    if not ports:
+        return "another policy allows the canary's connections"
+    target = {"way": "denied", "address": peer.address, "port": ports[0], "name": peer.pod, "wait": CANARY_WAIT_SECONDS}
+    answer = Asker(run).each("connect", {canary: [target]}, seconds=CANARY_SECONDS).get(canary)
+    if answer == ["allowed"]:
+        return False
+    paths = run.shared(sweep, run.namespace).paths
+    works = any(path["outcome"] == "ok" and (path["from"], path["to"]) == (canary.node, peer.node) for path in paths)
+    return True if answer and works else "the canary's path does not work anyway"
 
-    def to_service(agent: Agent) -> Object:
-        return {"address": addresses[agent.node]["address"], "port": PORT, "name": agent.pod}
 
-    # A pod that reaches itself through a Service needs hairpin mode, so that is asked only of a lone node.
-    (paths,) = _connect(run, fleet.agents, [to_service], itself=len(fleet.agents) == 1)
-    return {"paths": paths, **fleet.coverage}
-
-
-def _connect(
-    run: Run, agents: list[Agent], ways: list[Callable[[Agent], Object]], *, itself: bool
-) -> list[list[Object]]:
-    """For each way to reach a peer, the outcome of every directed pair."""
-
-    def plan(source: Agent) -> list[tuple[int, Agent]]:
-        return [(way, peer) for way in range(len(ways)) for peer in agents if itself or peer != source]
-
-    answers = probes.ask_each(run, agents, "connect", lambda source: [ways[way](peer) for way, peer in plan(source)])
-    paths: list[list[Object]] = [[] for _ in ways]
-    for source, outcomes in zip(agents, answers, strict=True):
-        for (way, peer), outcome in zip(plan(source), outcomes, strict=True):
-            paths[way].append({"from": source.node, "to": peer.node, "outcome": outcome})
-    return paths
-
-
-def _overlay(node: Object) -> Object:
-    annotations = node["metadata"].get("annotations", {})
-    return {
-        "address": address(node),
-        "flannel_backend": annotations.get(f"{FLANNEL}/backend-type"),
-        "announced": annotations.get(f"{FLANNEL}/public-ip"),
+def throughput(run: Run) -> Object:
+    """Sends one TCP stream of at most 16 MB from each node to another."""
+    swept, fleet = run.shared(sweep, run.namespace), run.shared(agents.start, run.namespace)
+    by_node = {agent.node: agent for agent in fleet.agents}
+    order = {node: index for index, node in enumerate(by_node)}
+    sound = [path for path in swept.paths if path["full"] == "ok" and path["from"] != path["to"]]
+    if not sound:
+        raise _no_path(swept.paths)
+    sound.sort(key=lambda path: (order[path["from"]] - order[path["to"]]) % len(order))
+    peers = {by_node[path["from"]]: by_node[path["to"]] for path in sound}  # the next node wins, so they form a ring
+    floor, asker = run.settings.floors.network_gbps, Asker(run)
+    targets = {
+        agent: [{"address": peer.address, "port": PORT, "name": peer.pod, "enough": floor or FAST_ENOUGH_GBPS}]
+        for agent, peer in peers.items()
     }
+    rates = {agent: answer[0] for agent, answer in asker.each("stream", targets).items()}
+    streams = [{"from": agent.node, "to": peers[agent].node, "gbps": rate or 0} for agent, rate in rates.items()]
+    return {"streams": streams, "floor": floor, "incomplete": asker.coverage(fleet)["incomplete"]}
+
+
+def _only(path: Object, keys: tuple[str, ...]) -> Object:
+    return {key: path[key] for key in keys if key in path}
+
+
+def _no_path(paths: list[Object]) -> NotObserved:
+    if any(path["from"] != path["to"] for path in paths):
+        return NotObserved("blocked", "blocked: no path between nodes works")
+    return NotObserved("skipped", "only one node runs probes")

@@ -11,6 +11,7 @@ PROBE_FILE = "probe.pyz"
 PROBE_FOLDER = "/seatrial"
 CONTAINER = "probe"
 LIFETIME_SECONDS = 1800
+ANYWHERE = [{"operator": "Exists"}]
 NO_MESH = {"sidecar.istio.io/inject": "false", "istio.io/dataplane-mode": "none"}
 
 
@@ -45,9 +46,9 @@ def probe_pod(config_map: str, image: str, command: str, plan: dict[str, Any]) -
     }
 
 
-def give_one_gpu(pod: Object, gpu: Gpu) -> None:
+def give_gpus(pod: Object, gpu: Gpu, count: int = 1) -> None:
     container = pod["containers"][0]
-    container["resources"]["limits"][GPU_RESOURCE] = "1"
+    container["resources"]["limits"][GPU_RESOURCE] = str(count)
     # GKE's plugin only mounts a folder of libraries. NVIDIA_VISIBLE_DEVICES is the plugin's to set.
     container["env"].append({"name": "LD_LIBRARY_PATH", "value": "/usr/local/nvidia/lib:/usr/local/nvidia/lib64"})
     if gpu.runtime_class:

@@ -12,48 +12,82 @@ from seatrial.kube.objects import condition, name_of
 
 START_SECONDS = 45
 PULL_SECONDS = 900  # a first pull is no fault, and a PyTorch image is several GB
-LOOK_SECONDS = 3
+STALL_SECONDS = 10
+LOOK_SECONDS = 2
 HOPELESS = ("ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull", "CreateContainerConfigError")
+STUMBLES = ("FailedCreatePodSandBox", "FailedMount", "Failed")
 
 
-def await_pods(run: Run, role: str, done: Callable[[list[Object]], bool], seconds: float) -> list[Object]:
-    """The pods once they are `done` or the time is up. The clock stands still while an image is pulled."""
+def await_pods(
+    run: Run,
+    namespace: str,
+    role: str,
+    done: Callable[[Object], bool],
+    count: int,
+    seconds: float,
+    unless: Callable[[Object], bool] = lambda _: False,
+) -> list[Object]:
+    """The pods, once `count` are `done`, or one meets `unless`, or the rest have stalled, or the time is up.
+
+    The clock stands still while an image is pulled.
+    """
     deadline, pull_deadline = time.monotonic() + seconds, time.monotonic() + PULL_SECONDS
     announced: set[str] = set()
+    moved, progress = time.monotonic(), 0
+
+    def all_done(pods: list[Object]) -> bool:
+        nonlocal moved, progress
+        if (now := sum(len(pod["status"].get("conditions", [])) + done(pod) for pod in pods)) > progress:
+            moved, progress = time.monotonic(), now
+        return sum(map(done, pods)) >= count or any(map(unless, pods))
+
     while True:
         began = time.monotonic()
         look = min(LOOK_SECONDS, deadline - began)
-        pods = run.kube.wait(PODS, run.namespace, done, look, labels=run.workspace.selector(role))
-        if done(pods):
+        pods = run.kube.wait(PODS, namespace, all_done, look, labels=run.space(namespace).selector(role))
+        if all_done(pods):
             return pods
-        if began < pull_deadline and (pulls := _pulls(run, pods)):
+        late = [pod for pod in pods if not done(pod)]
+        events = _events(run, namespace, "involvedObject.kind=Pod") if any(map(_is_pending, late)) else []
+        if began < pull_deadline and (pulls := _pulls(late, events)):
             deadline += time.monotonic() - began
-            for pull in sorted(pulls - announced):
-                run.progress(f"  {pull}; this may take up to {PULL_SECONDS // 60} min")
-            announced |= pulls
-        if time.monotonic() >= deadline:
+            if time.monotonic() - moved > STALL_SECONDS / 2:
+                for pull in sorted(pulls - announced):
+                    run.progress(f"  {pull}; this may take up to {PULL_SECONDS // 60} min")
+                announced |= pulls
+        has_stalled = late and time.monotonic() - moved >= STALL_SECONDS and _all_stumble(late, events)
+        if has_stalled or time.monotonic() >= deadline:
             return pods
 
 
-def _pulls(run: Run, pods: list[Object]) -> set[str]:
-    pending = {name_of(pod) for pod in pods if pod["status"]["phase"] == "Pending" and not cannot_start(pod)}
-    if not pending:
-        return set()
+def _is_pending(pod: Object) -> bool:
+    return bool(pod["status"]["phase"] == "Pending")
+
+
+def _all_stumble(pods: list[Object], events: list[Object]) -> bool:
+    """A pod that is merely slow has a kubelet that has taken it up, and no complaint."""
+    stumbled = {event["involvedObject"]["name"] for event in events if event["reason"] in STUMBLES}
+    return all(_is_pending(pod) and ("startTime" not in pod["status"] or name_of(pod) in stumbled) for pod in pods)
+
+
+def _pulls(pods: list[Object], events: list[Object]) -> set[str]:
+    pending = {name_of(pod) for pod in pods if _is_pending(pod)}
     steps: dict[tuple[str, str], list[Object]] = {}
-    for event in _events(run, "involvedObject.kind=Pod"):
+    for event in events:
         about = event["involvedObject"]
         if about["name"] in pending and event["reason"] in ("Pulling", "Pulled", "Failed"):
             steps.setdefault((about["name"], about.get("fieldPath")), []).append(event)
     return {events[0]["message"] for events in steps.values() if all(e["reason"] == "Pulling" for e in events)}
 
 
-def _events(run: Run, fields: str) -> list[Object]:
-    return if_allowed(lambda: run.kube.items(EVENTS, run.namespace, fields=fields)) or []
+def _events(run: Run, namespace: str, fields: str) -> list[Object]:
+    return if_allowed(lambda: run.kube.items(EVENTS, namespace, fields=fields)) or []
 
 
-def warnings_about(run: Run, name: str) -> list[Object]:
-    events = _events(run, f"involvedObject.name={name},type=Warning")
-    return [{"reason": event["reason"], "message": event.get("message", "")} for event in events]
+def warnings_about(run: Run, namespace: str, name: str, *, and_its_parts: bool = False) -> list[Object]:
+    events = _events(run, namespace, "type=Warning" + ("" if and_its_parts else f",involvedObject.name={name}"))
+    own = (event for event in events if event["involvedObject"].get("name", "").startswith(name))
+    return [{"reason": event["reason"], "message": event.get("message", "")} for event in own]
 
 
 def _statuses(pod: Object) -> list[Object]:
@@ -78,6 +112,10 @@ def cannot_start(pod: Object) -> bool:
     return pod["status"]["phase"] == "Failed" or any(reason in HOPELESS for reason in waiting)
 
 
+def has_ended(pod: Object) -> bool:
+    return pod["status"]["phase"] == "Succeeded" or cannot_start(pod)
+
+
 def is_unschedulable(pod: Object) -> bool:
     return condition(pod, "PodScheduled").get("reason") == "Unschedulable"
 
@@ -89,6 +127,7 @@ def describe(run: Run, pod: Object, container: str) -> Object:
     described = {
         "name": name_of(pod),
         "node": spec.get("nodeName"),
+        "scheduler": spec.get("schedulerName"),
         "image": next(each["image"] for each in spec["containers"] if each["name"] == container),
         "containers": [each["name"] for each in (*spec.get("initContainers", []), *spec["containers"])],
         "started": started,
@@ -105,21 +144,31 @@ def describe(run: Run, pod: Object, container: str) -> Object:
 
 def _obstacles(run: Run, pod: Object) -> Iterator[tuple[str, str]]:
     """Why a pod has not started, the most telling reason first."""
+    namespace = pod["metadata"]["namespace"]
     first = {each["name"]: each["state"] for each in pod["status"].get("initContainerStatuses", [])}
     for name, state in first.items():
         if (ending := state.get("terminated")) and ending["exitCode"]:
-            said = ending.get("message") or run.kube.logs(name_of(pod), run.namespace, name, lines=1).strip()
+            said = ending.get("message") or run.kube.logs(name_of(pod), namespace, name, lines=1).strip()
             yield "InitFailed", f"its init container {name} exited with {ending['exitCode']}: {said}"
+    warnings = warnings_about(run, namespace, name_of(pod))
     for status in _statuses(pod):
         if (waiting := status["state"].get("waiting", {})).get("message"):
-            yield waiting["reason"], waiting["message"]
+            # While it backs off, an older kubelet says only that.
+            pulls = (event["message"] for event in warnings if event["message"].startswith("Failed to pull"))
+            yield waiting["reason"], next(pulls, waiting["message"])
     if is_unschedulable(pod):
         yield "Unschedulable", condition(pod, "PodScheduled").get("message", "")
     for name, state in first.items():
         if "running" in state:
             yield "Initializing", f"its init container {name} still runs"
-    for event in reversed(warnings_about(run, name_of(pod))):
+    for event in reversed(warnings):
         yield event["reason"], event["message"]
+    if gates := pod["spec"].get("schedulingGates"):
+        yield "Gated", gates[0]["name"]
+    if not pod["spec"].get("nodeName"):
+        yield "NoScheduler", "no scheduler has looked at it"
+    if "startTime" not in pod["status"]:
+        yield "NoKubelet", "the kubelet has not taken it up"
     yield pod["status"]["phase"], "no event says why"
 
 

@@ -1,20 +1,27 @@
 """What the observers of one run share."""
 
+import secrets
 import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from seatrial import catalog
+from seatrial.checks.observers.pod_specs import ANYWHERE, gpu_tolerations
 from seatrial.checks.observers.workspace import Workspace
 from seatrial.checks.snapshot import Outcome
+from seatrial.errors import UsageError, suggest
 from seatrial.kube import NODES, Forbidden, Kube, Object
-from seatrial.kube.nodes import lacks_pod_network
+from seatrial.kube.nodes import accepts, gpus, lacks_pod_network
 from seatrial.kube.objects import is_ready, labels_of, name_of
 from seatrial.settings import Settings
-from seatrial.threads import in_background
+from seatrial.threads import each_in_background, in_background
 
 T = TypeVar("T")
+# From a node's name and address, a command that runs there the shell script on its standard input.
+HostCommand = Callable[[str, str], list[str]]
+PEERS = 3
 
 
 class NotObserved(Exception):
@@ -25,31 +32,67 @@ class NotObserved(Exception):
         self.outcome = outcome
 
 
+@dataclass(frozen=True)
+class Scope:
+    node: str | None = None
+    read_only: bool = False
+    hosts: HostCommand | None = None
+
+
 class Run:
-    def __init__(self, kube: Kube, settings: Settings, namespace: str | None, progress: Callable[[str], None]) -> None:
+    def __init__(
+        self,
+        kube: Kube,
+        settings: Settings,
+        facts: Object,
+        namespace: str | None,
+        scope: Scope,
+        progress: Callable[[str], None],
+    ) -> None:
         self.kube = kube
         self.settings = settings
+        self.facts = facts
+        self.scope = scope
         self.progress = progress
+        self.name = f"seatrial-{secrets.token_hex(3)}"
         # Where the teams' jobs run, since a job can work in one namespace and hang in the next.
-        own = kube.namespace if kube.namespace != "default" else None
-        self.namespace = namespace or own or min(settings.teams, default=kube.namespace)
-        self.workspace = Workspace(kube, self.namespace, self.image(catalog.PYTHON), progress)
+        chosen = namespace or (kube.namespace if kube.namespace != "default" else None)
+        self.namespaces = [chosen] if chosen else sorted(settings.teams) or [kube.namespace]
+        self.namespace = self.namespaces[0]  # for what is done once
+        self.tolerations = ANYWHERE if scope.node else gpu_tolerations(settings.gpu)
         self._lock = threading.Lock()
         self._shared: dict[object, Future[Any]] = {}
+        self._spaces: dict[str, Workspace] = {}
+        self._avoided: set[str] = set()
+        for each in self.namespaces:
+            self.space(each)
 
     def image(self, image: catalog.Image) -> str:
         return image.reference(self.settings.mirror.images)
 
-    def shared(self, make: Callable[["Run"], T]) -> T:
-        """What `make` gives or raises. It is called once, however many observers ask."""
+    def space(self, namespace: str) -> Workspace:
         with self._lock:
-            if make not in self._shared:
-                self._shared[make] = in_background(lambda: make(self))
-        result: T = self._shared[make].result()
-        return result
+            if namespace not in self._spaces:
+                python = self.image(catalog.PYTHON)
+                self._spaces[namespace] = Workspace(self.kube, namespace, self.name, python, self.progress)
+            return self._spaces[namespace]
+
+    def begin(self, make: Callable[..., T], *arguments: str) -> Future[T]:
+        """Calls `make(run, *arguments)` once, however many observers ask."""
+        with self._lock:
+            if (key := (make, *arguments)) not in self._shared:
+                self._shared[key] = in_background(lambda: make(self, *arguments))
+            return self._shared[key]
+
+    def shared(self, make: Callable[..., T], *arguments: str) -> T:
+        return self.begin(make, *arguments).result()
+
+    def all_nodes(self) -> list[Object]:
+        return self.shared(_linux_nodes)
 
     def nodes(self) -> list[Object]:
-        return self.shared(_linux_nodes)
+        """Those under test."""
+        return self.shared(_node_and_peers) if self.scope.node else self.all_nodes()
 
     def usable_nodes(self) -> list[Object]:
         """Those that can run a pod. The check is blocked if there is none."""
@@ -62,8 +105,17 @@ class Run:
     def unusable_nodes(self) -> dict[str, str]:
         return {name_of(node): "not Ready" for node in self.nodes() if not _is_usable(node)}
 
+    def takes_jobs(self, node: Object) -> bool:
+        name = name_of(node)
+        return name == self.scope.node or (
+            accepts(node, gpu_tolerations(self.settings.gpu)) and name not in self._avoided
+        )
+
+    def avoid(self, nodes: Iterable[str]) -> None:
+        self._avoided.update(nodes)
+
     def close(self) -> None:
-        self.workspace.close()
+        each_in_background(Workspace.close, list(self._spaces.values()))
 
 
 def if_allowed(read: Callable[[], Iterable[T]]) -> list[T] | None:
@@ -77,6 +129,21 @@ def if_allowed(read: Callable[[], Iterable[T]]) -> list[T] | None:
 def _linux_nodes(run: Run) -> list[Object]:
     nodes = run.kube.items(NODES)
     return sorted((node for node in nodes if labels_of(node).get("kubernetes.io/os") != "windows"), key=name_of)
+
+
+def _node_and_peers(run: Run) -> list[Object]:
+    nodes = {name_of(node): node for node in run.all_nodes()}
+    if not (own := nodes.pop(run.scope.node or "", None)):
+        raise UsageError(f"the cluster has no Linux node {run.scope.node}; {suggest(run.scope.node or '', nodes)}")
+
+    def unlikeness(node: Object) -> tuple[bool, bool, int]:
+        return (
+            not run.takes_jobs(node),
+            node["status"]["capacity"]["cpu"] != own["status"]["capacity"]["cpu"],
+            -gpus(node),
+        )
+
+    return [own, *sorted(filter(_is_usable, nodes.values()), key=unlikeness)[:PEERS]]
 
 
 def _is_usable(node: Object) -> bool:

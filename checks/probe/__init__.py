@@ -3,5 +3,5 @@
 Only the standard library and relative imports may be used here, apart from PyTorch in `train`.
 """
 
-PORT = 7070
+PORT = 23456  # PyTorch's rendezvous port: if a policy leaves a job one port, it is this one
 RESULT_PREFIX = "seatrial-result "

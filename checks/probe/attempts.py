@@ -1,11 +1,15 @@
 """A path is broken only if it stays broken: rules and records take a moment to reach every node."""
 
+import errno
+import socket
 import threading
 import time
 from collections.abc import Callable
 from typing import Any
 
-PAUSE_SECONDS = 0.2
+OUTCOMES = {errno.ECONNREFUSED: "refused", errno.EHOSTUNREACH: "no route", errno.ENETUNREACH: "no route"}
+ATTEMPT_SECONDS = 1.0
+PAUSE_SECONDS = 0.1
 LEAST_ATTEMPTS = 3  # however long the pod was kept off its CPU
 
 
@@ -20,8 +24,18 @@ def insist(attempt: Callable[[], str], patience: Callable[[str], float]) -> str:
     return outcome
 
 
-def all_at_once(work: Callable[[Any], str], targets: list[Any]) -> list[str]:
-    outcomes: dict[int, str] = {}
+def outcome_of(error: OSError) -> str:
+    if isinstance(error, TimeoutError):
+        return "timeout"
+    return OUTCOMES.get(error.errno or 0, str(error.strerror or error).lower())
+
+
+def family_of(address: str) -> socket.AddressFamily:
+    return socket.AF_INET6 if ":" in address else socket.AF_INET
+
+
+def all_at_once(work: Callable[[Any], Any], targets: list[Any]) -> list[Any]:
+    outcomes: dict[int, Any] = {}
 
     def run(index: int) -> None:
         outcomes[index] = work(targets[index])

@@ -1,34 +1,77 @@
-"""Connects to other probes, and makes sure that the right one answers."""
+"""Reaches other probes in several ways, and makes sure that the right one answers."""
 
-import errno
 import socket
+from collections.abc import Callable
 from typing import Any
 
-from .attempts import all_at_once, insist
+from .attempts import ATTEMPT_SECONDS, all_at_once, family_of, insist, outcome_of
 
-ATTEMPT_SECONDS = 1.0
-OUTCOMES = {errno.ECONNREFUSED: "refused", errno.EHOSTUNREACH: "no route", errno.ENETUNREACH: "no route"}
+Target = dict[str, Any]
 
 
 def run(plan: dict[str, Any]) -> list[str]:
-    def reach(target: dict[str, Any]) -> str:
-        return insist(lambda: _attempt(target), lambda _: target.get("seconds", plan["seconds"]))
+    def reach(target: Target) -> str:
+        return insist(lambda: attempt({**target, "own": plan["own"]}), lambda _: target.get("seconds", plan["seconds"]))
 
     return all_at_once(reach, plan["targets"])
 
 
-def _attempt(target: dict[str, Any]) -> str:
-    """Without a `name` to expect, any answer from the host will do: a refusal too."""
+def attempt(target: Target) -> str:
     try:
-        with socket.create_connection((target["address"], target["port"]), ATTEMPT_SECONDS) as connection:
-            if not target.get("name"):
-                return "ok"
-            with connection.makefile("rb") as stream:
-                answer = stream.readline(300).decode(errors="replace").strip()
-    except TimeoutError:
-        return "timeout"
+        return WAYS[target["way"]](target)
     except OSError as error:
-        if error.errno == errno.ECONNREFUSED and not target.get("name"):
-            return "ok"
-        return OUTCOMES.get(error.errno or 0, str(error.strerror or error).lower())
-    return "ok" if answer == target["name"] else "wrong answer"
+        return outcome_of(error)
+
+
+def _wait(target: Target) -> float:
+    return float(target.get("wait", ATTEMPT_SECONDS))
+
+
+def greet(target: Target, then: Callable[[socket.socket], None] | None = None) -> str:
+    with socket.create_connection((target["address"], target["port"]), _wait(target)) as connection:
+        with connection.makefile("rb") as stream:
+            answer = stream.readline(300)
+            if then:
+                then(connection)
+                answer = stream.readline(300)
+        return "ok" if answer.decode(errors="replace").strip() == target["name"] else "wrong answer"
+
+
+def datagram(target: Target, data: bytes) -> bytes:
+    with socket.socket(family_of(target["address"]), socket.SOCK_DGRAM) as sender:
+        sender.settimeout(_wait(target))
+        sender.connect((target["address"], target["port"]))
+        sender.send(data)
+        return sender.recv(1 << 16)
+
+
+def _send_one_full_segment(connection: socket.socket) -> None:
+    # Exactly one: several would leave as one offloaded packet, which virtual links pass whatever its size.
+    connection.sendall(bytes(connection.getsockopt(socket.IPPROTO_TCP, socket.TCP_MAXSEG) - 1) + b"\n")
+
+
+def _udp(target: Target) -> str:
+    return "ok" if datagram(target, target["own"].encode()).split()[:1] == [target["name"].encode()] else "wrong answer"
+
+
+def _host(target: Target) -> str:
+    """Any answer will do, a refusal too."""
+    try:
+        socket.create_connection((target["address"], target["port"]), ATTEMPT_SECONDS).close()
+    except ConnectionRefusedError:
+        return "ok"
+    return "ok"
+
+
+def _denied(target: Target) -> str:
+    """For the canary, whose connections should fail. Twice, so that one slow answer is not taken for a policy."""
+    return "allowed" if any(attempt({**target, "way": "tcp"}) == "ok" for _ in range(2)) else "ok"
+
+
+WAYS: dict[str, Callable[[Target], str]] = {
+    "tcp": greet,
+    "full": lambda target: greet(target, _send_one_full_segment),
+    "udp": _udp,
+    "host": _host,
+    "denied": _denied,
+}

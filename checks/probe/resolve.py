@@ -1,33 +1,87 @@
-"""Looks names up as a job does: through the C library, with the pod's own search domains."""
+"""Looks names up as a job does, through the C library and the pod's search domains; and asks servers one by one."""
 
+import ipaddress
 import os
+import random
 import socket
 from pathlib import Path
 from typing import Any
 
-from .attempts import all_at_once, insist
+from . import query
+from .attempts import all_at_once, family_of, insist, outcome_of
 
 # A server that was asked a moment too early may repeat "no such name" from its cache for 30 s.
 NEGATIVE_CACHE_SECONDS = 33
+PRIVATE_TYPES = (65280, 65534)
+
+Target = dict[str, Any]
 
 
 def run(plan: dict[str, Any]) -> dict[str, Any]:
     os.environ["RES_OPTIONS"] = "timeout:1 attempts:1"
-
-    def patience(outcome: str) -> float:
-        return NEGATIVE_CACHE_SECONDS if outcome == "not found" else float(plan["seconds"])
-
     lines = [line.split() for line in Path("/etc/resolv.conf").read_text().splitlines()]
-    return {
-        "servers": [words[1] for words in lines if words[:1] == ["nameserver"]],
-        "outcomes": all_at_once(lambda target: insist(lambda: _attempt(target), patience), plan["targets"]),
-    }
+    servers = [words[1] for words in lines if words[:1] == ["nameserver"]]
+    search = next((words[1:] for words in lines if words[:1] == ["search"]), [])
+    domain = next((each.removeprefix("svc.").rstrip(".") for each in search if each.startswith("svc.")), "")
+
+    def resolve(target: Target) -> str:
+        if "{domain}" in target["name"] and not domain:
+            return "not asked"
+        target = {**target, "name": target["name"].replace("{domain}", domain)}
+        attempt = _through_library
+        if "protocol" in target:
+            target, attempt = {"server": (servers or ["127.0.0.1"])[0], "port": 53, **target}, _from_server
+
+        def patience(outcome: str) -> float:
+            name = target["name"] if domain in target["name"] else ".".join([target["name"], *search[:1]])
+            is_too_new = outcome == "not found" and servers and _exists(target.get("server", servers[0]), name)
+            return NEGATIVE_CACHE_SECONDS if is_too_new else float(plan["seconds"])
+
+        return insist(lambda: attempt(target), patience)
+
+    outcomes = all_at_once(resolve, plan["targets"])
+    is_unknown = outcomes[0] != "ok" and servers
+    served = _served_domain(servers[0], plan["targets"][0]["address"]) if is_unknown else None
+    return {"servers": servers, "search": search, "domain": domain, "served_domain": served, "outcomes": outcomes}
 
 
-def _attempt(target: dict[str, Any]) -> str:
-    family = socket.AF_INET6 if ":" in target["address"] else socket.AF_INET
+def _exists(server: str, name: str) -> bool:
+    """Asked for a type of record that nobody has asked for, so that no cache answers."""
     try:
-        found = {entry[4][0] for entry in socket.getaddrinfo(target["name"], None, family)}
+        query.ask(server, 53, "UDP", name, random.randint(*PRIVATE_TYPES))
+    except (query.NoRecord, OSError):
+        return False
+    return True
+
+
+def _compared(target: Target, found: set[str]) -> str:
+    return "ok" if not target.get("address") or target["address"] in found else "wrong address"
+
+
+def _through_library(target: Target) -> str:
+    family = family_of(target["address"]) if target.get("address") else socket.AF_UNSPEC
+    try:
+        return _compared(target, {str(entry[4][0]) for entry in socket.getaddrinfo(target["name"], None, family)})
     except socket.gaierror as error:
         return "no answer" if error.errno == socket.EAI_AGAIN else "not found"
-    return "ok" if target["address"] in found else "wrong address"
+
+
+def _from_server(target: Target) -> str:
+    kind = query.AAAA if ":" in target["address"] else query.A
+    try:
+        return _compared(
+            target, set(query.ask(target["server"], target["port"], target["protocol"], target["name"], kind))
+        )
+    except query.NoRecord as refusal:
+        return str(refusal)
+    except OSError as error:
+        return outcome_of(error)
+
+
+def _served_domain(server: str, service_address: str) -> str | None:
+    """The server's own idea of the cluster domain shows in the name that it gives a Service's address."""
+    try:
+        names = query.ask(server, 53, "UDP", ipaddress.ip_address(service_address).reverse_pointer, query.PTR)
+    except (query.NoRecord, OSError):
+        return None
+    return next((name.partition(".svc.")[2] for name in names if ".svc." in name), None)

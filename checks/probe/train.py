@@ -5,11 +5,18 @@ It reports what happened and judges nothing. In float64 the two runs differ only
 
 import datetime
 import os
+import tempfile
+import time
+from pathlib import Path
 from typing import Any
 
 import torch
 from torch.nn.parallel import DistributedDataParallel
 
+from .nccl import transport
+
+NCCL_LOG = Path(tempfile.gettempdir(), "nccl.log")
+REDUCED_BYTES, REDUCTIONS = 128 << 20, 5
 ROWS_PER_RANK, FEATURES, HIDDEN, STEPS, RATE = 32, 4, 8, 40, 0.1
 
 
@@ -20,6 +27,7 @@ def run(plan: dict[str, Any]) -> dict[str, Any]:
     # A real GPU that CUDA cannot use must fail the job, not send it to the CPU.
     device, backend = ("cuda", "nccl") if plan["gpu"] and not simulated else ("cpu", "gloo")
     if device == "cuda":
+        os.environ.update(NCCL_DEBUG="INFO", NCCL_DEBUG_FILE=str(NCCL_LOG))
         torch.cuda.set_device(0)
     print(f"waiting for the other ranks at {os.environ['MASTER_ADDR']}", flush=True)
     torch.distributed.init_process_group(backend, timeout=datetime.timedelta(seconds=plan["seconds"]))
@@ -30,6 +38,7 @@ def run(plan: dict[str, Any]) -> dict[str, Any]:
     # Each rank starts from weights of its own and sees only its share, so only real traffic makes them agree.
     model = DistributedDataParallel(_model(seed=rank).to(device))
     losses = _train(model, inputs[rank::world].to(device), targets[rank::world].to(device))
+    gbps = _bandwidth(world) if backend == "nccl" else None
     torch.distributed.barrier()
     torch.distributed.destroy_process_group()
 
@@ -40,10 +49,24 @@ def run(plan: dict[str, Any]) -> dict[str, Any]:
         "world_size": world,
         "backend": backend,
         "simulated_gpu": simulated,
+        "nccl": gbps and {"gbps": gbps, "transport": transport(NCCL_LOG.read_text(errors="replace"))},
         "losses": losses,
         "weights": _weights(model),
         "single_process_weights": _weights(alone),
     }
+
+
+def _bandwidth(world: int) -> float:
+    """The bus bandwidth of an all-reduce, as NCCL's own tests define it: the best of a few."""
+    data, seconds = torch.zeros(REDUCED_BYTES // 4, dtype=torch.float32, device="cuda"), []
+    for _ in range(REDUCTIONS):
+        torch.cuda.synchronize()
+        began = time.monotonic()
+        torch.distributed.all_reduce(data)
+        torch.cuda.synchronize()
+        seconds.append(time.monotonic() - began)
+    # Not the first, which sets up buffers, and which the ranks may enter at different times.
+    return REDUCED_BYTES * 8 / min(seconds[1:]) * 2 * (world - 1) / world / 1e9
 
 
 def _data(rows: int) -> tuple[Any, Any]:

@@ -1,35 +1,55 @@
 """Nodes that are down, and nodes on which a pod does not start."""
 
 import shlex
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from seatrial.checks.rule import Claim, rule
+from seatrial.checks.rules import links
+from seatrial.checks.rules.paths import grouped, where
 from seatrial.checks.snapshot import Snapshot
 from seatrial.checks.wording import at_most, listed
 from seatrial.kube import Object
 
-PROBED = ("network.pairs", "network.services", "dns.names")
+PROBED = ("network.pairs", "network.services", "dns.servers", "dns.names", "dns.headless", "storage.shared")
+SCHEDULED = ("operator.jobs", "gpu.allocation", "smoke.pytorch")
 PULL_FAILURES = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
+VOLUME_FAILURES = ("FailedMount", "FailedAttachVolume")
+NO_SANDBOX = "FailedCreatePodSandBox"
 
 
 def describe_command(node: str) -> str:
     return f"`kubectl describe node {shlex.quote(node)}`"
 
 
-def unstarted_probes(snapshot: Snapshot) -> list[Object]:
-    return next(filter(None, (snapshot.all_seen(check, "unstarted") for check in PROBED)), [])
+def scale_command(namespace: str, deployment: str, replicas: int = 1) -> str:
+    return shlex.join(["kubectl", "-n", namespace, "scale", f"deployment/{deployment}", f"--replicas={replicas}"])
 
 
-def pull_failure(pods: list[Object]) -> Iterator[Claim]:
-    if failed := [pod for pod in pods if pod["reason"] in PULL_FAILURES]:
-        nodes = sorted({pod["node"] for pod in failed})
-        yield Claim(
-            f"node/{nodes[0]}" if len(nodes) == 1 else "cluster",
-            f"{listed(nodes)} cannot pull an image that the checks need.",
-            at_most(f"{pod['node']}: {pod['message']}" for pod in failed),
-            "Let the nodes reach that registry, or name a mirror in the stack's seatrial:mirror.images.",
-            width=len(nodes),
-        )
+def unstarted(snapshot: Snapshot, is_meant: Callable[[str], bool]) -> dict[str, list[Object]]:
+    """By subject, the probe pods that did not start for such a reason: one for each node, with its checks."""
+    pods: dict[str, Object] = {}
+    for check in PROBED:
+        for pod in snapshot.all_seen(check, "unstarted"):
+            if is_meant(pod["reason"]) and not (check == "storage.shared" and pod["reason"] in VOLUME_FAILURES):
+                pods.setdefault(pod["node"], pod | {"checks": []})["checks"].append(check)
+    started = [node for check in PROBED for node in snapshot.all_seen(check, "probed")]
+    return grouped(list(pods.values()), [*map(str, started), *pods])
+
+
+def checks_of(entries: list[Object]) -> list[str]:
+    return sorted({check for each in entries for check in each["checks"]})
+
+
+def pull_failure(subject: str, pods: list[Object]) -> Claim:
+    nodes = sorted({pod["node"] for pod in pods})
+    return Claim(
+        subject,
+        f"{listed(nodes)} cannot pull an image that the checks need.",
+        at_most(f"{pod['node']}: {pod['message']}" for pod in pods),
+        "Let the nodes reach that registry, or name a mirror in the stack's seatrial:mirror.images.",
+        width=len(nodes),
+        checks=checks_of(pods),
+    )
 
 
 @rule("cluster.no-nodes", "cluster.nodes")
@@ -55,23 +75,64 @@ def node_not_ready(snapshot: Snapshot) -> Iterator[Claim]:
             )
 
 
+@rule("cluster.kubelet-silent", *PROBED)
+def kubelet_silent(snapshot: Snapshot) -> Iterator[Claim]:
+    """A node still counts as Ready, and its kubelet does not take up a pod that is bound to it."""
+    for subject, pods in unstarted(snapshot, lambda reason: reason == "NoKubelet").items():
+        yield Claim(
+            subject,
+            f"The kubelet does not answer on {where(subject)}.",
+            ["a probe pod bound there got no status at all", "a node is marked NotReady only after about a minute"],
+            f"See that the kubelet runs on {where(subject)}, and that it reaches the API server.",
+            "likely",
+            follows=[("cluster.node-not-ready", subject)],
+            width=len(pods),
+            checks=checks_of(pods),
+        )
+
+
 @rule("cluster.image-pull-fails", *PROBED)
 def image_pull_fails(snapshot: Snapshot) -> Iterator[Claim]:
     """Nodes cannot pull the stock Python image, on which the probes run."""
-    yield from pull_failure(unstarted_probes(snapshot))
+    for subject, pods in unstarted(snapshot, lambda reason: reason in PULL_FAILURES).items():
+        yield pull_failure(subject, pods)
 
 
 @rule("cluster.pod-does-not-start", *PROBED)
 def pod_does_not_start(snapshot: Snapshot) -> Iterator[Claim]:
     """A node is Ready, and yet a small pod bound to it does not run."""
-    for pod in unstarted_probes(snapshot):
-        if pod["reason"] not in PULL_FAILURES:
-            sandbox = pod["reason"] == "FailedCreatePodSandBox"
-            suspect = "the CNI files in /etc/cni/net.d, and the CNI's pod" if sandbox else "the kubelet and runtime"
-            yield Claim(
-                f"node/{pod['node']}",
-                f"New pods {'get no network' if sandbox else 'do not start'} on {pod['node']}.",
-                [f"the node is Ready; a probe pod there shows {pod['reason']}: {pod['message']}"],
-                f"Look at {suspect} on {pod['node']}.",
-                explains=[("gpu.not-allocated", f"node/{pod['node']}")],
-            )
+    known = ("NoKubelet", NO_SANDBOX, *PULL_FAILURES)
+    for subject, pods in unstarted(snapshot, lambda reason: reason not in known).items():
+        yield Claim(
+            subject,
+            f"New pods do not start on {where(subject)}.",
+            at_most(
+                f"{pod['node']} is Ready; a probe pod there shows {pod['reason']}: {pod['message']}" for pod in pods
+            ),
+            f"Look at the kubelet and the container runtime on {where(subject)}.",
+            follows=links.on(links.NO_KUBELET, (pod["node"] for pod in pods)),
+            width=len(pods),
+            checks=checks_of(pods),
+        )
+
+
+@rule("cluster.scheduler-silent", *SCHEDULED)
+def scheduler_silent(snapshot: Snapshot) -> Iterator[Claim]:
+    """No scheduler looks at new pods: it is down, or the pods are given to one that does not exist."""
+    waiting: dict[str, list[Object]] = {}
+    for check in SCHEDULED:
+        ranks = (pod for job in snapshot.all_seen(check, "jobs") for pod in job["pods"])
+        for pod in (*snapshot.all_seen(check, "pods"), *ranks):
+            if pod["reason"] == "NoScheduler":
+                waiting.setdefault(pod["scheduler"], []).append(pod | {"checks": [check]})
+    for scheduler, pods in waiting.items():
+        yield Claim(
+            f"scheduler/{scheduler}",
+            f"The scheduler {scheduler} does not look at new pods.",
+            [f"{listed(pod['name'] for pod in pods)}: no node, no PodScheduled condition and no event"],
+            "See that kube-scheduler runs, and that it holds its lease."
+            if scheduler == "default-scheduler"
+            else f"Start {scheduler}, or stop the operator's gang scheduling flag or the webhook that names it.",
+            "likely",
+            checks=checks_of(pods),
+        )

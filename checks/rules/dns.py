@@ -1,63 +1,228 @@
 """The cluster's DNS."""
 
-import shlex
 from collections.abc import Iterator
 
 from seatrial.checks.rule import Claim, rule
-from seatrial.checks.rules.paths import failed
+from seatrial.checks.rules import links
+from seatrial.checks.rules.cluster import checks_of, scale_command
+from seatrial.checks.rules.paths import failed, grouped, where
+from seatrial.checks.rules.policy import allow_command
 from seatrial.checks.snapshot import Snapshot
 from seatrial.checks.wording import at_most, listed
+from seatrial.kube import Object
 
-NAMES = "dns.names"
+SERVERS, NAMES, HEADLESS = DNS = ("dns.servers", "dns.names", "dns.headless")
+ALL_LOOKUPS = [("dns.lookup-fails", "*"), ("dns.replica-fails", "*")]
 
 
-@rule("dns.no-server", NAMES)
+def _seen(snapshot: Snapshot) -> Object:
+    """The checks share one round of lookups."""
+    lookups = [each | {"checks": [check]} for check in DNS for each in snapshot.all_seen(check, "lookups")]
+    return next(filter(None, map(snapshot.seen, DNS))) | {"lookups": lookups}
+
+
+def _as_jobs_ask(seen: Object) -> list[Object]:
+    return [each for each in seen["lookups"] if each["kind"] != "replica" and each.get("protocol") != "TCP"]
+
+
+def _line(lookup: Object) -> str:
+    asked = f" at {lookup.get('pod', 'the name server')} over {lookup['protocol']}" if "protocol" in lookup else ""
+    return f"{lookup['from']}: {lookup['name']}{asked}: {lookup['outcome']}"
+
+
+def _replica_nodes(seen: Object) -> list[str]:
+    return [replica["node"] for replica in (seen["server"] or {}).get("replicas", [])]
+
+
+def _beside_one_that_works(seen: Object, kind: str, works: str, outcome: str = "") -> list[Object]:
+    good = {each["from"] for each in seen["lookups"] if each["kind"] == works and each["outcome"] == "ok"}
+    broken = (each for each in failed(seen["lookups"]) if each["kind"] == kind and each["from"] in good)
+    return [each for each in broken if outcome in ("", each["outcome"])]
+
+
+@rule("dns.no-server", *DNS)
 def no_server(snapshot: Snapshot) -> Iterator[Claim]:
     """Lookups fail, and the DNS Service has no ready pod behind it."""
-    seen = snapshot.seen(NAMES)
+    seen = _seen(snapshot)
     server, lookups = seen["server"], failed(seen["lookups"])
-    if not lookups or not server or server["ready_on"]:
+    if not lookups or not server or server["replicas"]:
         return
     namespace = server["namespace"]
     evidence = [
-        f"{len(lookups)} of {len(seen['lookups'])} lookups at {listed(seen['asked'])} fail",
+        f"{len(lookups)} of {len(seen['lookups'])} lookups fail",
         f"the Service {server['service']} in {namespace} has no ready endpoint",
-        *at_most(f"its pod {pod} is {trouble}" for pod, trouble in server["unready_pods"].items()),
+        *at_most(f"its pod {pod['name']} is {pod['trouble']}" for pod in server["unready_pods"]),
     ]
     fix, command = f"See why its pods in {namespace} are not Ready: read their events and logs.", None
     for name in (name for name, replicas in server["deployments"].items() if replicas == 0):
         evidence.append(f"the Deployment {name} is scaled to zero")
-        fix = f"Scale {name} up again."
-        command = shlex.join(["kubectl", "-n", namespace, "scale", f"deployment/{name}", "--replicas=2"])
+        fix, command = f"Scale {name} up again.", scale_command(namespace, name, 2)
     yield Claim(
         f"service/{server['service']}",
         "The cluster's DNS is down: no DNS server is ready.",
         evidence,
         fix,
         fix_command=command,
-        explains=[("dns.lookup-fails", "*")],
+        explains=ALL_LOOKUPS,
+        follows=links.on(links.NO_PODS, (pod["node"] for pod in server["unready_pods"])) if not command else (),
         width=len({lookup["from"] for lookup in lookups}),
     )
 
 
-@rule("dns.lookup-fails", NAMES)
-def lookup_fails(snapshot: Snapshot) -> Iterator[Claim]:
-    """Pods cannot resolve a new Service's name, or a pod's name under a headless Service. Ranks meet by such names."""
-    seen = snapshot.seen(NAMES)
-    broken = failed(seen["lookups"])
-    nodes = sorted({lookup["from"] for lookup in broken})
-    everywhere = len(nodes) > 1 and set(nodes) == {lookup["from"] for lookup in seen["lookups"]}
-    groups = {"cluster": broken} if everywhere else {f"node/{n}": [b for b in broken if b["from"] == n] for n in nodes}
-    for subject, lookups in groups.items():
-        where = "any node" if everywhere else lookups[0]["from"]
-        silent = all(lookup["outcome"] == "no answer" for lookup in lookups)
+@rule("dns.loop", *DNS)
+def loop(snapshot: Snapshot) -> Iterator[Claim]:
+    """CoreDNS forwards to itself, notices, and exits. Most often the node's resolv.conf names 127.0.0.53."""
+    seen = _seen(snapshot)
+    if (server := seen["server"]) and server["loop"]:
+        yield Claim(
+            f"service/{server['service']}",
+            "CoreDNS forwards questions to itself, and crashes.",
+            [
+                f"its log says: {server['loop'][0]}",
+                *at_most(f"{p['name']} is {p['trouble']}" for p in server["unready_pods"]),
+            ],
+            "Point `forward` in the Corefile, or the kubelet's resolvConf, at a real upstream server.",
+            explains=[("dns.no-server", "*"), *ALL_LOOKUPS],
+            width=len(seen["resolvers"]),
+        )
+
+
+@rule("dns.policy-blocks", *DNS)
+def policy_blocks(snapshot: Snapshot) -> Iterator[Claim]:
+    """A network policy does not let a job's pods out to the DNS servers."""
+    seen = _seen(snapshot)
+    lookups = _as_jobs_ask(seen)
+    if (
+        lookups
+        and seen["barred"]
+        and failed(lookups) == lookups
+        and snapshot.seen("network.policy").get("enforced") is not False
+    ):
+        namespace, names = seen["namespace"], listed(each["name"] for each in seen["barred"])
+        peer = {"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": seen["server"]["namespace"]}}}
+        ports = [{"protocol": protocol, "port": seen["server"]["replicas"][0]["port"]} for protocol in ("UDP", "TCP")]
+        yield Claim(
+            f"namespace/{namespace}",
+            f"The network policy {names} keeps pods in {namespace} from DNS.",
+            ["every lookup fails, and the DNS servers are ready", f"{names} allows no egress to them"],
+            "Allow egress to the DNS servers, over UDP and TCP.",
+            "certain" if snapshot.seen("network.policy").get("enforced") else "likely",
+            fix_command=allow_command(namespace, seen["barred"], {"peers": [peer], "ports": ports}),
+            explains=ALL_LOOKUPS,
+        )
+
+
+@rule("dns.wrong-domain", *DNS)
+def wrong_domain(snapshot: Snapshot) -> Iterator[Claim]:
+    """The kubelet gives pods one cluster domain, and the DNS server serves another."""
+    resolvers = _seen(snapshot)["resolvers"]
+    odd = [
+        each | {"node": node} for node, each in resolvers.items() if each["served_domain"] not in (None, each["domain"])
+    ]
+    for subject, own in grouped(odd, resolvers).items():
+        given, served = own[0]["domain"] or "no cluster domain", own[0]["served_domain"]
         yield Claim(
             subject,
-            f"Names do not resolve on {where}.",
-            at_most(f"{each['from']}: the {each['kind']} name {each['name']}: {each['outcome']}" for each in lookups),
-            f"See that pods can reach {listed(seen['asked'])} on port 53, and read the DNS server's log."
-            if silent
-            else "The server answers, and wrongly: compare its configuration with the kubelets' cluster domain.",
+            f"Pods on {where(subject)} look for names under {given}, and DNS serves {served}.",
+            [f"their search list is {' '.join(own[0]['search'])}", f"DNS names a Service's address under {served}"],
+            "Make the kubelet's clusterDomain and the zone of the Corefile's `kubernetes` plugin the same.",
+            explains=ALL_LOOKUPS if subject == "cluster" else [("dns.lookup-fails", subject)],
+            width=len(own),
+        )
+
+
+@rule("dns.search-captures", NAMES)
+def search_captures(snapshot: Snapshot) -> Iterator[Claim]:
+    """A search domain from the node has a wildcard record, which answers for a Service's full name."""
+    seen = _seen(snapshot)
+    captured = _beside_one_that_works(seen, "full", "absolute", "wrong address")
+    for subject, own in grouped(captured, seen["resolvers"], "from").items():
+        resolver = seen["resolvers"][own[0]["from"]]
+        foreign = listed(each for each in resolver["search"] if not each.endswith(resolver["domain"]))
+        yield Claim(
+            subject,
+            f"A wildcard in a search domain captures Service names on {where(subject)}.",
+            [f"{own[0]['name']} gets a wrong address, and the right one with a final dot", f"the node adds {foreign}"],
+            f"Take {foreign} out of the file that the kubelet's resolvConf names, or remove the wildcard record.",
+            explains=[("dns.lookup-fails", subject)],
+            width=len(own),
+        )
+
+
+@rule("dns.pod-names-fail", HEADLESS)
+def pod_names_fail(snapshot: Snapshot) -> Iterator[Claim]:
+    """Service names resolve, and the names of pods under a headless Service do not."""
+    seen = _seen(snapshot)
+    for subject, own in grouped(
+        _beside_one_that_works(seen, "pod", "short", "not found"), seen["resolvers"], "from"
+    ).items():
+        yield Claim(
+            subject,
+            f"Pod names do not resolve on {where(subject)}, while Service names do.",
+            [*at_most(map(_line, own)), "the pods are Ready, and their headless Service lists them"],
+            "Take `noendpoints` out of the Corefile, and see that the DNS server may watch EndpointSlices.",
             "likely",
-            width=len({lookup["from"] for lookup in lookups}),
+            explains=[("dns.lookup-fails", subject)],
+            width=len(own),
+        )
+
+
+@rule("dns.replica-fails", SERVERS)
+def replica_fails(snapshot: Snapshot) -> Iterator[Claim]:
+    """One replica of the DNS server fails from every node, while another answers. Lookups then fail now and then."""
+    seen = _seen(snapshot)
+    asked = [each for each in seen["lookups"] if each["kind"] == "replica" and each["protocol"] == "UDP"]
+    for replica in (seen["server"] or {}).get("replicas", []) if failed(asked) != asked else []:
+        own = [each for each in asked if each["pod"] == replica["pod"] and each["from"] != replica["node"]]
+        if own and failed(own) == own:
+            yield Claim(
+                f"pod/{replica['pod']}",
+                f"The DNS replica {replica['pod']} on {replica['node']} fails its share of the lookups.",
+                [*at_most(map(_line, own)), "another replica answers"],
+                "Read its log, and delete the pod so that a new one takes its place.",
+                "likely",
+                explains=[("dns.lookup-fails", "*")],
+                follows=links.on((*links.NO_TRAFFIC, *links.NO_KUBELET), [replica["node"]]),
+            )
+
+
+@rule("dns.tcp-fails", SERVERS)
+def tcp_fails(snapshot: Snapshot) -> Iterator[Claim]:
+    """DNS works over UDP and not over TCP, which a long answer needs, such as a large job's addresses. A warning."""
+    seen = _seen(snapshot)
+    good = {each["from"] for each in _as_jobs_ask(seen) if each["kind"] == "server" and each["outcome"] == "ok"}
+    broken = [each for each in failed(seen["lookups"]) if each["kind"] == "server" and each["from"] in good]
+    for subject, own in grouped(broken, seen["resolvers"], "from").items():
+        yield Claim(
+            subject,
+            f"DNS works over UDP and not over TCP on {where(subject)}.",
+            at_most(map(_line, own)),
+            "Allow TCP 53 to the DNS servers, in network policies and firewalls.",
+            "likely",
+            "warning",
+            follows=links.on(links.NO_SERVICES, [*(each["from"] for each in own), *_replica_nodes(seen)]),
+        )
+
+
+@rule("dns.lookup-fails", *DNS)
+def lookup_fails(snapshot: Snapshot) -> Iterator[Claim]:
+    """Pods cannot resolve a new Service's name, or a pod's name under a headless Service. Ranks meet by such names."""
+    seen = _seen(snapshot)
+    for subject, own in grouped(failed(_as_jobs_ask(seen)), seen["resolvers"], "from").items():
+        nodes = {each["from"] for each in own}
+        is_silent = not any(each["outcome"] in ("not found", "wrong address", "server failure") for each in own)
+        asked = listed(seen["resolvers"][own[0]["from"]]["servers"]) or "a name server"
+        yield Claim(
+            subject,
+            f"Names do not resolve on {where(subject)}.",
+            at_most(map(_line, own)),
+            f"See that pods can reach {asked} on port 53, that it is the cluster's DNS, and read that server's log."
+            if is_silent
+            else f"{asked} answers, and wrongly: see that it is the cluster's DNS, and read its configuration and log.",
+            "likely",
+            # A server that answers is not explained by a lost path.
+            follows=[*links.on(links.NO_SERVICES, nodes), *links.on(links.NO_TRAFFIC, _replica_nodes(seen))]
+            * is_silent,
+            width=len(nodes),
+            checks=checks_of(own),
         )

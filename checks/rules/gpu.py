@@ -4,8 +4,10 @@ import shlex
 from collections.abc import Iterator
 
 from seatrial.checks.rule import Claim, rule
+from seatrial.checks.rules import hosts, links
+from seatrial.checks.rules.paths import grouped, where
 from seatrial.checks.snapshot import Snapshot
-from seatrial.checks.wording import counted, listed
+from seatrial.checks.wording import at_most, counted, listed
 from seatrial.kube import Object
 from seatrial.names import EXPECTED_GPUS_LABEL, GPU_PRESENT_LABELS
 
@@ -48,6 +50,57 @@ def no_nodes(snapshot: Snapshot) -> Iterator[Claim]:
         )
 
 
+@rule("gpu.plugin-nowhere", COUNT)
+def plugin_nowhere(snapshot: Snapshot) -> Iterator[Claim]:
+    """There are GPU nodes, and the device plugin's DaemonSet matches none: 0 of 0 are ready, with no error anywhere."""
+    seen = snapshot.seen(COUNT)
+    daemons, nodes = seen["daemons"], seen["nodes"]
+    if (
+        daemons
+        and nodes
+        and not any(each["wanted_on"] for each in daemons)
+        and not any(n["allocatable"] for n in nodes)
+    ):
+        daemon = daemons[0]
+        selector = ", ".join(f"{key}={value}" for key, value in daemon["selector"].items())
+        yield Claim(
+            f"daemonset/{daemon['name']}",
+            "The device plugin's DaemonSet matches no node, so no GPU is offered.",
+            [
+                f"{daemon['name']} in {daemon['namespace']} wants 0 pods; its node selector is {selector or 'empty'}",
+                f"GPUs are expected on {listed(node['name'] for node in nodes)}",
+            ],
+            "Make its node selector, affinity and tolerations fit the GPU nodes (seatrial:gpu.nodeSelector).",
+            explains=[("gpu.missing", "*")],
+            width=len(nodes),
+        )
+
+
+@rule("gpu.no-driver", COUNT)
+def no_driver(snapshot: Snapshot) -> Iterator[Claim]:
+    """The device plugin finds no NVIDIA driver: the node has none, or the plugin runs without NVIDIA's runtime."""
+    nodes = snapshot.all_seen(COUNT, "nodes")
+    for subject, own in grouped(
+        [node for node in nodes if node["no_driver"]], (n["name"] for n in nodes), "name"
+    ).items():
+        facts, proof = hosts.host(snapshot, own[0]["name"]), []
+        fix = f"Run nvidia-smi on {where(subject)}. If it fails, install the driver. Else: {USE_NVIDIA_RUNTIME}"
+        if facts and not facts["driver"]:
+            fix, proof = f"Install NVIDIA's driver on {where(subject)}.", ["on the host, no NVIDIA driver is loaded"]
+        elif facts and "nvidia-container-runtime" not in facts["programs"]:
+            fix = f"Install NVIDIA's container toolkit on {where(subject)}. {USE_NVIDIA_RUNTIME}"
+            proof = [f"the host has the driver {facts['driver']}, and no nvidia-container-runtime"]
+        yield Claim(
+            subject,
+            f"The device plugin finds no NVIDIA driver on {where(subject)}.",
+            [*at_most(f"{node['plugin']['name']} logs: {node['no_driver'][0]}" for node in own), *proof],
+            fix,
+            "certain" if proof else "likely",
+            explains=[("gpu.missing", f"node/{node['name']}") for node in own],
+            width=len(own),
+        )
+
+
 @rule("gpu.missing", COUNT)
 def missing(snapshot: Snapshot) -> Iterator[Claim]:
     """A node offers fewer GPUs than it has, than its label seatrial.dev/gpus says, or than nodes just like it."""
@@ -81,17 +134,21 @@ def missing(snapshot: Snapshot) -> Iterator[Claim]:
                 [reason, *_plugin_state(node, seen["saw_pods"])],
                 _mend_plugin(node, seen["saw_pods"]) or fix,
                 "certain" if certain else "likely",
+                follows=[
+                    *links.on(links.NO_PODS, [name] * (not offered)),
+                    *[("gpu.sliced", f"node/{peer['name']}")] * (not certain),
+                ],
             )
 
 
 def _plugin_state(node: Object, saw_pods: bool) -> list[str]:
     if plugin := node["plugin"]:
-        return [f"its device plugin, {plugin['name']}, is {'running' if plugin['ready'] else 'not Ready'}"]
+        return [f"its device plugin, {plugin['name']}, is {plugin['trouble'] or 'running'}"]
     return ["no device plugin runs there"] if saw_pods else []
 
 
 def _mend_plugin(node: Object, saw_pods: bool) -> str:
-    if (plugin := node["plugin"]) and not plugin["ready"]:
+    if (plugin := node["plugin"]) and plugin["trouble"]:
         logs = shlex.join(["kubectl", "-n", plugin["namespace"], "logs", plugin["name"]])
         return f"Read why the plugin fails, most often for want of the driver or NVIDIA's runtime: {logs}"
     if saw_pods and not plugin:
@@ -103,7 +160,7 @@ def _mend_plugin(node: Object, saw_pods: bool) -> str:
 def not_allocated(snapshot: Snapshot) -> Iterator[Claim]:
     """A node has a free GPU, and a pod that asks for it does not run, or gets none."""
     for pod in snapshot.all_seen(ALLOCATION, "pods"):
-        if not pod["gpus"]:
+        if not pod["gpus"] and not _refuses_several_slices(pod):
             ran = pod["gpus"] is not None
             stopped = [f"it shows {pod['reason'] or 'no result'}: {pod['message']}".rstrip(": "), *pod.get("log", [])]
             yield Claim(
@@ -111,19 +168,62 @@ def not_allocated(snapshot: Snapshot) -> Iterator[Claim]:
                 f"A pod that asks for a GPU on {pod['node']} {'gets none' if ran else 'does not run'}.",
                 ["neither CUDA nor NVIDIA_VISIBLE_DEVICES names one"] if ran else stopped,
                 USE_NVIDIA_RUNTIME if ran else f"Look at the device plugin and NVIDIA's runtime on {pod['node']}.",
+                follows=[
+                    *links.on((*links.NO_PODS, "cluster.image-pull-fails"), [pod["node"]]),
+                    *[("cluster.scheduler-silent", "*")] * (pod["reason"] == "NoScheduler"),
+                ],
             )
+
+
+def _refuses_several_slices(pod: Object) -> bool:
+    """As the device plugin can be told to."""
+    return bool(pod["asked"] > 1 and "maximum request size" in pod["message"])
+
+
+@rule("gpu.sliced", ALLOCATION)
+def sliced(snapshot: Snapshot) -> Iterator[Claim]:
+    """A pod gets fewer distinct GPUs than it asks for: they are slices of one. Where a label says so, a warning."""
+    for pod in snapshot.all_seen(ALLOCATION, "pods"):
+        if 0 < len(distinct := set(pod["gpus"] or []) - {"all"}) < pod["asked"]:
+            is_meant = pod["slices"] != "1"
+            yield Claim(
+                f"node/{pod['node']}",
+                f"A pod that asks for {pod['asked']} GPUs on {pod['node']} gets {len(distinct)}: the rest are slices.",
+                [
+                    f"it sees {listed(sorted(distinct))}",
+                    *[f"the node is labelled as having {pod['slices']} slices of each"] * is_meant,
+                ],
+                "NCCL refuses two ranks on one GPU. Turn time-slicing off there, or give the slices another name.",
+                "certain" if is_meant else "likely",
+                "warning" if is_meant else "error",
+            )
+
+
+@rule("gpu.seen-unasked", ALLOCATION)
+def seen_unasked(snapshot: Snapshot) -> Iterator[Claim]:
+    """A pod that asks for no GPU sees them if it sets NVIDIA_VISIBLE_DEVICES=all, as CUDA images do. Only a note."""
+    if (unasked := snapshot.seen(ALLOCATION)["unasked"]) and unasked["count"]:
+        yield Claim(
+            f"node/{unasked['node']}",
+            f"A pod that asks for no GPU on {unasked['node']} can use {unasked['count']}.",
+            ["it set NVIDIA_VISIBLE_DEVICES=all, as CUDA images do"],
+            "Set accept-nvidia-visible-devices-envvar-when-unprivileged=false in NVIDIA's runtime, and give the device "
+            "plugin the list strategy volume-mounts or cdi-cri.",
+            severity="note",
+        )
 
 
 @rule("gpu.not-isolated", ALLOCATION)
 def not_isolated(snapshot: Snapshot) -> Iterator[Claim]:
-    """A pod that asks for one GPU sees several, so jobs can use each other's."""
+    """A pod sees more GPUs than it asks for, so jobs can use each other's."""
     for pod in snapshot.all_seen(ALLOCATION, "pods"):
-        if len(gpus := pod["gpus"] or []) > 1 or gpus == ["all"]:
+        if len(gpus := pod["gpus"] or []) > pod["asked"] or gpus == ["all"]:
             yield Claim(
                 f"node/{pod['node']}",
-                f"A pod that asks for one GPU on {pod['node']} sees more.",
+                f"A pod that asks for {counted(pod['asked'], 'GPU')} on {pod['node']} sees more.",
                 [f"it sees {listed(gpus)}"],
                 "Find what sets NVIDIA_VISIBLE_DEVICES or mounts /dev into pods: a webhook, or the runtime's settings.",
+                alike=pod["node"],
             )
 
 

@@ -1,146 +1,182 @@
-"""The pod network and Services."""
+"""Pods that do not reach each other."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 from seatrial.checks.rule import Claim, rule
-from seatrial.checks.rules.paths import by_node, failed, line, pattern
+from seatrial.checks.rules.cni import PAIRS, daemon_trouble
+from seatrial.checks.rules.hosts import host
+from seatrial.checks.rules.paths import ENDS, by_node, ends, failed, grouped, is_barred, line, narrowed, pattern, where
 from seatrial.checks.snapshot import Snapshot
 from seatrial.checks.wording import at_most, counted, listed
 from seatrial.kube import Object
 
-PAIRS, SERVICES = "network.pairs", "network.services"
 OPEN_OVERLAY_PORT = "Allow UDP 8472 between all nodes, in the host firewall or the security group."
+OTHER_POLICIES = "Look also for a policy of the CNI's own kind, such as Calico's or Cilium's."
 
 
-@rule("network.no-pod-network", "network.plugin")
-def no_pod_network(snapshot: Snapshot) -> Iterator[Claim]:
-    """Nodes report that no network plugin (CNI) is set up on them, so they run no ordinary pod."""
-    alive = snapshot.all_seen("network.plugin", "nodes")
-    lacking = [node for node in alive if node["lacks_pod_network"]]
-    if lacking and lacking == alive:
-        yield Claim(
-            "cluster",
-            "There is no pod network: no CNI is running.",
-            [f"no node has one ({listed(node['name'] for node in lacking)})", lacking[0]["message"]],
-            "Install one: set seatrial:network to `install` and run `seatrial up`. If one is installed, read its logs.",
-            width=len(lacking),
-        )
-        return
-    for node in lacking:
-        yield Claim(
-            f"node/{node['name']}",
-            f"There is no pod network on {node['name']}.",
-            [node["message"], f"{counted(len(alive) - len(lacking), 'other node')} can run pods"],
-            f"See why the CNI's pod does not run on {node['name']}.",
-        )
+def _allowed(snapshot: Snapshot, *, within: bool = False) -> list[Object]:
+    paths = (path for path in snapshot.all_seen(PAIRS, "paths") if (path["from"] == path["to"]) == within)
+    return [path for path in paths if not is_barred(snapshot, path, "outcome")]
+
+
+def _any(paths: list[Object], key: str, value: object = "ok") -> bool:
+    return any(path.get(key) == value for path in paths)
 
 
 @rule("network.node-cut-off", PAIRS)
 def node_cut_off(snapshot: Snapshot) -> Iterator[Claim]:
     """No pod on one node reaches, or is reached from, another node, while the other nodes reach each other."""
-    seen = snapshot.seen(PAIRS)
-    for node in pattern(seen["paths"]).nodes:
-        overlay = seen["overlay"][node]
+    paths = _allowed(snapshot)
+    at: dict[tuple[str, str], list[Object]] = defaultdict(list)
+    for path in paths:
+        for end in ENDS:
+            at[end, path[end]].append(path)
+    hosts_answer = _any(paths, "host")
+    for node in pattern(paths).nodes:
+        inward, outward = at["to", node], at["from", node]
         evidence = [f"no pod on {node} reaches or is reached from another node; the other nodes reach each other"]
         summary = f"Pod traffic between {node} and the other nodes is lost."
         fix = f"Look at the firewall, the routes and the CNI's pod on {node}."
-        if _hosts_meet([path for path in seen["node_paths"] if path["to"] == node]):
+        proof: list[str] = []
+        if _any(inward, "host"):
             evidence.append(f"{node} answers on its node address, so the host network is up")
-            if overlay["announced"] and overlay["announced"] != overlay["address"] and _others_agree(seen, node):
-                evidence.append(
-                    f"Flannel announces {overlay['announced']} there, and the node has {overlay['address']}"
-                )
-                summary = f"Flannel uses the wrong interface on {node}."
-                fix = "Name the right one in seatrial:network.interface (flanneld's --iface)."
-            elif overlay["flannel_backend"] == "vxlan":
-                evidence.append(f"Flannel announces {overlay['announced']} there, for VXLAN")
-                summary = f"UDP 8472, Flannel's overlay port, is blocked on the way to {node}."
-                fix = f"{OPEN_OVERLAY_PORT} If it is open, see that flannel.1 is up on {node}."
-        else:
-            evidence.append(f"pods get no answer from {node}'s node address either")
-        yield Claim(f"node/{node}", summary, evidence, fix, "likely", explains=_consequences(snapshot, node))
+        elif hosts_answer:
+            evidence.append(f"{node} does not answer on its node address either, as the others do")
+            summary = f"The other nodes cannot reach {node} at all."
+            fix = f"Look at the link, the routes and the firewall between {node} and the other machines."
+        if snapshot.seen(PAIRS)["nodes"][node]["flannel_backend"] == "vxlan" and (
+            _any(inward, "host") or not hosts_answer
+        ):
+            summary, fix, signs, proof = _overlay_fault(host(snapshot, node), node, inward, outward) or (
+                summary,
+                fix,
+                [],
+                [],
+            )
+            evidence += signs
+        evidence += [*daemon_trouble(snapshot, node), *proof]
+        yield Claim(f"node/{node}", summary, evidence, fix, "certain" if proof else "likely")
+
+
+def _overlay_fault(
+    facts: Object, node: str, inward: list[Object], outward: list[Object]
+) -> tuple[str, str, list[str], list[str]] | None:
+    """A summary, a fix, the signs that pods saw, and the proof from the host."""
+    is_down, drops = "flannel.1" in facts.get("links_down", []), facts.get("overlay_drops", [])
+    if is_down or (_any(inward, "overlay", "refused") and not drops):
+        return (
+            f"The overlay's device is down on {node}.",
+            f"Bring flannel.1 up on {node}, by restarting Flannel's pod there. If it is up, look for a REJECT rule.",
+            [f"{node} answers that nothing listens on UDP 8472"] * _any(inward, "overlay", "refused"),
+            ["on the host, flannel.1 is down"] * is_down,
+        )
+    leaves, enters = _any(outward, "arrives", True), _any(inward, "arrives", True)
+    if leaves == enters and not drops:
+        return None
+    return (
+        f"UDP 8472, Flannel's overlay port, is blocked on the way {'from' if enters else 'to'} {node}.",
+        f"{OPEN_OVERLAY_PORT} If it is open, compare the routes over flannel.1 on both sides.",
+        [f"packets {'to' if enters else 'from'} {node} arrive, and none in the other direction"] * (leaves != enters),
+        [f"on the host, the firewall has: {each}" for each in drops[:2]],
+    )
 
 
 @rule("network.nodes-apart", PAIRS)
 def nodes_apart(snapshot: Snapshot) -> Iterator[Claim]:
     """No pod reaches a pod on any other node."""
-    seen = snapshot.seen(PAIRS)
-    if not pattern(seen["paths"]).everywhere:
+    seen, paths, within = snapshot.seen(PAIRS), _allowed(snapshot), _allowed(snapshot, within=True)
+    if not pattern(paths).everywhere:
         return
-    evidence = [f"all {counted(len(seen['paths']), 'path')} between nodes fail"]
+    evidence = [f"all {counted(len(paths), 'path')} between nodes fail"]
     summary, fix = (
         "Pod traffic between nodes is lost.",
         "Look at the firewall between the nodes, and at the CNI's logs.",
     )
-    hosts_meet = _hosts_meet(seen["node_paths"])
-    if hosts_meet:
+    drops = [
+        f"on {node}, the firewall has: {each}"
+        for node in seen["nodes"]
+        for each in host(snapshot, node).get("overlay_drops", [])
+    ]
+    if _any(paths, "host"):
         evidence.append("nodes answer on their own addresses, so the host network is up")
-    if seen["policies"]:
-        evidence.append(f"{seen['namespace']} has network policies: {listed(seen['policies'])}")
-        summary = f"A network policy in {seen['namespace']}, or a firewall between the nodes, drops pod traffic."
-        fix = f"Let the pods of {seen['namespace']} reach each other on any port. {fix}"
-    elif hosts_meet and all(node["flannel_backend"] == "vxlan" for node in seen["overlay"].values()):
+    if within and not _any(within, "outcome"):
+        evidence.append("so do those within a node")
+        summary = f"No pod in {seen['namespace']} reaches another, even on its own node."
+        fix = OTHER_POLICIES if seen["saw_policies"] else f"Read the network policies of {seen['namespace']}."
+        drops = []
+    elif _any(paths, "host") and all(node["flannel_backend"] == "vxlan" for node in seen["nodes"].values()):
         summary, fix = "UDP 8472, Flannel's overlay port, is blocked between the nodes.", OPEN_OVERLAY_PORT
-    symptoms = [("network.service-unreachable", "*"), ("dns.lookup-fails", "*")]
-    yield Claim("cluster", summary, evidence, fix, "likely", explains=symptoms, width=len(seen["overlay"]))
+        if closed := sorted({path["to"] for path in paths if path.get("overlay") == "refused"}):
+            evidence.append(f"nothing listens on UDP 8472 on {listed(closed)}")
+            summary, fix = f"The overlay's device is down on {listed(closed)}.", "Restart Flannel's pods there."
+    symptoms = [("network.same-node-fails", "cluster")]
+    yield Claim(
+        "cluster",
+        summary,
+        evidence + at_most(drops),
+        fix,
+        "certain" if drops else "likely",
+        explains=symptoms,
+        width=len(ends(paths)),
+    )
+
+
+@rule("network.split", PAIRS)
+def split(snapshot: Snapshot) -> Iterator[Claim]:
+    """The nodes fall into groups. Pods reach each other within a group, and not between groups."""
+    if islands := pattern(_allowed(snapshot)).islands:
+        yield Claim(
+            "cluster",
+            f"The pod network is split into {len(islands)} groups of nodes.",
+            at_most(f"{counted(len(island), 'node')}: {listed(island)}" for island in islands),
+            "Find what each group shares, such as a rack, subnet or security group, and open the way between them.",
+            "likely",
+            width=sum(map(len, islands)),
+        )
 
 
 @rule("network.paths-fail", PAIRS)
 def paths_fail(snapshot: Snapshot) -> Iterator[Claim]:
     """Some paths to or from a node fail, and others work."""
-    for node, paths in by_node(pattern(snapshot.all_seen(PAIRS, "paths")).stray).items():
+    for node, paths in by_node(pattern(_allowed(snapshot)).stray).items():
+        on_hosts = all(path.get("host", "ok") != "ok" for path in paths) and _any(_allowed(snapshot), "host")
         yield Claim(
             f"node/{node}",
             f"Pods on {node} lose {counted(len(paths), 'path')} to or from other nodes, and keep the rest.",
-            at_most(map(line, paths)),
+            [*at_most(map(line, paths)), *["the node addresses fail on these paths too"] * on_hosts],
             "Compare the routes and firewall rules of these nodes with those of a pair that works.",
             "likely",
-            explains=[each for path in paths for end in ("from", "to") for each in _consequences(snapshot, path[end])],
         )
 
 
-@rule("network.service-unreachable", SERVICES)
-def service_unreachable(snapshot: Snapshot) -> Iterator[Claim]:
-    """A new Service's address does not lead to its pod. If the pod's own address works, kube-proxy is at fault."""
-    paths = snapshot.all_seen(SERVICES, "paths")
-    direct = {(path["from"], path["to"]): path["outcome"] for path in snapshot.all_seen(PAIRS, "paths")}
-    shape = pattern(paths)
-    if shape.everywhere:
-        groups = {"cluster": paths}
-    else:
-        # Apart, so that a broken pod network is not held to explain a path on which it works.
-        own = [path for path in failed(paths) if direct.get((path["from"], path["to"])) == "ok"]
-        rest = [path for path in failed(paths) if path not in own]
-        groups = {f"node/{node}": each for node, each in (by_node(rest) | by_node(own)).items()}
-    for subject, broken in groups.items():
-        where = subject.removeprefix("node/") if subject != "cluster" else "any node"
-        evidence = at_most(map(line, broken))
-        if all(direct.get((path["from"], path["to"])) == "ok" for path in broken):
-            yield Claim(
-                subject,
-                f"New Services do not work on {where}: kube-proxy is dead or stale.",
-                [*evidence, "the same pods answer on their own addresses"],
-                f"Restart kube-proxy, or what stands in for it, on {where}, and read its log.",
-                "likely",
-                explains=[("dns.lookup-fails", "*" if subject == "cluster" else subject)],
-                width=len({path["from"] for path in broken}),
-            )
-        else:
-            summary = f"Services fail to or from {where}."
-            yield Claim(subject, summary, evidence, "Run network.pairs too, to tell the CNI from kube-proxy.", "likely")
+@rule("network.same-node-fails", PAIRS)
+def same_node_fails(snapshot: Snapshot) -> Iterator[Claim]:
+    """Two pods on one node do not reach each other."""
+    within = _allowed(snapshot, within=True)
+    for subject, paths in grouped(failed(within), ends(within), "from").items():
+        yield Claim(
+            subject,
+            f"Pods on the same node do not reach each other, on {where(subject)}.",
+            at_most(f"within {path['from']}: {path['outcome']}" for path in paths),
+            "Look at the CNI's bridge or routes there, and at the firewall's FORWARD chain.",
+            "likely",
+            explains=[("network.node-cut-off", subject)] * (subject != "cluster"),
+            width=len(paths),
+        )
 
 
-def _hosts_meet(node_paths: list[Object]) -> bool:
-    return any(path["outcome"] == "ok" for path in node_paths)
-
-
-def _others_agree(seen: Object, node: str) -> bool:
-    return all(each["announced"] == each["address"] for name, each in seen["overlay"].items() if name != node)
-
-
-def _consequences(snapshot: Snapshot, node: str) -> list[tuple[str, str]]:
-    serves_dns = node in (snapshot.seen("dns.names").get("server") or {}).get("ready_on", [])
-    return [
-        ("network.service-unreachable", f"node/{node}"),
-        ("dns.lookup-fails", "*" if serves_dns else f"node/{node}"),
-    ]
+@rule("network.udp-lost", PAIRS)
+def udp_lost(snapshot: Snapshot) -> Iterator[Claim]:
+    """UDP is lost on a path where TCP works. A warning: ranks use TCP, and DNS has checks of its own."""
+    tried = [path for path in _allowed(snapshot) if path["outcome"] == "ok" and not is_barred(snapshot, path, "udp")]
+    for subject, paths in narrowed(failed(tried, "udp"), tried).items():
+        yield Claim(
+            subject,
+            f"UDP between pods is lost on {where(subject)}, while TCP works.",
+            at_most(line(path, "udp") for path in paths),
+            f"Look at the firewall there, and try turning off the overlay device's checksum offload. {OTHER_POLICIES}",
+            "likely",
+            "warning",
+            follows=[("network.ranks-blocked", "*")],
+        )

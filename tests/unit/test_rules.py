@@ -15,7 +15,7 @@ from seatrial.checks.rules.paths import pattern
 from seatrial.checks.selection import select
 from seatrial.checks.snapshot import Snapshot
 from seatrial.checks.table import CHECKS
-from seatrial.cli import text
+from seatrial.cli.reports import text
 
 HERE = Path(__file__).parent
 CASES = {}

@@ -1,0 +1,79 @@
+"""Server-side dry runs of jobs and their pods. They show the webhooks and the mesh as they really are."""
+
+import re
+import time
+
+from seatrial import jobs
+from seatrial.checks.guard.mutation import MARK
+from seatrial.checks.observers import job_specs, operators, reads
+from seatrial.checks.observers.launch import is_by_admission
+from seatrial.checks.observers.placement import Placement
+from seatrial.checks.observers.run import Run
+from seatrial.jobs import JobKind
+from seatrial.kube import PODS, Absent, Forbidden, KubeError, Object, Refused
+from seatrial.kube.objects import labels_of
+from seatrial.threads import each_in_background
+
+RETRY_SECONDS = 3  # one dropped connection is no outage
+RETRY_PAUSE_SECONDS = 0.5
+MESH_KEYS = ("sidecar.istio.io/inject", "istio.io/dataplane-mode", "linkerd.io/inject")
+
+
+def dry_runs(run: Run) -> list[Object]:
+    """For each namespace and kind, what became of the job and of its pod. Call through `run.shared`."""
+    kinds: list[JobKind | None] = [*operators.tried_kinds(run)]
+    if jobs.PYTORCH in run.shared(reads.served_kinds) and jobs.PYTORCH not in kinds:
+        kinds.append(jobs.PYTORCH)
+    wanted = [(namespace, kind) for namespace in run.namespaces for kind in kinds or [None]]
+    return each_in_background(lambda each: dry_run(run, *each), wanted, at_once=16)
+
+
+def dry_run(run: Run, namespace: str, kind: JobKind | None) -> Object:
+    name = f"{run.name}-dry"
+    metadata = {"name": name, "namespace": namespace}
+    template = job_specs.small_template(run, kind or jobs.PYTORCH, run.space(namespace).labels("dry"), Placement())
+    seen: Object = {"namespace": namespace, "kind": kind.kind if kind else "Pod"}
+    if kind:
+        admitted, refusal = _try(run, {**job_specs.bodies(kind, name, template)[-1], "metadata": metadata})
+        seen["resource"] = f"{kind.plural}.{kind.group}"
+        if kind == jobs.TRAIN_JOB:  # its pods are a JobSet's. Its runtime is absent, so Trainer's own "no" is an answer
+            return seen | ({} if "denied" in refusal and kind.group in refusal.get("webhook", "") else refusal)
+        if not admitted:
+            return seen | refusal
+        seen["guarded"] = MARK in admitted["metadata"].get("annotations", {})
+        template = kind.pod_templates(admitted)[-1][1]
+    own = template.get("metadata", {})
+    labels = (kind or jobs.PYTORCH).pod_labels(name) | own.get("labels", {})
+    metadata |= {"labels": labels, "annotations": own.get("annotations", {})}
+    pod, refusal = _try(
+        run, {**PODS.header, "metadata": metadata, "spec": template["spec"] | {"restartPolicy": "Never"}}
+    )
+    return seen | ({"pod": mesh_signs(pod)} if pod else refusal | {"of_pod": True})
+
+
+def mesh_signs(pod: Object) -> Object:
+    return {
+        "containers": [each["name"] for each in pod["spec"]["containers"]],
+        "init_containers": [each["name"] for each in pod["spec"].get("initContainers", [])],
+        "labels": {key: value for key, value in labels_of(pod).items() if key in MESH_KEYS},
+    }
+
+
+def _try(run: Run, body: Object) -> tuple[Object | None, Object]:
+    deadline = time.monotonic() + RETRY_SECONDS
+    while True:
+        try:
+            return run.kube.create(body, dry_run=True), {}
+        except Refused as error:
+            message = str(error)
+            if isinstance(error, Absent) and "namespaces" in message:
+                raise KubeError(f"there is no namespace {body['metadata']['namespace']}") from None
+            if called := re.search(r'failed calling webhook "(.+?)"', message):
+                if time.monotonic() < deadline:
+                    time.sleep(RETRY_PAUSE_SECONDS)
+                    continue
+                return None, {"failed": message, "webhook": called[1]}
+            if "does not support dry run" in message or (isinstance(error, Forbidden) and not is_by_admission(message)):
+                return None, {"not_tried": message}
+            denier = re.search(r'admission webhook "(.+?)"', message)
+            return None, {"denied": message, "webhook": denier[1] if denier else ""}

@@ -1,0 +1,112 @@
+"""What no pod can see, read on the machines themselves through testinfra. It changes nothing there."""
+
+import json
+import re
+import subprocess
+from typing import TYPE_CHECKING, Any
+
+from seatrial.checks.observers.run import NotObserved, Run
+from seatrial.checks.observers.sweep import OVERLAY_PORT
+from seatrial.kube import Object
+from seatrial.kube.nodes import address
+from seatrial.kube.objects import name_of
+from seatrial.threads import each_in_background
+
+if TYPE_CHECKING:
+    from testinfra.host import Host
+
+COMMAND_SECONDS = 20
+CNI_FOLDER = "/etc/cni/net.d"
+TRUST_FOLDER = "/etc/containerd/certs.d"
+SETTINGS = ("net.ipv4.ip_forward", "net.bridge.bridge-nf-call-iptables")
+MODULES = ("br_netfilter", "overlay", "vxlan", "nvidia", "nvidia_uvm")
+PROGRAMS = ("containerd", "crio", "mount.nfs", "nvidia-container-runtime")
+SEARCH_PATH = "PATH=$PATH:/usr/local/sbin:/usr/sbin:/sbin:/usr/local/nvidia/toolkit"
+
+
+class Unreachable(Exception):
+    pass
+
+
+def machines(run: Run) -> Object:
+    """With --hosts, reads each machine's kernel modules and settings, CNI files, links, overlay firewall rules, NVIDIA
+    driver, container runtime, NFS client and registry trust. Its facts turn a likely cause into a certain one."""
+    if not (command := run.scope.hosts):
+        raise NotObserved("skipped", "only with --hosts")
+    incomplete = {}
+
+    def read(node: Object) -> Object | None:
+        try:
+            return _facts(_host(command(name_of(node), address(node))), address(node), run.facts.get("registry") or {})
+        except Unreachable as error:
+            incomplete[name_of(node)] = str(error)
+            return None
+
+    found = zip(map(name_of, run.nodes()), each_in_background(read, run.nodes()), strict=True)
+    return {"hosts": {name: facts for name, facts in found if facts}, "incomplete": incomplete}
+
+
+def _host(command: list[str]) -> "Host":
+    from testinfra.backend.base import BaseBackend, CommandResult
+    from testinfra.host import Host
+
+    class Piped(BaseBackend):  # type: ignore[misc]
+        """Unlike testinfra's own ssh, it has a deadline, and takes any command that gives a shell."""
+
+        NAME = "piped"
+
+        def run(self, line: str, *arguments: str, **_: Any) -> CommandResult:
+            script = f"{SEARCH_PATH}\n{self.get_command(line, *arguments)}\n".encode()
+            try:
+                done = subprocess.run(command, input=script, capture_output=True, timeout=COMMAND_SECONDS, check=False)
+            except (OSError, subprocess.TimeoutExpired) as error:
+                raise Unreachable(str(error)) from None
+            return self.result(done.returncode, script, done.stdout, done.stderr)
+
+    host = Host(Piped(command[0]))
+    if (greeting := host.run("echo reached")).stdout.split()[-1:] != ["reached"]:
+        raise Unreachable(greeting.stderr.strip()[-200:] or f"{command[0]} exited with {greeting.rc}")
+    return host
+
+
+def _facts(host: "Host", node_address: str, registry: Object) -> Object:
+    def text(path: str) -> str | None:
+        done = host.run("cat %s", path)
+        return done.stdout.strip() if done.succeeded else None
+
+    def present(test: str, names: tuple[str, ...]) -> list[str]:
+        return str(host.run(f"for name in {' '.join(names)}; do {test} >/dev/null && echo $name; done").stdout).split()
+
+    links = _json(host.run("ip -json address").stdout) or []
+    own = (link for link in links if any(each.get("local") == node_address for each in link.get("addr_info", [])))
+    listing = host.run("ls -1 %s", CNI_FOLDER)
+    files = sorted(name for name in listing.stdout.splitlines() if name.endswith((".conf", ".conflist", ".json")))
+    firewall = host.run("iptables-save || iptables-legacy-save; nft list ruleset").stdout.splitlines()
+    driver = re.search(r"\d+\.\d+(\.\d+)?", text("/proc/driver/nvidia/version") or "")
+    trusted = text(f"{TRUST_FOLDER}/{registry['address']}/ca.crt") if registry.get("ca") else None
+    return {
+        "settings": {name: text(f"/proc/sys/{name.replace('.', '/')}") for name in SETTINGS},
+        "modules": present("test -d /sys/module/$name", MODULES),
+        "programs": present("command -v $name", PROGRAMS),
+        "cni": [{"file": name, "plugin": _plugin(text(f"{CNI_FOLDER}/{name}"))} for name in files],
+        "link": next(({"name": link["ifname"], "mtu": link["mtu"]} for link in own), None),
+        "links_down": [link["ifname"] for link in links if "UP" not in link.get("flags", ["UP"])],
+        "overlay_drops": [
+            rule.strip() for rule in firewall if re.search(rf"(?i)dport {OVERLAY_PORT}\b.*(drop|reject)", rule)
+        ],
+        "driver": driver and driver[0],
+        "trusts_registry": registry["ca"].strip() in (trusted or "") if registry.get("ca") else None,
+    }
+
+
+def _json(text: str | None) -> Any:
+    try:
+        return json.loads(text or "")
+    except ValueError:
+        return None
+
+
+def _plugin(text: str | None) -> str | None:
+    """Nothing else of the file is kept: it may hold a token."""
+    found = re.search(r'"type"\s*:\s*"([\w.-]+)"', text or "")
+    return found[1] if found else None

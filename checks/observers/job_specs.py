@@ -1,0 +1,71 @@
+"""A two-rank job of each kind, as a user would submit it: with no word about the mesh."""
+
+import copy
+
+from seatrial import catalog, jobs
+from seatrial.checks.observers.placement import Placement
+from seatrial.checks.observers.pod_specs import probe_command, probe_pod
+from seatrial.checks.observers.run import Run
+from seatrial.jobs import JobKind
+from seatrial.kube import Object
+
+REPLICAS = 2
+TENSORFLOW = next(kind for kind in jobs.KINDS if kind.kind == "TFJob")
+# For each operator, the kinds by which it can be tried, the best first. A TFJob needs no init container.
+TRIED_BY = {
+    "trainingOperator": (TENSORFLOW, jobs.PYTORCH),
+    "trainer": (jobs.TRAIN_JOB,),
+    "jobset": (jobs.JOB_SET,),
+    "mpi": (jobs.MPI,),
+    "adaptdl": (jobs.ADAPTDL,),
+}
+COORDINATOR = "metadata.annotations['jobset.sigs.k8s.io/coordinator']"
+
+
+def container_of(kind: JobKind) -> str:
+    return kind.container or "node"
+
+
+def small_template(run: Run, kind: JobKind, labels: dict[str, str], placement: Placement) -> Object:
+    pod = probe_pod(run.name, run.image(catalog.PYTHON), "rank", {})
+    pod["containers"][0]["name"] = container_of(kind)
+    if kind != jobs.ADAPTDL:  # which chooses the nodes itself
+        pod |= placement.for_pods(labels)
+    return {"metadata": {"labels": labels}, "spec": pod}
+
+
+def bodies(kind: JobKind, name: str, template: Object) -> list[Object]:
+    """The job comes last, after what it refers to."""
+    header = {"apiVersion": kind.api_version, "kind": kind.kind}
+    if kind != jobs.TRAIN_JOB:
+        return [{**header, "spec": _spec(kind, template)}]
+    # A runtime of our own, since the fields that change another's differ between Trainer's releases.
+    step = {"labels": {f"{kind.group}/trainjob-ancestor-step": "trainer"}}
+    ranks = {"name": "node", "template": {"metadata": step, "spec": {"backoffLimit": 0, "template": template}}}
+    runtime = {"mlPolicy": {"numNodes": REPLICAS, "torch": {}}, "template": {"spec": {"replicatedJobs": [ranks]}}}
+    job = {"runtimeRef": {"name": name, "kind": "TrainingRuntime"}, "trainer": {"numNodes": REPLICAS}}
+    return [{**header, "kind": "TrainingRuntime", "spec": runtime}, {**header, "spec": job}]
+
+
+def _spec(kind: JobKind, template: Object) -> Object:
+    def role(replicas: int, plan: Object | None = None) -> Object:
+        own = copy.deepcopy(template)
+        del own["spec"]["restartPolicy"]  # the operator's to set
+        if plan:
+            own["spec"]["containers"][0]["command"] = probe_command("rank", plan)
+        return {"replicas": replicas, "restartPolicy": "Never", "template": own}
+
+    if kind == jobs.ADAPTDL:
+        return {"minReplicas": REPLICAS, "maxReplicas": REPLICAS, "template": template}
+    if kind == jobs.JOB_SET:
+        own = copy.deepcopy(template)
+        told = {"name": "JOBSET_COORDINATOR", "valueFrom": {"fieldRef": {"fieldPath": COORDINATOR}}}
+        own["spec"]["containers"][0]["env"].append(told)
+        job = {"spec": {"parallelism": REPLICAS, "completions": REPLICAS, "backoffLimit": 0, "template": own}}
+        return {"coordinator": {"replicatedJob": "ranks"}, "replicatedJobs": [{"name": "ranks", "template": job}]}
+    roles = {"Worker": role(REPLICAS)}
+    if kind == jobs.PYTORCH:
+        roles = {"Master": role(1), "Worker": role(1)}
+    if kind == jobs.MPI:
+        roles = {"Launcher": role(1, {"mpi_rank": 1}), "Worker": role(1, {"mpi_rank": 0})}
+    return {kind.roles_key: roles, "runPolicy": {"cleanPodPolicy": "None", "backoffLimit": 0}}

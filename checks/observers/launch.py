@@ -1,0 +1,106 @@
+"""Submits one of our jobs, and follows it to its end or to the first stage that it does not get through."""
+
+import time
+
+from seatrial import jobs
+from seatrial.checks.observers import job_specs, pods
+from seatrial.checks.observers.job_specs import REPLICAS
+from seatrial.checks.observers.run import NotObserved, Run
+from seatrial.jobs import JobKind
+from seatrial.kube import JOBS, PODS, SERVICES, Absent, Forbidden, Object, Refused, Resource
+from seatrial.kube.objects import name_of
+
+CREATION_SECONDS = 20
+START_SECONDS = 90  # a worker may wait for the master's name, which DNS may deny from its cache for 30 s
+TRAINING_SECONDS = 120
+CACHE_SECONDS = 5
+LOG_LINES = 8
+
+
+def launch(
+    run: Run, namespace: str, kind: JobKind, role: str, template: Object, creation_seconds: float = CREATION_SECONDS
+) -> Object:
+    name, space = f"{run.name}-{role}", run.space(namespace)
+    seen = {
+        "job": f"{kind.kind.lower()}/{name}",
+        "kind": kind.kind,
+        "operator": kind.operator,
+        "namespace": namespace,
+        "replicas": REPLICAS,
+        "pods": [],
+    }
+    for resource in (SERVICES, JOBS):
+        space.also_remove(resource, kind.pod_selector(name))
+    try:
+        for body in job_specs.bodies(kind, name, template):
+            _submit(run, namespace, body, role)
+    except Refused as refusal:
+        if isinstance(refusal, Forbidden) and not is_by_admission(str(refusal)):
+            raise
+        return seen | {"refusal": str(refusal)}
+    container = job_specs.container_of(kind)
+    found = sorted(_follow(run, namespace, role, container, creation_seconds), key=name_of)
+    ranks = [_rank(run, pod, container) for pod in found]
+    if len(ranks) >= REPLICAS and all(rank["result"] for rank in ranks):
+        return seen | {"pods": ranks, "events": []}
+    events = pods.warnings_about(run, namespace, name, and_its_parts=True)
+    _require_fair_chance(run.kube.get(Resource.of(kind.api_version, kind.kind), name, namespace), ranks, events)
+    return seen | {"pods": ranks, "events": events}
+
+
+def is_by_admission(refusal: str) -> bool:
+    """And not for want of rights or quota."""
+    return any(words in refusal for words in ("admission webhook", "AdmissionPolicy", "violates PodSecurity"))
+
+
+def _submit(run: Run, namespace: str, body: Object, role: str) -> None:
+    deadline = time.monotonic() + CACHE_SECONDS
+    while True:
+        try:
+            run.space(namespace).create(body, role, role)
+        except Refused as refusal:
+            # Trainer's webhook looks for the runtime in a cache, which may lag.
+            lags = "denied the request" in str(refusal) and "not found" in str(refusal)
+            if isinstance(refusal, Absent) or not lags or time.monotonic() > deadline:
+                raise
+            time.sleep(0.2)
+        else:
+            return
+
+
+def _follow(run: Run, namespace: str, role: str, container: str, creation_seconds: float) -> list[Object]:
+    def has_failed(pod: Object) -> bool:
+        return pods.cannot_start(pod) or bool(pods.exit_code(pod, container))
+
+    def has_started(pod: Object) -> bool:
+        return has_failed(pod) or pods.has_started(pod, container)
+
+    def have_ended(found: list[Object]) -> bool:
+        return any(map(has_failed, found)) or all(pods.exit_code(pod, container) == 0 for pod in found)
+
+    labels = run.space(namespace).selector(role)
+    found = run.kube.wait(PODS, namespace, lambda found: len(found) >= REPLICAS, creation_seconds, labels=labels)
+    if len(found) < REPLICAS:
+        return found
+    found = pods.await_pods(run, namespace, role, has_started, REPLICAS, START_SECONDS, unless=has_failed)
+    if not all(map(has_started, found)):
+        return found
+    return run.kube.wait(PODS, namespace, have_ended, TRAINING_SECONDS, labels=labels)
+
+
+def _rank(run: Run, pod: Object, container: str) -> Object:
+    described = pods.describe(run, pod, container)
+    log = run.kube.logs(name_of(pod), pod["metadata"]["namespace"], container) if described["started"] else ""
+    result = pods.result_in(log)
+    return described | {"result": result, "log": [] if result else log.splitlines()[-LOG_LINES:]}
+
+
+def _require_fair_chance(job: Object, ranks: list[Object], events: list[Object]) -> None:
+    """A queue, a full quota and a full cluster are no faults."""
+    if jobs.state(job) == "suspended" or any(rank["reason"] == "Gated" for rank in ranks):
+        raise NotObserved("skipped", "the job waits in a queue")
+    if len(ranks) < REPLICAS and any("exceeded quota" in event["message"] for event in events):
+        raise NotObserved("error", f"the quota of {job['metadata']['namespace']} has no room for the job")
+    for rank in ranks:
+        if rank["reason"] == "Unschedulable" and any(s in rank["message"] for s in ("Insufficient", "Too many pods")):
+            raise NotObserved("error", f"the cluster has no room for the job now: {rank['message']}")

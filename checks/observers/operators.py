@@ -1,0 +1,124 @@
+"""The training operators: how each is started, and whether it runs a job in each namespace."""
+
+import re
+
+from seatrial import jobs
+from seatrial.checks.observers import inventory, job_specs, launch, reads
+from seatrial.checks.observers.placement import SMALL, place
+from seatrial.checks.observers.run import NotObserved, Run
+from seatrial.jobs import JobKind
+from seatrial.kube import KubeError, Object, Resource
+from seatrial.kube.objects import name_of
+from seatrial.threads import each_in_background
+
+FLAGS = ("namespace", "gang-scheduler-name", "gang-scheduling", "enable-scheme")
+SCOPE_VARIABLE = "KUBEFLOW_NAMESPACE"
+TAKE_A_SCOPE = ("trainingOperator", "mpi")
+VOLCANO_GROUPS = Resource.of("scheduling.volcano.sh/v1beta1", "PodGroup")
+PLUGIN_GROUPS = Resource.of("scheduling.x-k8s.io/v1alpha1", "PodGroup")
+DOOMED_SECONDS = 5  # for a job whose operator is seen to be down, or to watch another namespace
+ADAPTDL_SECONDS = 150  # its allocator plans once a minute
+JOBS_AT_ONCE = 8
+
+
+def controllers(run: Run) -> Object:
+    """Reads each operator's Deployment: whether it is ready, which namespace it watches, and what its flags need."""
+    if not (found := run.shared(_operators)):
+        raise NotObserved("skipped", "the cluster has no training operator")
+    incomplete = {} if run.shared(reads.deployments) is not None else {"their Deployments": "we may not list them"}
+    return {"operators": found, "namespaces": run.namespaces, "incomplete": incomplete}
+
+
+def trials(run: Run) -> Object:
+    """Gives each operator, in each team's namespace, a job whose two ranks fit a line together on different nodes.
+
+    It runs on the stock Python image and takes no GPU.
+    """
+    operators, placement = run.shared(_operators), place(run, SMALL)
+    kinds = [kind for kind in tried_kinds(run) if kind != jobs.JOB_SET or "trainer" not in operators]  # it makes one
+    if not kinds:
+        raise NotObserved("skipped", "the cluster has no training operator")
+    seen: Object = {"untested": {}, "incomplete": {}}
+
+    def attempt(trial: tuple[JobKind, str]) -> Object | None:
+        kind, namespace = trial
+        role, deployments = kind.kind.lower(), operators[kind.operator]["deployments"]
+        seconds = ADAPTDL_SECONDS if kind == jobs.ADAPTDL else launch.CREATION_SECONDS
+        if deployments and not any(each["ready"] and each["scope"] in ("", namespace) for each in deployments):
+            seconds = DOOMED_SECONDS
+        template = job_specs.small_template(run, kind, run.space(namespace).labels(role), placement)
+        try:
+            job = launch.launch(run, namespace, kind, role, template, seconds)
+        except (NotObserved, KubeError) as ending:
+            is_normal = isinstance(ending, NotObserved) and ending.outcome == "skipped"
+            seen["untested" if is_normal else "incomplete"][f"{kind.kind} in {namespace}"] = str(ending)
+            return None
+        return job | {"one_node": placement.is_one_node, "places_itself": kind == jobs.ADAPTDL}
+
+    done = each_in_background(attempt, [(kind, each) for each in run.namespaces for kind in kinds], JOBS_AT_ONCE)
+    if not any(done) and not seen["incomplete"]:
+        raise NotObserved("skipped", ", ".join(sorted(set(seen["untested"].values()))))
+    return seen | {"jobs": list(filter(None, done))}
+
+
+def tried_kinds(run: Run) -> list[JobKind]:
+    served, operators = run.shared(reads.served_kinds), run.shared(_operators)
+    best = (next((kind for kind in job_specs.TRIED_BY[name] if kind in served), None) for name in operators)
+    return [kind for kind in best if kind]
+
+
+def _operators(run: Run) -> dict[str, Object]:
+    served, parts = run.shared(reads.served_kinds), run.settings.operators.by_name()
+    found = {}
+    for name, part in parts.items():
+        pattern = inventory.WORKLOADS[f"operators.{name}"][1]
+        deployments = [each for each in run.shared(reads.deployments) or [] if inventory.is_called(each, pattern)]
+        kinds = [kind.kind for kind in served if kind.operator == name]
+        # Definitions outlive an operator that a stack has dropped, and that is no fault.
+        is_left_over = not deployments and any(each.present for each in parts.values())
+        if part.present or (kinds and not is_left_over):
+            described = [_deployment(run, each, name) for each in deployments]
+            found[name] = {"kinds": kinds, "deployments": described}
+    return found
+
+
+def _deployment(run: Run, deployment: Object, operator: str) -> Object:
+    container = deployment["spec"]["template"]["spec"]["containers"][0]
+    flags = _flags(container)
+    variables = {each["name"]: _value(each, deployment) for each in container.get("env", [])}
+    for flag in flags:
+        flag["value"] = re.sub(r"\$\((\w+)\)", lambda name: variables.get(name[1]) or name[0], flag["value"])
+    last = {flag["name"]: flag["value"] for flag in flags}
+    scope = last.get("namespace", variables.get(SCOPE_VARIABLE) or "") if operator in TAKE_A_SCOPE else ""
+    gang = last.get("gang-scheduler-name") or last.get("gang-scheduling")
+    groups = VOLCANO_GROUPS if gang == "volcano" else PLUGIN_GROUPS
+    return {
+        "name": name_of(deployment),
+        "namespace": deployment["metadata"]["namespace"],
+        "replicas": deployment["spec"]["replicas"],
+        "ready": deployment["status"].get("readyReplicas", 0),
+        "pods": list(map(reads.state_of, reads.pods_of(run, deployment))),
+        "flags": flags,
+        "scope": "" if "$" in scope else scope,  # what we cannot read, the job will tell
+        "lacks_api": groups.api_version if gang and not run.kube.serves(groups) else "",
+    }
+
+
+def _value(variable: Object, deployment: Object) -> str | None:
+    is_own_namespace = variable.get("valueFrom", {}).get("fieldRef", {}).get("fieldPath") == "metadata.namespace"
+    value: str | None = deployment["metadata"]["namespace"] if is_own_namespace else variable.get("value")
+    return value
+
+
+def _flags(container: Object) -> list[Object]:
+    """Those that matter to us, each with the places of its words in the container."""
+    words = [
+        (f"{key}/{index}", word) for key in ("command", "args") for index, word in enumerate(container.get(key, []))
+    ]
+    flags = []
+    for (place_, word), (next_place, next_word) in zip(words, [*words[1:], ("", "")], strict=False):
+        name, joined, value = word.lstrip("-").partition("=")
+        if word.startswith("-") and name in FLAGS:
+            places = [place_] if joined else [place_, next_place]
+            flags.append({"name": name, "value": value if joined else next_word, "places": places, "word": word})
+    return flags

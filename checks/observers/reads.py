@@ -1,0 +1,87 @@
+"""What several observers read. Call those that read through `run.shared`. None means that we may not look."""
+
+import re
+from collections import Counter, defaultdict
+
+from seatrial import jobs
+from seatrial.checks.observers.run import Run, if_allowed
+from seatrial.checks.policies import NAMESPACE_NAME
+from seatrial.kube import DAEMON_SETS, DEPLOYMENTS, NAMESPACES, NETWORK_POLICIES, PODS, KubeError, Object, Resource
+from seatrial.kube.objects import is_ready, labels_of, matches, name_of, quantity
+from seatrial.threads import each_in_background
+
+UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
+
+
+def all_pods(run: Run) -> list[Object] | None:
+    return if_allowed(lambda: run.kube.items(PODS, fields=UNFINISHED))
+
+
+def deployments(run: Run) -> list[Object] | None:
+    return if_allowed(lambda: run.kube.items(DEPLOYMENTS))
+
+
+def daemon_sets(run: Run) -> list[Object] | None:
+    return if_allowed(lambda: run.kube.items(DAEMON_SETS))
+
+
+def policies(run: Run, namespace: str) -> list[Object] | None:
+    found = if_allowed(lambda: run.kube.items(NETWORK_POLICIES, namespace))
+    return found and [policy for policy in found if not re.fullmatch(r"seatrial-\w{6}-canary", name_of(policy))]
+
+
+def known_policies(run: Run, namespace: str) -> list[Object]:
+    found = run.shared(policies, namespace)
+    return found or []
+
+
+def namespace_labels(run: Run, namespace: str) -> dict[str, str]:
+    """At least its name."""
+    (found,) = if_allowed(lambda: [run.kube.find(NAMESPACES, namespace)]) or [None]
+    return {**(labels_of(found) if found else {}), NAMESPACE_NAME: namespace}
+
+
+def served_kinds(run: Run) -> list[jobs.JobKind]:
+    served = each_in_background(lambda kind: run.kube.serves(Resource.of(kind.api_version, kind.kind)), jobs.KINDS)
+    return [kind for kind, is_served in zip(jobs.KINDS, served, strict=True) if is_served]
+
+
+def requested(run: Run) -> dict[str, Counter[str]]:
+    """By node, what its pods have asked for, in thousandths."""
+    sums: dict[str, Counter[str]] = defaultdict(Counter)
+    for pod in run.shared(all_pods) or []:
+        sums[pod["spec"].get("nodeName")]["pods"] += 1000
+        for container in pod["spec"]["containers"]:
+            for resource, amount in container.get("resources", {}).get("requests", {}).items():
+                sums[pod["spec"].get("nodeName")][resource] += round(quantity(amount) * 1000)
+    return sums
+
+
+def pods_of(run: Run, workload: Object) -> list[Object]:
+    near = (
+        pod for pod in run.shared(all_pods) or [] if pod["metadata"]["namespace"] == workload["metadata"]["namespace"]
+    )
+    return [pod for pod in near if matches(workload["spec"]["selector"], labels_of(pod))]
+
+
+def state_of(pod: Object) -> Object:
+    """Of a pod that is not ours."""
+    states = (status["state"].get("waiting", {}) for status in pod["status"].get("containerStatuses", []))
+    trouble = next(
+        (state["reason"] for state in states if "reason" in state), f"{pod['status']['phase']} and not Ready"
+    )
+    return {
+        "name": name_of(pod),
+        "namespace": pod["metadata"]["namespace"],
+        "node": pod["spec"].get("nodeName"),
+        "trouble": "" if is_ready(pod) else trouble,
+    }
+
+
+def log_lines(run: Run, pod: Object, pattern: str) -> list[str]:
+    """Only the lines that we know how to read: the rest of someone's log does not belong in a bundle."""
+    try:
+        log = run.kube.logs(name_of(pod), pod["metadata"]["namespace"], pod["spec"]["containers"][0]["name"])
+    except KubeError:
+        return []
+    return [line.strip()[:300] for line in log.splitlines() if re.search(pattern, line)][-2:]

@@ -1,0 +1,101 @@
+"""The stack's registry: a push, and a pull on every node."""
+
+import base64
+import json
+import re
+from functools import partial
+
+from seatrial.checks.observers import agents, reads, tiny_image
+from seatrial.checks.observers.pod_specs import probe_pod
+from seatrial.checks.observers.run import NotObserved, Run
+from seatrial.kube import DEPLOYMENTS, PODS, SECRETS, Object
+from seatrial.kube.objects import as_selector, is_ready, name_of
+from seatrial.names import PULL_SECRET, REGISTRY, REGISTRY_NAMESPACE, REGISTRY_PORT
+from seatrial.threads import each_in_background
+
+ROLE = "pull"
+
+
+def pull(run: Run) -> Object:
+    """Pushes a new image of 10 kB through a port-forward, and runs it on every node with the team's pull secret.
+
+    Each further team pulls on one node. Only a registry that seatrial installed is written to.
+    """
+    published = run.facts.get("registry") or {}
+    if not run.settings.registry.installed:
+        raise NotObserved("skipped", "no stack has installed a registry here")
+    if not published.get("address") or not published.get("ca"):
+        raise NotObserved("skipped", "the registry's address is in the facts ConfigMap, and there is none")
+    nodes = {name_of(node): node["status"]["nodeInfo"]["architecture"] for node in run.usable_nodes()}
+    logins = {each: _login(run, each, published["address"]) for each in run.namespaces}
+    deployment = run.kube.find(DEPLOYMENTS, REGISTRY, REGISTRY_NAMESPACE)
+    selector = as_selector(deployment["spec"]["selector"]["matchLabels"]) if deployment else ""
+    servers = run.kube.items(PODS, REGISTRY_NAMESPACE, labels=selector) if selector else []
+    seen = {
+        "address": published["address"],
+        "replicas": deployment["spec"]["replicas"] if deployment else None,
+        "servers": list(map(reads.state_of, servers)),
+        "has_login": {namespace: bool(login) for namespace, login in logins.items()},
+        "pulls": [],
+    }
+    teams, ready = [each for each, login in logins.items() if login], list(filter(is_ready, servers))
+    if not teams or not ready:
+        return seen
+    return seen | _push_and_pull(run, name_of(ready[0]), logins[teams[0]], teams, nodes)
+
+
+def _login(run: Run, namespace: str, address: str) -> str:
+    try:
+        secret = run.kube.find(SECRETS, PULL_SECRET, namespace) or {}
+        entry = json.loads(base64.b64decode(secret["data"][".dockerconfigjson"]))["auths"][address]
+        login = entry.get("auth") or base64.b64encode("{username}:{password}".format(**entry).encode()).decode()
+        return str(login) if re.fullmatch(r"[\w+/=]+", login) else ""  # or an error would quote it
+    except (AttributeError, KeyError, TypeError, ValueError):
+        return ""
+
+
+def _push_and_pull(run: Run, pod: str, login: str, teams: list[str], nodes: dict[str, str]) -> Object:
+    import requests
+
+    from seatrial.checks.observers.registry_client import REPOSITORY, connected
+
+    known = [node for node, architecture in nodes.items() if architecture in tiny_image.MACHINES]
+    registry = run.facts["registry"]
+
+    def pull_in(namespace: str) -> tuple[list[Object], Object]:
+        own = known if namespace == teams[0] else known[:1]
+
+        def spec(index: int) -> Object:
+            image = f"{registry['address']}/{REPOSITORY}:{run.name}-{nodes[own[index]]}"
+            puller: Object = probe_pod(run.name, image, "", {}) | {
+                "imagePullSecrets": [{"name": PULL_SECRET}],
+                "volumes": [],
+            }
+            puller["containers"][0] |= {
+                "command": [f"/{tiny_image.PROGRAM}"],
+                "imagePullPolicy": "Always",
+                "volumeMounts": [],
+            }
+            return puller
+
+        done, coverage = agents.bind(run, namespace, ROLE, own, spec, lambda pod: pod["status"]["phase"] == "Succeeded")
+        outcomes = [*({"node": node, "reason": "ok"} for node in done), *coverage.pop("unstarted")]
+        return [each | {"namespace": namespace} for each in outcomes], coverage
+
+    with connected(partial(run.kube.forward, pod, REGISTRY_NAMESPACE, REGISTRY_PORT), registry["ca"], login) as client:
+        try:
+            for architecture in sorted({nodes[node] for node in known}):
+                client.push(f"{run.name}-{architecture}", *tiny_image.build(architecture, run.name))
+        except requests.RequestException as error:
+            status = error.response.status_code if error.response is not None else None
+            return {
+                "push_error": str(error).partition(" for url")[0][:300],
+                "push_status": status,
+                "pushed_as": teams[0],
+            }
+        pulled = each_in_background(pull_in, teams)
+    coverage = pulled[0][1]
+    pulls = [each for outcomes, _ in pulled for each in outcomes]
+    untested = {node: why for node, why in coverage["untested"].items() if why != "no probe"}
+    untested |= {node: f"we have no image for {nodes[node]}" for node in nodes if node not in known}
+    return coverage | {"pulls": pulls, "untested": untested}

@@ -1,0 +1,111 @@
+"""One round of connections between the probes of a namespace, in every way that the network checks ask about."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+from seatrial.checks import pairing
+from seatrial.checks.observers import agents, cluster, reads
+from seatrial.checks.observers.agents import HIGH_PORT, Agent, Asker
+from seatrial.checks.observers.run import Run
+from seatrial.checks.policies import End, barring
+from seatrial.checks.probe import PORT
+from seatrial.kube import Object
+from seatrial.kube.objects import name_of
+
+# By the key of a path under which the outcome stands: the probe's way, its port and its protocol.
+WAYS = {
+    "outcome": ("tcp", PORT, "TCP"),
+    "high": ("tcp", HIGH_PORT, "TCP"),
+    "udp": ("udp", PORT, "UDP"),
+    "full": ("full", PORT, "TCP"),
+}
+OVERLAY_PORT = 8472
+RETEST_SECONDS = 2
+MOST_EXAMINED = 40
+
+
+@dataclass(frozen=True)
+class Sweep:
+    paths: list[Object]  # one whose ends are the same node leads to the twin
+    nodes: dict[str, Object]
+    coverage: Object
+
+
+def sweep(run: Run, namespace: str) -> Sweep:
+    """Call through `run.shared`."""
+    beside = run.begin(agents.start_twins, namespace)
+    fleet = run.shared(agents.start, namespace)
+    prober = _Prober(run, fleet.agents, beside.result().agents)
+    paths = pairing.survey(list(prober.agents), prober.probe, _is_sound)
+    prober.examine(paths)
+    nodes = {
+        name: cluster.addresses(prober.nodes[name]) | {"pod_address": agent.address}
+        for name, agent in prober.agents.items()
+    }
+    return Sweep(paths, nodes, prober.asker.coverage(fleet))
+
+
+def end_of(run: Run, agent: Agent) -> End:
+    return End(run.shared(reads.namespace_labels, agent.namespace), agent.labels, agent.address)
+
+
+def _is_sound(path: Object) -> bool:
+    return all(path[key] == "ok" or key in path["barred"] for key in WAYS)
+
+
+class _Prober:
+    def __init__(self, run: Run, fleet: list[Agent], twins: list[Agent]) -> None:
+        self._run = run
+        self._twins = {twin.node: twin for twin in twins}
+        self.agents = {agent.node: agent for agent in fleet}
+        self.nodes = {name_of(node): node for node in run.nodes()}
+        self.asker = Asker(run)
+
+    def probe(self, pairs: list[pairing.Pair], is_retest: bool) -> list[Object]:
+        within = [] if is_retest else [(node, node) for node in self.agents if node in self._twins]
+        plans: dict[Agent, list[tuple[Object, str, Object]]] = defaultdict(list)
+        paths = []
+        for source, target in [*pairs, *within]:
+            paths.append(path := {"from": source, "to": target, "barred": {}})
+            plans[self.agents[source]] += [(path, key, each) for key, each in self._targets(path).items()]
+        seconds = RETEST_SECONDS if is_retest else agents.PATIENCE_SECONDS
+        targets = {agent: [target for _, _, target in plan] for agent, plan in plans.items()}
+        for agent, outcomes in self.asker.each("connect", targets, seconds=seconds).items():
+            for (tried, key, _), outcome in zip(plans[agent], outcomes, strict=True):
+                tried[key] = outcome
+        return [path for path in paths if "outcome" in path]
+
+    def _targets(self, path: Object) -> dict[str, Object]:
+        source = self.agents[path["from"]]
+        peer = (self._twins if path["from"] == path["to"] else self.agents)[path["to"]]
+        policies = reads.known_policies(self._run, source.namespace)
+        targets = {}
+        for key, (way, port, protocol) in WAYS.items():
+            targets[key] = {"way": way, "address": peer.address, "port": port, "name": peer.pod}
+            if barred := barring(policies, end_of(self._run, source), end_of(self._run, peer), port, protocol):
+                path["barred"][key] = barred
+                targets[key]["seconds"] = 0
+        node = self.nodes[peer.node]
+        if path["from"] != path["to"] and (address := cluster.addresses(node)["address"]):
+            # Only evidence: a firewall may well keep pods from the kubelet.
+            port = node["status"]["daemonEndpoints"]["kubeletEndpoint"]["Port"]
+            targets["host"] = {"way": "host", "address": address, "port": port, "seconds": 0}
+        return targets
+
+    def examine(self, paths: list[Object]) -> None:
+        """Adds to failed paths the largest packet that passes, or which direction is lost and what the overlay says."""
+        broken = [path for path in paths if path["from"] != path["to"] and not _is_sound(path)][:MOST_EXAMINED]
+        looks: dict[Agent, list[tuple[Object, Object]]] = {self.agents[p["to"]]: [] for p in broken}
+        for path in broken:
+            own, far = looks.setdefault(self.agents[path["from"]], []), cluster.addresses(self.nodes[path["to"]])
+            if path["outcome"] == "ok" != path["full"]:
+                own.append((path, {"look": "size", "address": self.agents[path["to"]].address, "port": PORT}))
+            elif path["outcome"] != "ok" and far["flannel_backend"] == "vxlan" and far["address"]:
+                own.append((path, {"look": "overlay", "address": far["address"], "port": OVERLAY_PORT}))
+        answers = self.asker.each("examine", {agent: [look for _, look in own] for agent, own in looks.items()})
+        for agent, answer in answers.items():
+            for (path, look), outcome in zip(looks[agent], answer["outcomes"], strict=True):
+                path[look["look"]] = outcome
+        for path in broken:
+            if (answer := answers.get(self.agents[path["to"]])) and "udp" not in path["barred"]:
+                path["arrives"] = self.agents[path["from"]].pod in answer["heard"]

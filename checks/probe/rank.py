@@ -1,0 +1,117 @@
+"""One of two ranks that fit a line by exchanging gradients. They meet by whatever their operator tells them.
+
+Like NCCL and gloo, they go on from the rendezvous port to a random one. It exits 1 unless the line was found.
+"""
+
+import json
+import os
+import socket
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import IO, Any, TypeVar
+
+from . import PORT
+from .serve import listen
+
+T = TypeVar("T")
+SLOPE, OFFSET, RATE, STEPS = 3.0, 1.0, 0.5, 40
+PEER_SECONDS = 1800  # it may be pulling its image; whoever watches us gives up sooner
+LISTEN_SECONDS = 12
+ANSWER_SECONDS = 10
+
+
+def run(plan: dict[str, Any]) -> dict[str, Any]:
+    try:
+        rank, host, port = _rendezvous(plan)
+        with _lead(int(port)) if int(rank) == 0 else _join(host, int(port)) as peer:
+            _say("training")
+            slope, offset = _train(int(rank), peer)
+    except (OSError, ValueError) as error:
+        sys.exit(f"failed: {error}")
+    if not max(abs(slope - SLOPE), abs(offset - OFFSET)) < 1e-6:
+        sys.exit(f"failed: it learnt y = {slope}x + {offset}")
+    return {"rank": int(rank), "slope": slope, "offset": offset}
+
+
+def _say(stage: str) -> None:
+    print(stage, flush=True)
+
+
+def _rendezvous(plan: dict[str, Any]) -> tuple[Any, str, Any]:
+    """Our rank, and the host and port of rank 0."""
+    env = os.environ
+    if "mpi_rank" in plan:  # the launcher takes part, and finds the worker as mpirun would
+        return plan["mpi_rank"], Path("/etc/mpi/hostfile").read_text().split()[0] if plan["mpi_rank"] else "", PORT
+    if "TF_CONFIG" in env:
+        config = json.loads(env["TF_CONFIG"])
+        host, port = config["cluster"]["worker"][0].split(":")
+        return config["task"]["index"], host, port
+    if "MASTER_ADDR" in env:
+        return env["RANK"], env["MASTER_ADDR"], env["MASTER_PORT"]
+    if "PET_MASTER_ADDR" in env:
+        return env["PET_NODE_RANK"], env["PET_MASTER_ADDR"], env["PET_MASTER_PORT"]
+    if "ADAPTDL_JOB_ID" in env:
+        from urllib.request import urlopen
+
+        _say("asking the supervisor")
+        url = "{ADAPTDL_SUPERVISOR_URL}/discover/{ADAPTDL_JOB_ID}/{ADAPTDL_NUM_RESTARTS}".format(**env)
+        addresses = _retried(lambda: json.load(urlopen(url, timeout=ANSWER_SECONDS)), PEER_SECONDS)
+        return env["ADAPTDL_REPLICA_RANK"], addresses[0], env["ADAPTDL_MASTER_PORT"]
+    if env.get("JOBSET_COORDINATOR"):
+        return env["JOB_COMPLETION_INDEX"], env["JOBSET_COORDINATOR"], PORT
+    raise ValueError("the operator gave this pod no rendezvous settings")
+
+
+def _retried(attempt: Callable[[], T], seconds: float) -> T:
+    deadline = time.monotonic() + seconds
+    while True:
+        try:
+            return attempt()
+        except OSError:
+            if time.monotonic() > deadline:
+                raise
+            time.sleep(0.2)
+
+
+def _stream(connection: socket.socket) -> IO[str]:
+    with connection:
+        connection.settimeout(ANSWER_SECONDS)
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        return connection.makefile("rw")
+
+
+def _lead(port: int) -> IO[str]:
+    address = os.environ.get("LISTEN_ADDRESS", "")
+    with listen(address, port) as door, listen(address, 0) as room:
+        door.settimeout(PEER_SECONDS)
+        room.settimeout(PEER_SECONDS)  # so that the rank that cannot connect is the first to fail
+        _say("waiting for the other rank")
+        with _stream(door.accept()[0]) as greeting:
+            print(room.getsockname()[1], file=greeting, flush=True)
+        _say("waiting on a random port")
+        return _stream(room.accept()[0])
+
+
+def _join(host: str, port: int) -> IO[str]:
+    def connect(port: int) -> IO[str]:
+        return _stream(_retried(lambda: socket.create_connection((address, port), 2), LISTEN_SECONDS))
+
+    _say(f"resolving {host}")
+    address = str(_retried(lambda: socket.getaddrinfo(host, None), PEER_SECONDS)[0][4][0])
+    _say(f"connecting to the rendezvous port, {port}")
+    with connect(port) as greeting:
+        random_port = int(greeting.readline())
+    _say(f"connecting to a random port, {random_port}")
+    return connect(random_port)
+
+
+def _train(rank: int, peer: IO[str]) -> tuple[float, float]:
+    x, slope, offset = 2.0 * rank - 1, 0.0, 0.0  # each rank holds one point, and one point fixes no line
+    for _ in range(STEPS):
+        miss = slope * x + offset - (SLOPE * x + OFFSET)
+        print(miss * x, miss, file=peer, flush=True)
+        by_slope, by_offset = map(float, peer.readline().split())
+        slope, offset = slope - RATE * (miss * x + by_slope) / 2, offset - RATE * (miss + by_offset) / 2
+    return slope, offset

@@ -1,0 +1,170 @@
+"""The network plugin: whether there is one, and whether it is the right one, rightly set up."""
+
+import re
+from collections.abc import Iterator
+from ipaddress import ip_network
+
+from seatrial.checks.rule import Claim, rule
+from seatrial.checks.rules import cluster, hosts
+from seatrial.checks.rules.paths import ends, grouped, where
+from seatrial.checks.snapshot import Snapshot
+from seatrial.checks.wording import at_most, counted, listed
+from seatrial.kube import Object
+
+PLUGIN, PAIRS = "network.plugin", "network.pairs"
+REMOVE_LEFTOVERS = "Remove the old CNI's files from /etc/cni/net.d on {}, and restart the pods there."
+
+
+def daemon_trouble(snapshot: Snapshot, node: str) -> list[str]:
+    pods = snapshot.all_seen(PLUGIN, "troubled_pods")
+    return [f"the CNI's pod there, {pod['name']}, is {pod['trouble']}" for pod in pods if pod["node"] == node]
+
+
+@rule("network.no-pod-network", PLUGIN)
+def no_pod_network(snapshot: Snapshot) -> Iterator[Claim]:
+    """Nodes report that no network plugin (CNI) is set up on them, so they run no ordinary pod."""
+    alive = snapshot.all_seen(PLUGIN, "nodes")
+    lacking = [node for node in alive if node["lacks_pod_network"]]
+    if lacking and lacking == alive:
+        yield Claim(
+            "cluster",
+            "There is no pod network: no CNI is running.",
+            [f"no node has one ({listed(node['name'] for node in lacking)})", lacking[0]["message"]],
+            "Install one: set seatrial:network to `install` and run `seatrial up`. If one is installed, read its logs.",
+            width=len(lacking),
+        )
+        return
+    for node in lacking:
+        others = f"{counted(len(alive) - len(lacking), 'other node')} can run pods"
+        yield Claim(
+            f"node/{node['name']}",
+            f"There is no pod network on {node['name']}.",
+            [node["message"], *daemon_trouble(snapshot, node["name"]), others],
+            f"See why the CNI's pod does not run on {node['name']}.",
+        )
+
+
+def _overlaps(one: str, other: str) -> bool:
+    first, second = ip_network(one, strict=False), ip_network(other, strict=False)
+    return first.version == second.version and first.overlaps(second)
+
+
+@rule("network.range-mismatch", PLUGIN)
+def range_mismatch(snapshot: Snapshot) -> Iterator[Claim]:
+    """Flannel's range does not hold the nodes' pod ranges, or overlaps the nodes' or the Services' addresses."""
+    seen = snapshot.seen(PLUGIN)
+    for ours in seen["flannel_ranges"]:
+        evidence = [f"it overlaps the Services' {each}" for each in seen["service_ranges"] if _overlaps(ours, each)]
+        for name, node in seen["addresses"].items():
+            if node["address"] and _overlaps(ours, node["address"]):
+                evidence.append(f"it holds {node['address']}, the address of {name}")
+            if node["pod_ranges"] and not any(_overlaps(ours, each) for each in node["pod_ranges"]):
+                evidence.append(f"{name} was given {listed(node['pod_ranges'])}")
+        if evidence:
+            symptoms = ("no-pod-network", "sandbox-fails", "node-cut-off", "nodes-apart", "service-unreachable")
+            yield Claim(
+                "cluster",
+                f"Flannel's pod range, {ours}, does not fit the cluster.",
+                at_most(evidence),
+                "Set Network in the ConfigMap kube-flannel-cfg (seatrial:network.podCidr) to the controller manager's "
+                "--cluster-cidr, which must overlap nothing, and restart Flannel.",
+                explains=[(f"network.{symptom}", "*") for symptom in symptoms],
+                width=len(seen["addresses"]),
+            )
+
+
+@rule("network.sandbox-fails", *cluster.PROBED)
+def sandbox_fails(snapshot: Snapshot) -> Iterator[Claim]:
+    """New pods get no sandbox on a node. If the error names a CNI plugin, an earlier CNI's file may sort first."""
+    for subject, pods in cluster.unstarted(snapshot, lambda reason: reason == cluster.NO_SANDBOX).items():
+        node, message = pods[0]["node"], pods[0]["message"]
+        summary = f"New pods get no sandbox on {where(subject)}."
+        fix = f"Look at the container runtime, the files in /etc/cni/net.d and the CNI's pod on {where(subject)}."
+        if missing := re.search(r'failed to find plugin "(.+?)"', message):
+            summary = f"A CNI file on {where(subject)} names the plugin {missing[1]}, which is not installed."
+            fix = (
+                REMOVE_LEFTOVERS.format(where(subject))
+                + " If it is the right CNI, install its plugins in /opt/cni/bin."
+            )
+        named = missing or re.search(r'plugin type="(.+?)"', message)
+        proof = [line for line in hosts.oddity(snapshot, node, hosts.CNI) if named and f"({named[1]});" in line]
+        if named and proof:
+            summary = f"An earlier CNI, {named[1]}, has left a file that sorts first on {where(subject)}."
+            fix = REMOVE_LEFTOVERS.format(where(subject))
+        yield Claim(
+            subject,
+            summary,
+            [f"{node}: {message}", *daemon_trouble(snapshot, node), *proof],
+            fix,
+            "certain" if proof else "likely",
+            width=len(pods),
+            checks=cluster.checks_of(pods),
+        )
+
+
+def _isolated(snapshot: Snapshot) -> dict[str, Object]:
+    """The nodes that were tried against others, and reach none."""
+    seen = snapshot.seen(PAIRS)
+    between = [path for path in seen["paths"] if path["from"] != path["to"] and "outcome" not in path["barred"]]
+    lost = ends(between) - ends(path for path in between if path["outcome"] == "ok")
+    return {name: seen["nodes"][name] for name in sorted(lost)}
+
+
+def _lost_traffic(snapshot: Snapshot, subject: str) -> list[tuple[str, str]]:
+    accounts_for_all = subject == "cluster" or len(snapshot.seen(PAIRS)["nodes"]) == 2
+    own = [("network.node-cut-off", subject), ("network.same-node-fails", subject)]
+    return own + [("network.nodes-apart", "cluster")] * accounts_for_all
+
+
+@rule("network.foreign-cni", PAIRS)
+def foreign_cni(snapshot: Snapshot) -> Iterator[Claim]:
+    """A node is cut off, and its pods get addresses from outside its range: another CNI's file sorts first there."""
+
+    def is_foreign(node: Object) -> bool:
+        return bool(node["pod_ranges"]) and not any(_overlaps(node["pod_address"], each) for each in node["pod_ranges"])
+
+    nodes = snapshot.seen(PAIRS)["nodes"]
+    # Some CNIs never use the node's range. Flannel does, and so does one that keeps to it on every other node.
+    is_exception = sum(map(is_foreign, nodes.values())) < len(nodes) / 2
+    foreign = [
+        node | {"node": name}
+        for name, node in _isolated(snapshot).items()
+        if is_foreign(node) and (node["flannel_backend"] or is_exception)
+    ]
+    for subject, own in grouped(foreign, nodes).items():
+        proof = hosts.oddity(snapshot, own[0]["node"], hosts.CNI)
+        given = (
+            f"a pod on {n['node']} got {n['pod_address']}; the node's range is {listed(n['pod_ranges'])}" for n in own
+        )
+        yield Claim(
+            subject,
+            f"A leftover CNI gives out the pods' addresses on {where(subject)}, and other nodes cannot reach them.",
+            [*at_most(given), *proof],
+            REMOVE_LEFTOVERS.format(where(subject)),
+            "certain" if proof else "likely",
+            explains=_lost_traffic(snapshot, subject),
+            width=len(own),
+        )
+
+
+@rule("network.wrong-interface", PAIRS)
+def wrong_interface(snapshot: Snapshot) -> Iterator[Claim]:
+    """A node is cut off, and Flannel announces another address there than the node's own."""
+    nodes = snapshot.seen(PAIRS)["nodes"]
+
+    def is_odd(node: Object) -> bool:
+        return node["announced"] not in (None, node["address"])
+
+    lost = _isolated(snapshot)
+    if any(is_odd(node) for name, node in nodes.items() if name not in lost):
+        return  # the overlay has a network of its own here, and it works
+    for subject, own in grouped([n | {"node": name} for name, n in lost.items() if is_odd(n)], nodes).items():
+        yield Claim(
+            subject,
+            f"Flannel uses the wrong interface on {where(subject)}.",
+            at_most(f"Flannel announces {n['announced']} on {n['node']}, which has {n['address']}" for n in own),
+            "Name the right one in seatrial:network.interface (flanneld's --iface), and drop any public-ip-overwrite.",
+            "likely",
+            explains=_lost_traffic(snapshot, subject),
+            width=len(own),
+        )

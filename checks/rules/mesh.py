@@ -1,0 +1,110 @@
+"""Training pods that get a mesh proxy."""
+
+import shlex
+from collections.abc import Iterator
+
+from seatrial.checks.rule import Claim, rule
+from seatrial.checks.snapshot import Snapshot
+from seatrial.checks.wording import listed
+from seatrial.kube import Object
+from seatrial.names import GUARD, GUARD_WEBHOOK
+
+PROXY, JOBS = "mesh.proxy", "mesh.jobs"
+PROXIES = ("istio-proxy", "linkerd-proxy")
+DATAPLANE = "istio.io/dataplane-mode"
+OPT_OUTS = {
+    "istio-proxy": 'the label sidecar.istio.io/inject: "false"',
+    "linkerd-proxy": "the annotation linkerd.io/inject: disabled",
+}
+
+
+def sidecar_in(pod: Object) -> tuple[str, str] | None:
+    """Its name, and whether it is classic or native."""
+    places = (("classic", pod["containers"]), ("native", pod["init_containers"]))
+    return next(((name, style) for style, names in places for name in names if name in PROXIES), None)
+
+
+def _by_namespace(entries: list[Object]) -> dict[str, list[Object]]:
+    return {name: [e for e in entries if e["namespace"] == name] for name in sorted({e["namespace"] for e in entries})}
+
+
+def _guard(snapshot: Snapshot, namespace: str) -> tuple[list[str], list[tuple[str, str]]]:
+    """What the guard has to do with it: evidence, and the findings that it would follow from."""
+    guard = next(
+        (each for each in snapshot.all_seen("webhook.config", "webhooks") if each["name"] == GUARD_WEBHOOK), None
+    )
+    if guard and namespace not in guard["namespaces"]:
+        return [f"the guard's namespace selector leaves {namespace} out"], []
+    return [], [
+        (f"webhook.{fault}", f"webhook/{GUARD}") for fault in ("down", "silent", "orphan", "expired", "untrusted")
+    ]
+
+
+@rule("mesh.sidecar", PROXY)
+def sidecar(snapshot: Snapshot) -> Iterator[Claim]:
+    """Training pods in a namespace get a sidecar proxy, classic or native. Ranks hang behind one, all Running."""
+    seen = snapshot.seen(PROXY)
+    meshed = [
+        each for each in seen["pods"] if (sidecar_in(each["pod"]) if "pod" in each else "istio-" in each["denied"])
+    ]
+    for namespace, own in _by_namespace(meshed).items():
+        name, style = sidecar_in(own[0]["pod"]) or ("", "") if "pod" in own[0] else ("istio-proxy", "")
+        labels, kinds = seen["namespaces"][namespace], listed(each["kind"] for each in own)
+        of_guard, follows = _guard(snapshot, namespace)
+        place = "initContainers" if style == "native" else "containers"
+        injects = labels.get("istio-injection") == "enabled" or "istio.io/rev" in labels
+        yield Claim(
+            f"namespace/{namespace}",
+            f"Training pods in {namespace} get a {style + ' ' if style else ''}mesh sidecar, behind which ranks hang.",
+            [
+                f"an admitted pod of {kinds} has {name} in its {place}" if style else own[0]["denied"],
+                *(f"the namespace has the label {key}={value}" for key, value in labels.items()),
+                *of_guard,
+            ],
+            f"Give each job's pod templates {OPT_OUTS[name]}, or let the guard do that (seatrial:guard). "
+            + f"The command takes all of {namespace} out of the mesh." * injects,
+            fix_command=shlex.join(
+                ["kubectl", "label", "namespace", namespace, "istio-injection=disabled", "--overwrite"]
+            )
+            if injects
+            else None,
+            follows=follows,
+        )
+
+
+@rule("mesh.ambient", PROXY)
+def ambient(snapshot: Snapshot) -> Iterator[Claim]:
+    """Training pods in a namespace are in an ambient mesh, so their traffic passes the node's proxy. A warning."""
+    seen = snapshot.seen(PROXY)
+
+    def is_ambient(entry: Object) -> bool:
+        mode = entry["pod"]["labels"].get(DATAPLANE, seen["namespaces"][entry["namespace"]].get(DATAPLANE))
+        return mode == "ambient" and not sidecar_in(entry["pod"])
+
+    for namespace, own in _by_namespace([each for each in seen["pods"] if "pod" in each and is_ambient(each)]).items():
+        of_guard, follows = _guard(snapshot, namespace)
+        yield Claim(
+            f"namespace/{namespace}",
+            f"Training pods in {namespace} are in the ambient mesh, so all their traffic passes ztunnel.",
+            [f"{DATAPLANE} is ambient for an admitted pod of {listed(each['kind'] for each in own)}", *of_guard],
+            f"Label each job's pod templates {DATAPLANE}: none; the sidecar's opt-out does nothing here. "
+            f"The command takes all of {namespace} out of the mesh.",
+            severity="warning",
+            fix_command=shlex.join(["kubectl", "label", "namespace", namespace, f"{DATAPLANE}-"]),
+            follows=follows,
+        )
+
+
+@rule("mesh.opt-out-misplaced", JOBS, owner="job")
+def opt_out_misplaced(snapshot: Snapshot) -> Iterator[Claim]:
+    """A running job has the mesh opt-out on its own metadata, and its pods have a proxy all the same. A warning."""
+    for job in snapshot.all_seen(JOBS, "jobs"):
+        if meshed := [pod for pod in job["pods"] if sidecar_in(pod)]:
+            said = listed(f"{key}: {value}" for key, value in job["opt_outs"].items())
+            yield Claim(
+                job["job"],
+                f"{job['job']} in {job['namespace']} opts out of the mesh in the wrong place.",
+                [f"{said} is on the job's own metadata", f"{listed(pod['name'] for pod in meshed)} got a proxy"],
+                "Move it, in quotes, to the metadata of each pod template, and submit the job again.",
+                severity="warning",
+            )

@@ -1,0 +1,152 @@
+"""Operators that are absent, down, or started with a flag that keeps them from a job."""
+
+import json
+import shlex
+from collections.abc import Iterator
+
+from seatrial.checks.rule import Claim, rule
+from seatrial.checks.rules import links, webhooks
+from seatrial.checks.rules.cluster import scale_command
+from seatrial.checks.snapshot import Snapshot
+from seatrial.checks.wording import at_most, listed
+from seatrial.kube import Object
+
+CONTROLLERS = "operator.controllers"
+TITLES = {
+    "trainingOperator": "Training Operator",
+    "trainer": "Kubeflow Trainer",
+    "jobset": "JobSet",
+    "mpi": "MPI Operator",
+    "adaptdl": "AdaptDL",
+}
+
+
+def _operators(snapshot: Snapshot) -> dict[str, Object]:
+    found: dict[str, Object] = snapshot.seen(CONTROLLERS)["operators"]
+    return found
+
+
+def _flags(deployment: Object, *names: str) -> list[Object]:
+    return [flag for flag in deployment["flags"] if flag["name"] in names]
+
+
+def _kubectl(deployment: Object, verb: str, *arguments: str) -> str:
+    return shlex.join(
+        ["kubectl", "-n", deployment["namespace"], *verb.split(), f"deployment/{deployment['name']}", *arguments]
+    )
+
+
+def _without(deployment: Object, flags: list[Object]) -> str:
+    """A command that takes the flags out, and that fails if the Deployment has changed since."""
+    container = "/spec/template/spec/containers/0"
+    tests = [{"op": "test", "path": f"{container}/{flag['places'][0]}", "value": flag["word"]} for flag in flags]
+    removals = [{"op": "remove", "path": f"{container}/{place}"} for flag in flags for place in flag["places"]]
+    return _kubectl(deployment, "patch", "--type=json", "-p", json.dumps(tests + removals[::-1]))
+
+
+@rule("operator.not-installed", CONTROLLERS)
+def not_installed(snapshot: Snapshot) -> Iterator[Claim]:
+    """The stack has an operator, and the cluster does not know its job kinds."""
+    for name, operator in _operators(snapshot).items():
+        if not operator["kinds"]:
+            yield Claim(
+                f"operator/{name}",
+                f"{TITLES[name]} is not installed, or not its definitions.",
+                ["the stack names it, and the API server serves none of its job kinds in the version that it needs"],
+                f"Set seatrial:operators.{name} to `install`, and run `seatrial up`.",
+                explains=[("operator.down", f"operator/{name}")],
+                follows=links.on(["network.no-pod-network"], []),  # nothing is installed yet
+            )
+
+
+@rule("operator.down", CONTROLLERS)
+def down(snapshot: Snapshot) -> Iterator[Claim]:
+    """An operator's Deployment has no ready pod. Its jobs are refused, or get no pods, events or status."""
+    for name, operator in _operators(snapshot).items():
+        if not operator["deployments"] or any(each["ready"] for each in operator["deployments"]):
+            continue
+        deployment = max(operator["deployments"], key=lambda each: each["replicas"])
+        own, namespace, is_stopped = deployment["name"], deployment["namespace"], deployment["replicas"] == 0
+        yield Claim(
+            f"operator/{name}",
+            f"{TITLES[name]} is not running.",
+            [
+                f"the Deployment {own} in {namespace} {'is scaled to zero' if is_stopped else 'has no ready pod'}",
+                *at_most(f"its pod {pod['name']} is {pod['trouble']}" for pod in deployment["pods"] if not is_stopped),
+            ],
+            f"Scale {own} up again." if is_stopped else f"Read why: {_kubectl(deployment, 'logs')}",
+            fix_command=scale_command(namespace, own) if is_stopped else None,
+            explains=webhooks.behind(snapshot, namespace, own),
+            follows=() if is_stopped else links.on(links.NO_PODS, (pod["node"] for pod in deployment["pods"])),
+        )
+
+
+@rule("operator.scoped", CONTROLLERS)
+def scoped(snapshot: Snapshot) -> Iterator[Claim]:
+    """An operator watches just one namespace, by --namespace or KUBEFLOW_NAMESPACE. It ignores jobs elsewhere."""
+    for name, operator in _operators(snapshot).items():
+        scopes = {each["scope"] for each in operator["deployments"]}
+        unwatched = [each for each in snapshot.seen(CONTROLLERS)["namespaces"] if each not in scopes]
+        if not scopes or "" in scopes or not unwatched:
+            continue
+        deployment = operator["deployments"][0]
+        flags = _flags(deployment, "namespace")
+        setting = f"{'--namespace' if flags else 'KUBEFLOW_NAMESPACE'}={deployment['scope']}"
+        command = _without(deployment, flags) if flags else _kubectl(deployment, "set env", "KUBEFLOW_NAMESPACE-")
+        yield Claim(
+            f"operator/{name}",
+            f"{TITLES[name]} watches only {listed(sorted(scopes))}, and ignores jobs in {listed(unwatched)}.",
+            [f"the Deployment {deployment['name']} in {deployment['namespace']} has {setting}"],
+            f"Take {setting} away, so that it watches every namespace.",
+            fix_command=command if len(operator["deployments"]) == 1 else None,
+        )
+
+
+@rule("operator.gang-api-missing", CONTROLLERS)
+def gang_api_missing(snapshot: Snapshot) -> Iterator[Claim]:
+    """An operator has gang scheduling on, and the cluster does not serve that scheduler's PodGroups."""
+    for name, operator in _operators(snapshot).items():
+        for deployment in (each for each in operator["deployments"] if each["lacks_api"]):
+            flags = _flags(deployment, "gang-scheduler-name", "gang-scheduling")
+            setting = f"--{flags[-1]['name']}={flags[-1]['value']}"
+            yield Claim(
+                f"operator/{name}",
+                f"{TITLES[name]} has gang scheduling on, and that scheduler is not installed.",
+                [
+                    f"{deployment['name']} has {setting}",
+                    f"the API server serves no PodGroup in {deployment['lacks_api']}",
+                ],
+                f"Install the scheduler, or take {setting} away.",
+                fix_command=_without(deployment, flags),
+                explains=[
+                    ("operator.down", f"operator/{name}"),
+                    *webhooks.behind(snapshot, deployment["namespace"], deployment["name"]),
+                ],
+            )
+
+
+@rule("operator.mpijobs-contested", CONTROLLERS)
+def mpijobs_contested(snapshot: Snapshot) -> Iterator[Claim]:
+    """Training Operator and MPI Operator both claim MPIJob. One of them crashes, or a job gets two launchers."""
+    operators = _operators(snapshot)
+    if not any(each["replicas"] for each in operators.get("mpi", {}).get("deployments", [])):
+        return
+    for deployment in (
+        each for each in operators.get("trainingOperator", {}).get("deployments", []) if each["replicas"]
+    ):
+        schemes = _flags(deployment, "enable-scheme")
+        claims = [flag for flag in schemes if flag["value"].lower() == "mpijob"]
+        if claims or not schemes:
+            both = ("operator/mpi", "operator/trainingOperator")
+            yield Claim(
+                "operator/trainingOperator",
+                "Training Operator and MPI Operator both claim mpijobs.kubeflow.org.",
+                [
+                    f"{deployment['name']} has "
+                    + ("--enable-scheme=mpijob" if claims else "no --enable-scheme, so it takes every kind"),
+                    "MPI Operator runs too, and each needs a version of its own",
+                ],
+                "Give Training Operator one --enable-scheme for each kind but mpijob; keep MPI Operator's definition.",
+                fix_command=_without(deployment, claims) if 0 < len(claims) < len(schemes) else None,
+                explains=[(id, subject) for id in ("operator.down", "operator.not-installed") for subject in both],
+            )

@@ -1,0 +1,168 @@
+"""The stack's registry, and the nodes' way to it."""
+
+import re
+import shlex
+from collections.abc import Iterator
+
+from seatrial.checks.rule import Claim, rule
+from seatrial.checks.rules import links
+from seatrial.checks.rules.cluster import PULL_FAILURES, scale_command
+from seatrial.checks.rules.hosts import host
+from seatrial.checks.rules.paths import grouped, where
+from seatrial.checks.snapshot import Snapshot
+from seatrial.checks.wording import at_most, listed
+from seatrial.kube import Object
+from seatrial.names import PULL_SECRET, REGISTRY, REGISTRY_NAMESPACE
+
+PULL = "registry.pull"
+# By what the runtime says. The first that fits counts.
+KINDS = {
+    "login": r"401|[Uu]nauthorized|no basic auth|authorization failed",
+    "untrusted": r"x509|certificate",
+    "loopback": r"dial tcp (127\.|\[::1\]|localhost)",
+    "unknown": r"lookup \S+.*(no such host|misbehaving|i/o timeout|refused|unreachable)",
+}
+
+
+def _failures(snapshot: Snapshot, kind: str) -> list[Object]:
+    def kind_of(pull: Object) -> str:
+        fitting = (
+            name
+            for name, pattern in KINDS.items()
+            if re.search(pattern, re.sub(r"seatrial-\w{6}|sha256:\w+", "", pull["message"]))
+        )
+        return next(fitting, "other") if pull["reason"] in PULL_FAILURES else "other"
+
+    return [pull for pull in snapshot.all_seen(PULL, "pulls") if pull["reason"] != "ok" and kind_of(pull) == kind]
+
+
+def _by_node(snapshot: Snapshot, *kinds: str) -> dict[str, list[Object]]:
+    failures = {pull["node"]: pull for kind in kinds for pull in _failures(snapshot, kind)}
+    return grouped(list(failures.values()), (pull["node"] for pull in snapshot.all_seen(PULL, "pulls")))
+
+
+def _said(pulls: list[Object]) -> list[str]:
+    return [*at_most((f"{pull['node']}: {pull['reason']}: {pull['message']}" for pull in pulls), 2), "a push works"]
+
+
+@rule("registry.down", PULL)
+def down(snapshot: Snapshot) -> Iterator[Claim]:
+    """The stack's registry has no ready pod."""
+    seen = snapshot.seen(PULL)
+    if all(pod["trouble"] for pod in seen["servers"]):
+        is_stopped = seen["replicas"] == 0
+        state = {0: "is scaled to zero", None: "is gone"}.get(seen["replicas"], "has no ready pod")
+        yield Claim(
+            f"deployment/{REGISTRY}",
+            "The registry is not running.",
+            [
+                f"its Deployment in {REGISTRY_NAMESPACE} {state}",
+                *(f"{p['name']} is {p['trouble']}" for p in seen["servers"]),
+            ],
+            "Scale it up again." if is_stopped else "Read the events of its pod and its claim, and run `seatrial up`.",
+            fix_command=scale_command(REGISTRY_NAMESPACE, REGISTRY) if is_stopped else None,
+            follows=() if is_stopped else links.on(links.NO_PODS, (pod["node"] for pod in seen["servers"])),
+        )
+
+
+@rule("registry.push-fails", PULL)
+def push_fails(snapshot: Snapshot) -> Iterator[Claim]:
+    """The registry runs, and does not take an image."""
+    seen = snapshot.seen(PULL)
+    if "push_error" in seen and seen["push_status"] != 401:
+        yield Claim(
+            f"deployment/{REGISTRY}",
+            "The registry does not take an image.",
+            [seen["push_error"]],
+            "Read its log: its volume may be full or read-only. If its certificate has expired, run `seatrial up`.",
+            "likely",
+            follows=links.on(links.NO_KUBELET, (pod["node"] for pod in seen["servers"])),
+        )
+
+
+@rule("registry.no-login", PULL)
+def no_login(snapshot: Snapshot) -> Iterator[Claim]:
+    """A team's pull secret is missing, is for another address, or is refused."""
+    seen = snapshot.seen(PULL)
+    evidence = {
+        name: f"there is no Secret {PULL_SECRET} with a login for {seen['address']}"
+        for name, has in seen["has_login"].items()
+        if not has
+    }
+    evidence |= {pull["namespace"]: pull["message"] for pull in _failures(snapshot, "login")}
+    if seen.get("push_status") == 401:
+        evidence[seen["pushed_as"]] = f"a push with it gets {seen['push_error']}"
+    good = [pull["namespace"] for pull in seen["pulls"] if pull["reason"] == "ok" and pull["namespace"] not in evidence]
+    for namespace, line in evidence.items():
+        yield Claim(
+            f"namespace/{namespace}",
+            f"Pods in {namespace} have no working login for the registry.",
+            [line, *[f"pulls work in {listed(sorted(set(good)))}"] * bool(good)],
+            f"Restore the Secret {PULL_SECRET}: copy another team's, or run `pulumi refresh` and `seatrial up`.",
+            fix_command=_copy_command(good[0], namespace) if good else None,
+        )
+
+
+def _copy_command(source: str, target: str) -> str:
+    template = '--output=go-template={{index .data ".dockerconfigjson" | base64decode}}'
+    create = ["create", "secret", "generic", PULL_SECRET, "--type=kubernetes.io/dockerconfigjson"]
+    steps = [
+        ["-n", source, "get", "secret", PULL_SECRET, template],
+        ["-n", target, *create, "--from-file=.dockerconfigjson=/dev/stdin", "--dry-run=client", "--output=json"],
+        ["-n", target, "apply", "--server-side", "--force-conflicts", "-f", "-"],
+    ]
+    return " | ".join(shlex.join(["kubectl", *step]) for step in steps)
+
+
+@rule("registry.untrusted", PULL)
+def untrusted(snapshot: Snapshot) -> Iterator[Claim]:
+    """A node's container runtime does not trust the registry's certificate, or has not been told where it is."""
+    address = snapshot.seen(PULL)["address"]
+    for subject, pulls in _by_node(snapshot, "untrusted", "unknown").items():
+        folder = f"/etc/containerd/certs.d/{address}"
+        proof = [f"on the host, {folder}/ca.crt is not the registry's CA"] * (
+            host(snapshot, pulls[0]["node"]).get("trusts_registry") is False
+        )
+        is_known = pulls[0] in _failures(snapshot, "untrusted")
+        yield Claim(
+            subject,
+            f"The container runtime on {where(subject)} does not {'trust' if is_known else 'know'} the registry.",
+            _said(pulls) + proof,
+            f"Set seatrial:registry.trustOnNodes, or delete the seatrial-registry-trust pod there so that it writes "
+            f"{folder} again. containerd's config_path must name certs.d.",
+            "certain" if proof or is_known else "likely",
+            width=len(pulls),
+        )
+
+
+@rule("registry.loopback", PULL)
+def loopback(snapshot: Snapshot) -> Iterator[Claim]:
+    """Nodes look for the registry at localhost, where kube-proxy in nftables or IPVS mode serves no node port."""
+    for subject, pulls in _by_node(snapshot, "loopback").items():
+        yield Claim(
+            subject,
+            f"The container runtime on {where(subject)} looks for the registry on loopback, where nothing answers.",
+            _said(pulls),
+            "Under nftables or IPVS, kube-proxy serves no node port on localhost. Set seatrial:registry.host to a "
+            "node's address, or leave it out and set trustOnNodes.",
+            "likely",
+            width=len(pulls),
+        )
+
+
+@rule("registry.pull-fails", PULL)
+def pull_fails(snapshot: Snapshot) -> Iterator[Claim]:
+    """A node cannot run an image that was just pushed to the registry."""
+    servers = [pod["node"] for pod in snapshot.all_seen(PULL, "servers")]
+    lost = (*links.NO_TRAFFIC, *links.NO_LARGE_PACKETS)
+    for subject, pulls in _by_node(snapshot, "other").items():
+        nodes = [pull["node"] for pull in pulls]
+        yield Claim(
+            subject,
+            f"An image from the registry does not run on {where(subject)}.",
+            _said(pulls),
+            f"See that {where(subject)} can reach the registry's Service, and read the container runtime's log.",
+            "likely",
+            follows=[*links.on((*lost, *links.NO_PODS, *links.NO_SERVICES), nodes), *links.on(lost, servers)],
+            width=len(pulls),
+        )

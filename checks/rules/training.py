@@ -1,0 +1,209 @@
+"""Our own jobs, the operators' trials and the PyTorchJob alike: at which stage each stopped."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from seatrial.checks.rule import Claim, rule
+from seatrial.checks.rules import links, webhooks
+from seatrial.checks.rules.cluster import PULL_FAILURES, pull_failure
+from seatrial.checks.rules.mesh import PROXIES
+from seatrial.checks.rules.operators import CONTROLLERS, TITLES
+from seatrial.checks.rules.paths import grouped
+from seatrial.checks.snapshot import Snapshot
+from seatrial.checks.wording import at_most, listed
+from seatrial.kube import Object
+
+TRIALS, SMOKE = BOTH = ("operator.jobs", "smoke.pytorch")
+
+
+def all_jobs(snapshot: Snapshot) -> list[Object]:
+    return [job | {"check": check} for check in BOTH for job in snapshot.all_seen(check, "jobs")]
+
+
+def ranks(job: Object) -> list[Object]:
+    """Empty unless the operator made them all."""
+    return job["pods"] if len(job["pods"]) >= job["replicas"] else []
+
+
+def results(job: Object) -> list[Object]:
+    """Empty unless it finished."""
+    found = [rank["result"] for rank in ranks(job)]
+    return found if all(found) else []
+
+
+def _crashed(job: Object) -> list[Object]:
+    ended = [rank for rank in ranks(job) if rank["exit_code"] is not None]
+    return sorted((r for r in ended if r["exit_code"] or not r["result"]), key=lambda rank: rank["ended_at"] or "")
+
+
+def about(snapshot: Snapshot, job: Object, claim: Claim, follows: Sequence[tuple[str, str]] = ()) -> Claim:
+    """Adds where the like of it trained. Jobs that stop at one stage for no known cause are one finding."""
+    near = [each for each in all_jobs(snapshot) if each["namespace"] == job["namespace"] or each["kind"] == job["kind"]]
+    good = [
+        f"{each['kind']} in {each['namespace']}"
+        for each in near
+        if results(each) and each["job"] + each["namespace"] != job["job"] + job["namespace"]
+    ]
+    return replace(
+        claim,
+        subject=claim.subject or f"namespace/{job['namespace']}/{job['kind'].lower()}",
+        evidence=[*claim.evidence, *[f"these trained: {listed(good)}"] * bool(good)],
+        follows=follows,
+        alike="job",
+        checks=[job["check"]],
+    )
+
+
+def _of_operator(job: Object) -> list[tuple[str, str]]:
+    return [
+        ("operator.*", f"operator/{name}")
+        for name in {job["operator"], "jobset" if job["operator"] == "trainer" else ""}
+        if name
+    ]
+
+
+def _of_mesh(job: Object) -> list[tuple[str, str]]:
+    meshed = any(set(PROXIES) & set(rank["containers"]) for rank in job["pods"]) or "istio-" in str(job["events"])
+    return [("mesh.sidecar", f"namespace/{job['namespace']}")] * meshed
+
+
+def _between_ranks(job: Object) -> list[tuple[str, str]]:
+    nodes, namespace = [rank["node"] for rank in job["pods"]], f"namespace/{job['namespace']}"
+    on_nodes = (*links.NO_TRAFFIC, *links.NO_LARGE_PACKETS, *links.NO_KUBELET, "network.ranks-blocked", "dns.*")
+    return [
+        *links.on(on_nodes, nodes),
+        ("network.*", namespace),
+        ("dns.*", namespace),
+        ("dns.no-server", "*"),
+        *_of_mesh(job),
+    ]
+
+
+@rule("smoke.refused", *BOTH)
+def refused(snapshot: Snapshot) -> Iterator[Claim]:
+    """The API server does not accept a valid job."""
+    for job in all_jobs(snapshot):
+        if refusal := job.get("refusal"):
+            silent = "failed calling webhook" in refusal
+            claim = Claim(
+                "",
+                f"A {job['kind']} is refused in {job['namespace']}"
+                + (": an admission webhook does not answer." if silent else "."),
+                [refusal],
+                "See that the webhook's pod is Ready, and that the control plane reaches its port."
+                if silent
+                else "Change the policy that the message names, or check in another namespace with -n.",
+            )
+            own = [("operator.down", f"operator/{job['operator']}")]
+            yield about(snapshot, job, claim, [*webhooks.named_in(snapshot, refusal), *own * silent])
+
+
+@rule("smoke.no-pods", *BOTH)
+def no_pods(snapshot: Snapshot) -> Iterator[Claim]:
+    """A job was accepted, and did not get all its pods. With no event either, no controller looks at it."""
+    operators = snapshot.seen(CONTROLLERS).get("operators", {})
+    for job in (job for job in all_jobs(snapshot) if "events" in job and not ranks(job)):
+        events, title = [f"{event['reason']}: {event['message']}" for event in job["events"]], TITLES[job["operator"]]
+        is_absent = (
+            operators.get(job["operator"], {}).get("deployments") == [] and not snapshot.seen(CONTROLLERS)["incomplete"]
+        )
+        claim = Claim(
+            "",
+            f"A {job['kind']} in {job['namespace']} gets {len(job['pods'])} of its {job['replicas']} pods.",
+            [
+                *(at_most(dict.fromkeys(events)) or ["it has no warning event"]),
+                *[f"no Deployment runs {title}"] * is_absent,
+            ],
+            "Remove what the events name."
+            if events
+            else f"See that {title} runs, holds its lease and may watch {job['namespace']}; its log says which.",
+            "likely",
+        )
+        said = " ".join(events)
+        follows = [*_of_operator(job), *_of_mesh(job), *webhooks.named_in(snapshot, said)]
+        yield about(snapshot, job, claim, follows)
+
+
+@rule("smoke.image-pull-fails", *BOTH)
+def image_pull_fails(snapshot: Snapshot) -> Iterator[Claim]:
+    """Nodes cannot pull a job's image, or the image of the operator's init container."""
+    pods: list[Object] = [rank | {"checks": [job["check"]]} for job in all_jobs(snapshot) for rank in ranks(job)]
+    failing = [pod for pod in pods if pod["reason"] in PULL_FAILURES]
+    for subject, own in grouped(failing, (pod["node"] for pod in pods)).items():
+        follows = links.on(["cluster.image-pull-fails"], (pod["node"] for pod in own))
+        yield replace(pull_failure(subject, own), follows=follows)
+
+
+@rule("smoke.not-started", *BOTH)
+def not_started(snapshot: Snapshot) -> Iterator[Claim]:
+    """A job's pods were made, and not all of them started."""
+    for job in all_jobs(snapshot):
+        waiting = [rank for rank in ranks(job) if not rank["started"]]
+        if waiting and not _crashed(job) and not any(rank["reason"] in PULL_FAILURES for rank in waiting):
+            claim = Claim(
+                "",
+                f"A rank of a {job['kind']} does not start in {job['namespace']}.",
+                [
+                    f"{rank['name']} on {rank['node'] or 'no node'}: {rank['reason']}: {rank['message']}"
+                    for rank in waiting
+                ],
+                "Remove what holds it back. An init container that keeps running waits for the master's DNS name.",
+            )
+            follows = links.on(links.NO_PODS, (rank["node"] for rank in ranks(job)))
+            follows += [("cluster.scheduler-silent", f"scheduler/{r['scheduler']}") for r in waiting if not r["node"]]
+            follows += _between_ranks(job) * any(rank["reason"].startswith("Init") for rank in waiting)
+            yield about(snapshot, job, claim, follows)
+
+
+@rule("smoke.rank-failed", *BOTH)
+def rank_failed(snapshot: Snapshot) -> Iterator[Claim]:
+    """A rank ended without its result. The first to end is named, since the others fail because of it."""
+    for job in all_jobs(snapshot):
+        for rank in _crashed(job)[:1]:
+            fix = "Its last lines are above. The same script trains on a sound cluster, so look at what they name."
+            if re.search(r"driver.*(too old|insufficient)", " ".join(rank["log"])):
+                fix = f"{rank['image']} needs a newer NVIDIA driver. Upgrade it, or mirror an older CUDA build."
+            summary = (
+                f"A rank of a {job['kind']} in {job['namespace']} exited with {rank['exit_code']} on {rank['node']}."
+            )
+            log = rank["log"] or [rank["message"] or rank["reason"] or "its log is empty"]
+            yield about(snapshot, job, Claim("", summary, log, fix, "likely"), _between_ranks(job))
+
+
+@rule("smoke.hung", *BOTH)
+def hung(snapshot: Snapshot) -> Iterator[Claim]:
+    """Every rank is Running, and the job does not finish."""
+    for job in all_jobs(snapshot):
+        if ranks(job) and all(rank["started"] for rank in ranks(job)) and not _crashed(job) and not results(job):
+            claim = Claim(
+                "",
+                f"The ranks of a {job['kind']} in {job['namespace']} run and never finish"
+                + (": they were given a mesh proxy." if _of_mesh(job) else "."),
+                [f"{rank['name']} on {rank['node']}: {(rank['log'] or ['no log'])[-1]}" for rank in ranks(job)],
+                'Label the job\'s pod templates sidecar.istio.io/inject: "false".'
+                if _of_mesh(job)
+                else "Ranks use random high ports and full-size packets: look at network policies and the MTU.",
+                "likely",
+            )
+            yield about(snapshot, job, claim, _between_ranks(job))
+
+
+@rule("smoke.same-node", *BOTH)
+def same_node(snapshot: Snapshot) -> Iterator[Claim]:
+    """The ranks shared a node, so nothing is proved across nodes. With only one node, this is a warning."""
+    for job in all_jobs(snapshot):
+        nodes = {rank["node"] for rank in ranks(job)}
+        if results(job) and len(nodes) == 1 and not job.get("places_itself"):
+            alone = job["one_node"]
+            yield Claim(
+                f"node/{nodes.pop()}",
+                "Both ranks ran on one node, so training across nodes is not proved.",
+                ["no other node takes jobs" if alone else f"the {job['kind']} asked for different nodes"],
+                "Check again when there is a second node."
+                if alone
+                else "Find the webhook or scheduler that drops affinity.",
+                severity="warning" if alone else "error",
+                alike="job",
+                checks=[job["check"]],
+            )

@@ -1,0 +1,48 @@
+"""`seatrial explain`."""
+
+import inspect
+from typing import Annotated
+
+import typer
+
+from seatrial.errors import UsageError, suggest
+
+OWNERS = {"platform": "whoever runs the platform", "job": "the job's author"}
+
+
+def explain(
+    id: Annotated[str | None, typer.Argument(metavar="[ID]", help="Of a check or a finding. Else list them.")] = None,
+) -> None:
+    """Say what a check does, or what a finding means. Needs no cluster."""
+    from seatrial.checks.rules import INSTALL_RULES, RULES
+    from seatrial.checks.table import CHECKS
+
+    rules = [*RULES, *INSTALL_RULES]
+    statements = {name: check.statement for name, check in CHECKS.items()}
+    meanings = {rule.id: " ".join(rule.explanation.partition("\n\n")[0].split()) for rule in rules}
+    if id is None:
+        print(_table("Checks", statements), _table("Findings", meanings), sep="\n\n")
+        return
+    paragraphs = []
+    if check := CHECKS.get(id):
+        paragraphs += [
+            f"{id} checks that {check.statement}.",
+            inspect.getdoc(check.observe),
+            f"It is blocked if one of these fails: {', '.join(check.needs)}." if check.needs else "",
+            _table("It can raise", {rule.id: meanings[rule.id] for rule in rules if id in rule.checks}),
+        ]
+    for rule in (each for each in rules if each.id == id):
+        paragraphs += [
+            f"{id} is a finding, for {OWNERS[rule.owner]}.",
+            rule.explanation,
+            _table("Raised by", {name: statements[name] for name in rule.checks if name in statements}),
+            "Raised by `seatrial preview` and `seatrial up`." if rule in INSTALL_RULES else "",
+        ]
+    if not paragraphs:
+        raise UsageError(f"there is no check or finding {id}; {suggest(id, {*statements, *meanings})}")
+    print(*filter(None, paragraphs), sep="\n\n")
+
+
+def _table(title: str, rows: dict[str, str]) -> str:
+    width = max(map(len, rows), default=0)
+    return "\n".join([f"{title}:", *(f"  {id:{width}}  {text}" for id, text in rows.items())]) if rows else ""

@@ -1,0 +1,37 @@
+"""A testinfra host in a probe pod, reached through the API server and so without kubectl."""
+
+from typing import Any
+
+from testinfra.backend.base import BaseBackend, CommandResult
+from testinfra.host import Host
+
+from seatrial.checks.observers.agents import Agent
+from seatrial.checks.observers.pod_specs import CONTAINER
+from seatrial.kube import Kube
+
+COMMAND_SECONDS = 120
+
+
+class ProbeBackend(BaseBackend):  # type: ignore[misc]
+    NAME = "seatrial"
+
+    def __init__(self, kube: Kube, agent: Agent) -> None:
+        super().__init__(agent.node)
+        self._kube = kube
+        self._agent = agent
+
+    def run(self, command: str, *args: str, timeout: float = COMMAND_SECONDS, **_: Any) -> CommandResult:
+        script = self.get_command(command, *args)
+        code, output, errors = self._kube.execute(
+            self._agent.pod, self._agent.namespace, CONTAINER, ["/bin/sh", "-c", script], timeout
+        )
+        return self.result(code, self.encode(script), output, errors)
+
+    def get_encoding(self) -> str:
+        return "utf-8"  # in which `execute` has read the output
+
+
+def host_in(kube: Kube, agent: Agent) -> Host:
+    host = Host(ProbeBackend(kube, agent))
+    host.backend.set_host(host)
+    return host

@@ -1,0 +1,101 @@
+"""`seatrial rbac`."""
+
+import sys
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from seatrial import stacks
+from seatrial.errors import UsageError
+from seatrial.kube import Object
+from seatrial.settings import Settings
+
+API = "rbac.authorization.k8s.io"
+MANAGE = "create delete get list patch update watch"
+# What a stack can hold. A preview is a dry run of the same writes, so it needs as much.
+INSTALLED = {
+    "": "configmaps limitranges namespaces persistentvolumeclaims resourcequotas secrets serviceaccounts services",
+    "admissionregistration.k8s.io": "mutatingwebhookconfigurations validatingwebhookconfigurations",
+    "apiextensions.k8s.io": "customresourcedefinitions",
+    "apps": "daemonsets deployments",
+    "networking.k8s.io": "networkpolicies",
+    API: "clusterrolebindings clusterroles rolebindings roles",
+    "trainer.kubeflow.org": "clustertrainingruntimes",
+}
+AWAITED = {"": "endpoints events nodes pods", "apps": "replicasets", "discovery.k8s.io": "endpointslices"}
+
+
+class Command(StrEnum):
+    CHECK = "check"
+    UP = "up"
+    PREVIEW = "preview"
+    DOWN = "down"
+
+
+def rbac(
+    command: Annotated[Command, typer.Argument(help="The command that is to run.")] = Command.CHECK,
+    stack: Annotated[
+        str | None, typer.Option("--stack", "-s", metavar="ENV", help="For its teams and registry.")
+    ] = None,
+    namespaces: Annotated[
+        list[str] | None, typer.Option("--namespace", "-n", help="One that is to be checked.")
+    ] = None,
+    read_only: Annotated[bool, typer.Option("--read-only", help="For `check --read-only`.")] = False,
+    users: Annotated[list[str] | None, typer.Option("--user", metavar="NAME", help="Bind the roles to it.")] = None,
+    groups: Annotated[list[str] | None, typer.Option("--group", metavar="NAME", help="Bind the roles to it.")] = None,
+    accounts: Annotated[
+        list[str] | None, typer.Option("--serviceaccount", metavar="NAMESPACE:NAME", help="Bind the roles to it.")
+    ] = None,
+) -> None:
+    """Print the least roles for a command, for `kubectl apply -f -`. It touches no cluster."""
+    from ruamel.yaml import YAML
+
+    from seatrial.checks.rights import CLUSTER, TEAMS, Right, to_probe, to_push, to_read
+
+    settings = stacks.load(stack) if stack else Settings()
+    if read_only and command is not Command.CHECK:
+        raise UsageError("--read-only goes only with check")
+    rights = to_read()
+    if not read_only and command in (Command.CHECK, Command.UP):
+        rights += to_probe() + to_push() * settings.registry.installed
+    if command is not Command.CHECK:
+        rights += [Right(CLUSTER, group, resources, MANAGE) for group, resources in INSTALLED.items()]
+        rights += [Right(CLUSTER, group, resources, "get list watch") for group, resources in AWAITED.items()]
+        rights += [
+            Right(CLUSTER, API, "clusterroles roles", "bind escalate"),
+            Right(CLUSTER, "storage.k8s.io", "storageclasses", "list"),
+        ]
+    teams = namespaces or sorted(settings.teams)
+    if command is Command.CHECK and not teams:
+        raise UsageError("name the namespaces to be checked: give -n, or a --stack that has teams")
+    rules: dict[str, list[Object]] = {}
+    for right in rights:
+        # Before `up` the namespaces are not there to hold a role.
+        for where in [CLUSTER] if command is not Command.CHECK else teams if right.where == TEAMS else [right.where]:
+            rules.setdefault(where, []).append(right.rule)
+    name = f"seatrial-{command}{'-read-only' * read_only}"
+    subjects = [
+        *({"apiGroup": API, "kind": "User", "name": user} for user in users or []),
+        *({"apiGroup": API, "kind": "Group", "name": group} for group in groups or []),
+        *map(_account, accounts or []),
+    ]
+    if command is not Command.CHECK:
+        print("# Whoever may create roles and webhooks can give themselves any right: treat this as cluster-admin.")
+    yaml = YAML(typ="safe", pure=True)
+    yaml.representer.ignore_aliases = lambda *_: True
+    yaml.dump_all([each for where, own in rules.items() for each in _objects(name, where, own, subjects)], sys.stdout)
+
+
+def _account(text: str) -> Object:
+    namespace, _, name = text.partition(":")
+    if not namespace or not name:
+        raise UsageError(f"--serviceaccount takes NAMESPACE:NAME, not {text}")
+    return {"kind": "ServiceAccount", "namespace": namespace, "name": name}
+
+
+def _objects(name: str, namespace: str, rules: list[Object], subjects: list[Object]) -> list[Object]:
+    kind = "Role" if namespace else "ClusterRole"
+    header = {"apiVersion": f"{API}/v1", "metadata": {"name": name} | ({"namespace": namespace} if namespace else {})}
+    binding = {"kind": f"{kind}Binding", "roleRef": {"apiGroup": API, "kind": kind, "name": name}, "subjects": subjects}
+    return [header | {"kind": kind, "rules": rules}, *[header | binding] * bool(subjects)]

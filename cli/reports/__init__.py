@@ -1,0 +1,28 @@
+"""The report, in each format. Each has a module of its name, imported only when asked for."""
+
+import json
+import sys
+from importlib import import_module
+
+from seatrial.checks.results import Report
+from seatrial.errors import UsageError, suggest
+
+FORMATS = ("text", "json", "junit", "markdown", "html")
+
+
+def write(report: Report, format: str) -> None:
+    if format == "text":
+        from seatrial.cli.reports import text
+
+        text.show(report)
+    else:
+        sys.stdout.write(render(report, format))
+
+
+def render(report: Report, format: str) -> str:
+    if format not in FORMATS:
+        raise UsageError(f"there is no format {format}; {suggest(format, FORMATS)}")
+    if format == "json":
+        return json.dumps(report.to_json(), indent=2) + "\n"
+    rendered: str = import_module(f"{__name__}.{format}").render(report)
+    return rendered

@@ -1,0 +1,128 @@
+"""What every format says, and which finding goes under which check."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from seatrial.checks.results import CheckResult, Finding, Report, Status
+from seatrial.checks.wording import at_most, counted, listed
+from seatrial.cli.terminal import printable
+
+MARKS = {"pass": "✓", "warn": "!", "fail": "✗", "blocked": "–", "skipped": "–", "error": "?"}
+HEADINGS = {"error": "Cause", "warning": "Warning", "note": "Note"}
+MOST_GAPS = 6
+# Line breaks, and what neither XML nor UTF-8 can hold.
+UNWRITABLE = re.compile(r"[\n\u2028\u2029\ud800-\udfff\ufffe\uffff]")
+
+
+@dataclass(frozen=True)
+class Entry:
+    check: CheckResult
+    findings: tuple[Finding, ...]  # shown under this check
+    elsewhere: tuple[Finding, ...]  # the other causes of what it raised
+
+    @property
+    def causes(self) -> tuple[Finding, ...]:
+        return self.findings + self.elsewhere
+
+    @property
+    def status(self) -> Status:
+        """A check that fails only by waived findings is no failure."""
+        is_waived = any(each.waived for each in self.causes) and not any(map(is_fault, self.causes))
+        return "warn" if self.check.status == "fail" and is_waived else self.check.status
+
+    @property
+    def summary(self) -> str:
+        return f"skipped: {self.check.summary}" if self.status == "skipped" else self.check.summary
+
+
+def entries(report: Report) -> list[Entry]:
+    unshown = set(range(len(report.findings)))
+    keys = [{_key(each) for each in (finding, *finding.explains)} for finding in report.findings]
+    found = []
+    for check in report.checks:
+        raised = set(check.raised)
+        related = [index for index, own in enumerate(keys) if own & raised]
+        here = {index for index in related if index in unshown and _key(report.findings[index]) in raised}
+        unshown -= here
+        findings = tuple(report.findings[index] for index in related if index in here)
+        found.append(Entry(check, findings, tuple(report.findings[index] for index in related if index not in here)))
+    return found
+
+
+def unraised(report: Report) -> list[Finding]:
+    """The findings that belong under no check."""
+    raised = {key for check in report.checks for key in check.raised}
+    return [finding for finding in report.findings if _key(finding) not in raised]
+
+
+def _key(finding: Finding) -> tuple[str, str]:
+    return finding.id, finding.subject
+
+
+def is_fault(finding: Finding) -> bool:
+    return finding.severity == "error" and not finding.waived
+
+
+def heading(finding: Finding) -> str:
+    return f"{'Waived' if finding.waived else HEADINGS[finding.severity]} ({finding.confidence})"
+
+
+def symptoms(finding: Finding) -> list[str]:
+    return at_most(each.summary for each in finding.explains)
+
+
+def pointer(entry: Entry) -> str:
+    """To causes that are shown under another check. Empty if there is none to point to."""
+    if entry.status == "pass" or not entry.elsewhere:
+        return ""
+    named = (f"{each.id} on {each.subject}{' (waived)' if each.waived else ''}" for each in entry.elsewhere)
+    return f"Explained by {listed(named)}."
+
+
+def conclusion(report: Report) -> str:
+    waived = sum(finding.waived for finding in report.findings)
+    remark = f" {counted(waived, 'finding')} waived." if waived else ""
+    if report.verdict == "fail":
+        causes = counted(sum(map(is_fault, report.findings)), "cause")
+        return f"{causes} found{', though a job did train' if report.trained else ''}.{remark}"
+    if report.verdict == "inconclusive":
+        return f"no {'other ' if waived else ''}fault was found, but not everything could be tested.{remark}"
+    return ("a job has trained here." if report.trained else "these checks passed; no job was trained.") + remark
+
+
+def scope(report: Report) -> list[str]:
+    """How far the verdict reaches: what was probed, what was not tested, and what is simulated."""
+    coverage = report.coverage
+    lines = []
+    if coverage.nodes is not None or coverage.nodes_probed or coverage.namespaces:
+        if coverage.nodes is None:
+            nodes = f"{counted(coverage.nodes_probed, 'node')} of an unknown number"
+        else:
+            nodes = f"{coverage.nodes_probed} of {counted(coverage.nodes, 'node')}"
+        lines.append(f"Probed {nodes}{f', in {listed(coverage.namespaces)}' if coverage.namespaces else ''}.")
+    lines += [f"Not tested: {gap}." for gap in at_most(_gaps(report), MOST_GAPS)]
+    if report.simulated:
+        lines.append(f"Simulated here: {', '.join(report.simulated)}.")
+    return [one_line(line) for line in lines]
+
+
+def _gaps(report: Report) -> Iterator[str]:
+    """One for each reason, however many checks and nodes share it. Whole checks come last: each has its own line."""
+    partly: dict[str, tuple[dict[str, None], dict[str, None]]] = {}  # dicts, as sets that keep their order
+    wholly = {check.id: check.summary for check in report.checks if check.status == "skipped"}
+    for gap in report.coverage.not_tested:
+        if gap.what:
+            subjects, checks = partly.setdefault(gap.why, ({}, {}))
+            subjects[gap.what] = checks[gap.check] = None
+        else:
+            wholly[gap.check] = gap.why
+    for why, (subjects, checks) in partly.items():
+        yield f"{listed(subjects)} in {listed(checks)} ({why})"
+    for why in dict.fromkeys(wholly.values()):
+        yield f"{listed(check for check in wholly if wholly[check] == why)} ({why})"
+
+
+def one_line(text: str) -> str:
+    """Text from a cluster or a log, with whatever could pass for a line of ours, or break a file, spelt out."""
+    return UNWRITABLE.sub(lambda found: found[0].encode("unicode_escape").decode(), printable(text))
