@@ -2,11 +2,17 @@
 
 from seatrial.lab.state import Lab
 
+# In a subfolder, because some kubelets delete plain files beside their socket.
+FILE = "/var/lib/kubelet/device-plugins/simulated/gpus"
+
+
+def line(node: str, states: list[str]) -> str:
+    return " ".join([node, *states]) + "\n"
+
 
 def describe(lab: Lab, node: str, states: list[str]) -> None:
-    # In a subfolder, because some kubelets delete plain files beside their socket.
-    file = lab.node_folder(node) / "var/lib/kubelet/device-plugins/simulated/gpus"
+    file = lab.node_folder(node) / FILE.lstrip("/")
     file.parent.mkdir(parents=True, exist_ok=True)
     draft = file.with_suffix(".draft")
-    draft.write_text(" ".join([node, *states]) + "\n")
+    draft.write_text(line(node, states))
     draft.replace(file)

@@ -75,7 +75,7 @@ class NodeSetup:
             "tlsPrivateKeyFile": str(key),
             "clusterDNS": [self.plan.dns_address],
             "clusterDomain": self.plan.domain,
-            "resolvConf": "",
+            "resolvConf": "/etc/resolv.conf",  # the node's own, read anew for each pod
             "registerWithTaints": [] if self.node.is_worker else [{"key": CONTROL_PLANE_ROLE, "effect": "NoSchedule"}],
             "volumePluginDir": "/var/lib/kubelet/volume-plugins",
             # The machine is not the kubelet's own: it may have swap, a full disk and a limited root.

@@ -87,14 +87,21 @@ class Lab:
     def node_folder(self, name: str) -> Path:
         return self.folder / "nodes" / name
 
-    def command_on(self, name: str, command: list[str]) -> list[str]:
-        """The host command that runs `command` on a node."""
+    def _init(self, name: str) -> Process:
         init = Process.load(self.node_folder(self.node(name).name) / "init.pid")
         if not init:
             raise SeatrialError(f"{name} is not running; see {self.folder / 'supervisor.log'}")
+        return init
+
+    def path_on(self, name: str, path: str | Path) -> Path:
+        """Where the host finds a file of a node."""
+        return Path(f"/proc/{self._init(name).pid}/root{path}")
+
+    def command_on(self, name: str, command: list[str]) -> list[str]:
+        """The host command that runs `command` on a node."""
         namespaces = ["--mount", "--uts", "--ipc", "--net", "--pid", "--cgroup"]
         path = self.read("fabric")["path"]
-        return ["nsenter", "--target", str(init.pid), *namespaces, "env", "-i", f"PATH={path}", *command]
+        return ["nsenter", "--target", str(self._init(name).pid), *namespaces, "env", "-i", f"PATH={path}", *command]
 
     def run_on(self, name: str, *command: str) -> str:
         done = subprocess.run(

@@ -63,7 +63,9 @@ class Transport:
         from kubernetes.stream.ws_client import ERROR_CHANNEL, WSClient
 
         def run() -> tuple[int, str, str]:
-            client = WSClient(self._configuration, self._socket_url(path, query), self._credentials(), capture_all=False)
+            client = WSClient(
+                self._configuration, self._socket_url(path, query), self._credentials(), capture_all=False
+            )
             try:
                 client.run_forever(seconds)
                 if client.is_open():

@@ -6,6 +6,7 @@ import signal
 import socket
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,8 @@ OVERLAID = ("/etc", "/opt")
 KEPT_IN_NODE_FOLDER = ("/var/lib", "/var/log", "/etc/cni", "/etc/containerd", "/opt/cni")
 PRIVATE_FOLDERS = ("/run", *OVERLAID, *KEPT_IN_NODE_FOLDER)
 SHARED_FOLDER = "/var/lib/shared"
+# A file for each service. One whose wanted file is changed or removed is restarted or stopped.
+WANTED_SERVICES, RUNNING_SERVICES = Path("/run/services"), Path("/run/running")
 RESTART_SECONDS = 1.0
 
 # The kubelet insists on these, and they are host-wide. It is shown them, and the host keeps its own.
@@ -79,19 +82,40 @@ def _mount_v1(hierarchies: list[str]) -> None:
 
 
 def _supervise(services: list[dict[str, Any]]) -> None:
-    """Start each service once the files that it waits for exist, and again when it ends. Reap orphans."""
+    """Start each wanted service once the files that it waits for exist, and again when it ends. Reap orphans."""
+    for folder in (WANTED_SERVICES, RUNNING_SERVICES):
+        folder.mkdir()
+    for service in services:
+        (WANTED_SERVICES / f"{service['name']}.json").write_text(json.dumps(service))
     signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCHLD])
     running: dict[int, dict[str, Any]] = {}
-    waiting = [(service, 0.0) for service in services]
+    not_before: dict[str, float] = {}
     while True:
-        for service, not_before in list(waiting):
-            if time.monotonic() >= not_before and all(Path(path).exists() for path in service["after"]):
-                waiting.remove((service, not_before))
+        wanted = _wanted()
+        for pid, service in running.items():
+            if service not in wanted:
+                os.kill(pid, signal.SIGKILL)
+        names = {service["name"] for service in running.values()}
+        waiting = [service for service in wanted if service["name"] not in names]
+        for service in waiting:
+            due = time.monotonic() >= not_before.get(service["name"], 0)
+            if due and all(Path(path).exists() for path in service["after"]):
                 running[_start(service)] = service
+                (RUNNING_SERVICES / service["name"]).write_text(json.dumps(service))
+        # A SIGCHLD from outside says that the wanted services have changed.
         signal.sigtimedwait([signal.SIGCHLD], 0.1 if waiting else 5)
         while pid := _reap():
-            if pid in running:
-                waiting.append((running.pop(pid), time.monotonic() + RESTART_SECONDS))
+            if ended := running.pop(pid, None):
+                (RUNNING_SERVICES / ended["name"]).unlink(missing_ok=True)
+                not_before[ended["name"]] = time.monotonic() + RESTART_SECONDS
+
+
+def _wanted() -> list[dict[str, Any]]:
+    services = []
+    for file in sorted(WANTED_SERVICES.glob("*.json")):
+        with suppress(FileNotFoundError, ValueError):
+            services.append(json.loads(file.read_text()))
+    return services
 
 
 def _start(service: dict[str, Any]) -> int:

@@ -1,6 +1,7 @@
 """What runs in the stand-in's image: the injector, or a pod's proxy. Standard library only."""
 
 import json
+import os
 import signal
 import socket
 import sys
@@ -12,6 +13,7 @@ from seatrial.admission import Changes, Object, put
 CONFIG_FOLDER = "/etc/istio"
 INJECT = "sidecar.istio.io/inject"
 IGNORED_NAMESPACES = ("kube-system", "kube-public", "kube-node-lease", "local-path-storage")
+NATIVE_SIDECARS = "ENABLE_NATIVE_SIDECARS"
 PROXY_PORT = 15001
 PROXY_USER = 1337
 COMMAND = ["python", "-I", "-S", "/mesh.pyz"]
@@ -71,7 +73,8 @@ def inject(request: Object, config: Object) -> Changes:
     setup = {"name": "istio-init", "command": ["iptables", *capture.split()], "securityContext": rights, **common}
     user = {"runAsUser": PROXY_USER}
     proxy = {"name": "istio-proxy", "command": [*COMMAND, "proxy"], "securityContext": user, **common}
-    if (pod["metadata"].get("annotations") or {}).get("sidecar.istio.io/nativeSidecar") == "false":
+    annotations = pod["metadata"].get("annotations") or {}
+    if annotations.get("sidecar.istio.io/nativeSidecar", os.environ.get(NATIVE_SIDECARS)) == "false":
         first, main_ones = [*first, setup], [*main_ones, proxy]
     else:  # as Istio does where every kubelet is 1.33 or newer
         first = [setup, proxy | {"restartPolicy": "Always"}, *first]

@@ -1,0 +1,79 @@
+"""Faults that leave a job with no controller, or with two."""
+
+from seatrial import jobs
+from seatrial.kube import CRDS, Object, Resource
+from seatrial.kube.objects import name_of
+from seatrial.lab import addons
+from seatrial.lab.faults import health
+from seatrial.lab.faults.scene import TEAM_A, Fault, Scene, Workload, add, pod_of, until
+from seatrial.lab.faults.submits import TRAINING_OPERATOR
+
+MPI_OPERATOR = Workload("mpi-operator", "mpi-operator")
+MPI_CRD = f"{jobs.MPI.plural}.{jobs.MPI.group}"
+MPI_V1 = Resource.of(jobs.MPI_V1.api_version, jobs.MPI_V1.kind)
+
+
+def _restart_with(scene: Scene, operator: Workload, flag: str) -> None:
+    scene.change(operator, lambda item: add(pod_of(item)["containers"][0], "command", flag))
+    scene.await_rollout(operator)
+    health.await_leader(scene.kube, operator)
+
+
+def _operator_scoped(scene: Scene) -> None:
+    _restart_with(scene, MPI_OPERATOR, f"--namespace={TEAM_A}")
+
+
+def _operator_down(scene: Scene) -> None:
+    scene.scale_to_zero(MPI_OPERATOR)
+
+
+def _operator_gang(scene: Scene) -> None:
+    _restart_with(scene, MPI_OPERATOR, "--gang-scheduling=volcano")
+
+
+def _serve_v1(scene: Scene) -> None:
+    """With no conversion, so that every MPIJob can be read as either version."""
+
+    def edit(crd: Object) -> None:
+        anything = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+        version = {"name": "v1", "served": True, "storage": False, "schema": anything, "subresources": {"status": {}}}
+        add(crd["spec"], "versions", version)
+
+    scene.need_workload(MPI_OPERATOR)
+    scene.edit(CRDS, MPI_CRD, None, edit)
+    until("MPIJob v1 to be served", lambda: scene.kube.serves(MPI_V1))
+
+
+def _v1_gone(scene: Scene) -> None:
+    def is_as_defined() -> bool:
+        versions = (scene.kube.find(CRDS, MPI_CRD) or {}).get("spec", {}).get("versions", [])
+        return scene.kube.serves(MPI_V1) == any(version["name"] == "v1" for version in versions)
+
+    until("MPIJob v1 to be withdrawn", is_as_defined)
+
+
+def _mpijobs_contested(scene: Scene) -> None:
+    operator = TRAINING_OPERATOR
+    scene.need_workload(operator)
+    _serve_v1(scene)
+    account = {"kind": "ServiceAccount", "name": operator.name, "namespace": operator.namespace}
+    resources = ["mpijobs", "mpijobs/finalizers", "mpijobs/status", "configmaps", "pods/exec", "serviceaccounts"]
+    groups = ["", jobs.MPI.group, addons.RBAC]
+    for item in addons.grant(f"{operator.name}-mpi", account, groups, [*resources, "rolebindings", "roles"], ["*"]):
+        scene.create(item)
+    _restart_with(scene, operator, "--enable-scheme=mpijob")
+
+    def reconciles() -> bool:
+        logs = (scene.kube.logs(name_of(pod), operator.namespace, operator.name) for pod in operator.pods(scene.kube))
+        return any("Starting workers" in line and "mpijob" in line for log in logs for line in log.splitlines())
+
+    until(f"{operator} to take on MPIJobs", reconciles)
+
+
+FAULTS = {
+    "operator-scoped": Fault(f"MPI Operator watches only {TEAM_A}", _operator_scoped),
+    "operator-down": Fault("MPI Operator is scaled to zero", _operator_down),
+    "operator-gang": Fault("MPI Operator is set to use Volcano, which is not installed", _operator_gang),
+    "operator-old-version": Fault("the API accepts MPIJob v1, which no controller is set to run", _serve_v1, _v1_gone),
+    "mpijobs-contested": Fault("Training Operator and MPI Operator both run MPIJobs", _mpijobs_contested, _v1_gone),
+}
