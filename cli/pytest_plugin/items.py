@@ -20,10 +20,7 @@ class CheckItem(pytest.Item):
 
     def setup(self) -> None:
         """A failure here is what pytest calls an error: nothing was learnt, which is not a fault."""
-        report = self._trial.report()
-        self._case = next(
-            each for each in (*cases.of_checks(report), cases.of_verdict(report)) if each.name == self.name
-        )
+        self._case = cases.named(self._trial.report(), self.name)
         if self._case.outcome == "skipped":
             raise pytest.skip.Exception(f"{self.name}: {self._case.message}", _use_item_location=True)
         if self._case.outcome == "error":

@@ -12,12 +12,10 @@ from seatrial.checks.observers import agents
 from seatrial.checks.observers.run import NotObserved, Run
 from seatrial.checks.results import Report
 from seatrial.cli.options import open_stack
-from seatrial.cli.progress import Progress
 from seatrial.cli.pytest_plugin import jobs
-from seatrial.cli.terminal import printable
+from seatrial.cli.terminal import printable, say
 from seatrial.errors import SeatrialError
-from seatrial.kube import NODES
-from seatrial.kube.objects import labels_of, name_of
+from seatrial.kube.objects import name_of
 
 if TYPE_CHECKING:
     from testinfra.host import Host
@@ -40,6 +38,7 @@ class Trial:
             "context": options.seatrial_context,
             "namespace": options.seatrial_namespace,
             "settings": settings,
+            "progress": say,
         }
         self._made: dict[str, Any] = {}
         self._failures: dict[str, str] = {}
@@ -51,16 +50,10 @@ class Trial:
 
     def report(self) -> Report:
         only, skip, require = self._ids
-        return self._once(
-            "report", lambda: engine.check(**self._cluster, only=only, skip=skip, require=require, progress=Progress())
-        )
+        return self._once("report", lambda: engine.check(**self._cluster, only=only, skip=skip, require=require))
 
     def nodes(self) -> list[str]:
-        def linux_nodes() -> list[str]:
-            nodes = self._run().kube.items(NODES)
-            return sorted(name_of(node) for node in nodes if labels_of(node).get("kubernetes.io/os") != "windows")
-
-        return self._once("nodes", linux_nodes)
+        return self._once("nodes", lambda: [name_of(node) for node in self._run().all_nodes()])
 
     def hosts(self) -> "dict[str, Host]":
         def start() -> "dict[str, Host]":

@@ -42,6 +42,13 @@ def of_verdict(report: Report) -> Case:
     return Case(VERDICT, OUTCOMES[report.verdict], message, "\n".join(details))
 
 
+def named(report: Report, name: str) -> Case:
+    listed = {case.name: case for case in (*of_checks(report), of_verdict(report))}
+    # A cluster that does not answer ends the run at its first check.
+    why = "; ".join(check.summary for check in report.checks if check.status == "error")
+    return listed.get(name) or Case(name, "error", one_line(f"inconclusive: {why or 'it did not run'}"))
+
+
 def _of_check(entry: outline.Entry) -> Case:
     check, outcome = entry.check, OUTCOMES[entry.status]
     message = check.summary

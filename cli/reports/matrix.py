@@ -18,6 +18,12 @@ class Matrix:
     hidden_suspects: int  # nodes on a failed path that are not shown
 
     @property
+    def domain(self) -> str:
+        """The end that all the names share, as on a cloud. It would crowd out the cells."""
+        ends = {"".join(node.partition(".")[1:]) for node in self.nodes}
+        return ends.pop() if len(ends) == 1 and not self.nodes[0][-1:].isdigit() else ""
+
+    @property
     def failures(self) -> Counter[str]:
         return Counter(outcome for outcome in self.outcomes.values() if outcome != OK)
 

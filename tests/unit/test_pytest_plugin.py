@@ -11,8 +11,8 @@ import pytest
 from seatrial.checks import engine
 from seatrial.cli.pytest_plugin import jobs
 from seatrial.errors import UsageError
-from seatrial.kube import NODES, PODS, Forbidden
-from tests.support import run
+from seatrial.kube import PODS, Forbidden
+from tests.support import run, write_kubeconfig
 from tests.unit.reports import BROKEN, CAUSE, HEALTHY, REQUIRED_SKIPPED, WAIVED
 
 pytest_plugins = ["pytester"]
@@ -54,8 +54,11 @@ class Cluster:
     def find(self, *_):
         return self.job
 
-    def items(self, resource, *_, **__):
-        return [{"metadata": {"name": name}} for name in "abc"] if resource == NODES else self.pods
+    def all_nodes(self):
+        return [{"metadata": {"name": name}} for name in "abc"]
+
+    def items(self, *_, **__):
+        return self.pods
 
     def wait(self, resource, *_, **__):
         return self.pods if resource == PODS else [self.job]
@@ -75,7 +78,7 @@ class Cluster:
 def cluster(monkeypatch):
     cluster = Cluster()
     monkeypatch.setattr(engine, "check", Mock(return_value=HEALTHY))
-    monkeypatch.setattr(engine, "open_run", Mock(return_value=cluster), raising=False)
+    monkeypatch.setattr(engine, "open_run", Mock(return_value=cluster))
     return cluster
 
 
@@ -146,6 +149,14 @@ def test_a_cluster_that_refuses_is_asked_once_and_other_tests_still_run(pytester
     done.assert_outcomes(passed=1, errors=6)
     assert done.outlines.count("not for you") == 6
     assert (engine.check.call_count, engine.open_run.call_count) == (1, 1)
+
+
+def test_the_real_engine_turned_away_makes_every_check_an_error(pytester, server):
+    server.answers.append((401, {}))
+    kubeconfig = write_kubeconfig(pytester.path / "config", server.url)
+    done = pytester.runpytest(*ASKED, f"--seatrial-kubeconfig={kubeconfig}")
+    done.assert_outcomes(errors=5)
+    done.stdout.fnmatch_lines(["* dns.names *", "inconclusive: *does not accept the kubeconfig's credentials"])
 
 
 def test_a_test_gets_a_host_on_each_node(pytester, cluster):

@@ -153,6 +153,11 @@ def test_the_matrix_of_a_big_cluster_shows_the_bad_node():
     assert (len(shown.nodes), shown.all_nodes, shown.hidden_suspects) == (matrix.MOST_NODES, 5000, 0)
 
 
+def test_the_matrix_leaves_out_only_a_domain_that_all_nodes_share():
+    pairs = [("a.ec2.internal", "b.ec2.internal"), ("a.east", "a.west"), ("10.0.0.1", "11.0.0.1")]
+    assert [matrix.of([(*pair, "ok")]).domain for pair in pairs] == [".ec2.internal", "", ""]
+
+
 @given(st.lists(st.lists(st.floats(), max_size=5), max_size=3))
 def test_any_losses_are_drawn_inside_the_frame(losses):
     for line in curve.of(losses).lines.values():
