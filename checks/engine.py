@@ -6,12 +6,14 @@ import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future
 from contextlib import closing, nullcontext
+from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 
 from seatrial import facts
 from seatrial.checks.judge import judge
 from seatrial.checks.observers.run import HostCommand, NotObserved, Run, Scope
+from seatrial.checks.redaction import redacted
 from seatrial.checks.results import Finding, Report
 from seatrial.checks.selection import Selection, select
 from seatrial.checks.snapshot import Observation, Snapshot
@@ -91,7 +93,7 @@ def observe(
     progress(f"Checking {run.kube.server}")
     with closing(run):
         _Schedule(run, snapshot, status or partial(_say_when_done, progress)).finish(selection.run)
-    return snapshot
+    return Snapshot.from_json(redacted(asdict(snapshot)))  # a log or an event may quote a secret
 
 
 def _say_when_done(say: Say, check: str, state: str) -> None:

@@ -89,7 +89,15 @@ CHECKS = {
         "a PyTorchJob trains across two nodes",
         smoke.pytorch,
         summaries.training,
-        needs=(*RANKS_MEET, "network.packets", "network.policy", "mesh.proxy", "gpu.allocation", "gpu.compute"),
+        needs=(
+            *RANKS_MEET,
+            "network.packets",
+            "network.policy",
+            "mesh.proxy",
+            "operator.jobs",
+            "gpu.allocation",
+            "gpu.compute",
+        ),
         holds_gpus=True,
     ),
 }

@@ -1,6 +1,7 @@
 """A small certificate authority."""
 
 import datetime
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from ipaddress import ip_address
@@ -10,6 +11,9 @@ from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
+
+# The operators' own authorities have the serial number 0, and our users cannot change that.
+warnings.filterwarnings("ignore", "Parsed a serial number", module=__name__)
 
 AUTHORITY_DAYS = 3650
 CLOCK_SKEW = datetime.timedelta(hours=1)

@@ -81,7 +81,13 @@ def serving(
 
 
 def bind(
-    run: Run, namespace: str, role: str, nodes: list[str], spec: Callable[[int], Object], done: Callable[[Object], bool]
+    run: Run,
+    namespace: str,
+    role: str,
+    nodes: list[str],
+    spec: Callable[[int], Object],
+    done: Callable[[Object], bool],
+    has_failed: Callable[[Object], bool] = lambda _: False,
 ) -> tuple[dict[str, Object], Object]:
     """A pod on each node. Gives, by node, those that became `done`; and the coverage, which describes the rest."""
     incomplete = {}
@@ -101,7 +107,9 @@ def bind(
     if nodes and len(incomplete) == len(nodes):
         raise KubeError(f"the quota of {namespace} has no room for a probe pod")
     count = len(nodes) - len(incomplete)
-    found = pods.await_pods(run, namespace, role, lambda p: done(p) or pods.cannot_start(p), count, pods.START_SECONDS)
+    found = pods.await_pods(
+        run, namespace, role, lambda p: done(p) or has_failed(p) or pods.cannot_start(p), count, pods.START_SECONDS
+    )
     if len(found) < count:
         raise KubeError(f"someone deleted probe pods in {namespace}")
     found.sort(key=lambda pod: int(labels_of(pod)[INDEX_LABEL]))

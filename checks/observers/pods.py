@@ -66,7 +66,8 @@ def _is_pending(pod: Object) -> bool:
 
 def _all_stumble(pods: list[Object], events: list[Object]) -> bool:
     """A pod that is merely slow has a kubelet that has taken it up, and no complaint."""
-    stumbled = {event["involvedObject"]["name"] for event in events if event["reason"] in STUMBLES}
+    complaints = (e for e in events if e["reason"] in STUMBLES and "failed to sync" not in e.get("message", ""))
+    stumbled = {event["involvedObject"]["name"] for event in complaints}
     return all(_is_pending(pod) and ("startTime" not in pod["status"] or name_of(pod) in stumbled) for pod in pods)
 
 

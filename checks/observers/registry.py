@@ -61,30 +61,19 @@ def _push_and_pull(run: Run, pod: str, login: str, teams: list[str], nodes: dict
 
     known = [node for node, architecture in nodes.items() if architecture in tiny_image.MACHINES]
     registry = run.facts["registry"]
+    images = {nodes[node]: f"{registry['address']}/{REPOSITORY}:{run.name}-{nodes[node]}" for node in known}
 
     def pull_in(namespace: str) -> tuple[list[Object], Object]:
         own = known if namespace == teams[0] else known[:1]
-
-        def spec(index: int) -> Object:
-            image = f"{registry['address']}/{REPOSITORY}:{run.name}-{nodes[own[index]]}"
-            puller: Object = probe_pod(run.name, image, "", {}) | {
-                "imagePullSecrets": [{"name": PULL_SECRET}],
-                "volumes": [],
-            }
-            puller["containers"][0] |= {
-                "command": [f"/{tiny_image.PROGRAM}"],
-                "imagePullPolicy": "Always",
-                "volumeMounts": [],
-            }
-            return puller
-
-        done, coverage = agents.bind(run, namespace, ROLE, own, spec, lambda pod: pod["status"]["phase"] == "Succeeded")
-        outcomes = [*({"node": node, "reason": "ok"} for node in done), *coverage.pop("unstarted")]
-        return [each | {"namespace": namespace} for each in outcomes], coverage
+        pulls, coverage = _pull_on(run, namespace, ROLE, {node: images[nodes[node]] for node in own})
+        # A busy kubelet may pull before it has read the secret.
+        if again := {pull["node"]: pull["image"] for pull in pulls.values() if "Pull" in pull["reason"]}:
+            pulls |= _pull_on(run, namespace, f"{ROLE}-again", again)[0]
+        return [pull | {"namespace": namespace} for pull in pulls.values()], coverage
 
     with connected(partial(run.kube.forward, pod, REGISTRY_NAMESPACE, REGISTRY_PORT), registry["ca"], login) as client:
         try:
-            for architecture in sorted({nodes[node] for node in known}):
+            for architecture in images:
                 client.push(f"{run.name}-{architecture}", *tiny_image.build(architecture, run.name))
         except requests.RequestException as error:
             status = error.response.status_code if error.response is not None else None
@@ -99,3 +88,21 @@ def _push_and_pull(run: Run, pod: str, login: str, teams: list[str], nodes: dict
     untested = {node: why for node, why in coverage["untested"].items() if why != "no probe"}
     untested |= {node: f"we have no image for {nodes[node]}" for node in nodes if node not in known}
     return coverage | {"pulls": pulls, "untested": untested}
+
+
+def _pull_on(run: Run, namespace: str, role: str, images: dict[str, str]) -> tuple[dict[str, Object], Object]:
+    nodes = list(images)
+
+    def spec(index: int) -> Object:
+        pod = probe_pod(run.name, images[nodes[index]], "", {})
+        pod["containers"][0] |= {"command": [f"/{tiny_image.PROGRAM}"], "imagePullPolicy": "Always", "volumeMounts": []}
+        return pod | {"imagePullSecrets": [{"name": PULL_SECRET}], "volumes": []}
+
+    def has_run(pod: Object) -> bool:
+        return bool(pod["status"]["phase"] == "Succeeded")
+
+    done, coverage = agents.bind(
+        run, namespace, role, nodes, spec, has_run, lambda pod: "ErrImagePull" in str(pod["status"])
+    )
+    failed = {pod["node"]: pod for pod in coverage.pop("unstarted")}
+    return {node: {"node": node, "reason": "ok"} for node in done} | failed, coverage

@@ -183,20 +183,20 @@ def _refuses_several_slices(pod: Object) -> bool:
 @rule("gpu.sliced", ALLOCATION)
 def sliced(snapshot: Snapshot) -> Iterator[Claim]:
     """A pod gets fewer distinct GPUs than it asks for: they are slices of one. Where a label says so, a warning."""
-    for pod in snapshot.all_seen(ALLOCATION, "pods"):
-        if 0 < len(distinct := set(pod["gpus"] or []) - {"all"}) < pod["asked"]:
-            is_meant = pod["slices"] != "1"
-            yield Claim(
-                f"node/{pod['node']}",
-                f"A pod that asks for {pod['asked']} GPUs on {pod['node']} gets {len(distinct)}: the rest are slices.",
-                [
-                    f"it sees {listed(sorted(distinct))}",
-                    *[f"the node is labelled as having {pod['slices']} slices of each"] * is_meant,
-                ],
-                "NCCL refuses two ranks on one GPU. Turn time-slicing off there, or give the slices another name.",
-                "certain" if is_meant else "likely",
-                "warning" if is_meant else "error",
-            )
+    pods = snapshot.all_seen(ALLOCATION, "pods")
+    short = [pod for pod in pods if 0 < len(set(pod["gpus"] or []) - {"all"}) < pod["asked"]]
+    for subject, own in grouped(short, (pod["node"] for pod in pods)).items():
+        is_meant = all(pod["slices"] != "1" for pod in own)
+        seen = (f"{p['node']}: a pod that asks for {p['asked']} sees {listed(sorted(set(p['gpus'])))}" for p in own)
+        yield Claim(
+            subject,
+            f"The GPUs offered on {where(subject)} are slices of fewer real ones.",
+            [*at_most(seen), *["a label says that they are time-sliced"] * is_meant],
+            "NCCL refuses two ranks on one GPU. Turn time-slicing off there, or give the slices another name.",
+            "certain" if is_meant else "likely",
+            "warning" if is_meant else "error",
+            width=len(own),
+        )
 
 
 @rule("gpu.seen-unasked", ALLOCATION)

@@ -28,6 +28,12 @@ def _by_namespace(entries: list[Object]) -> dict[str, list[Object]]:
     return {name: [e for e in entries if e["namespace"] == name] for name in sorted({e["namespace"] for e in entries})}
 
 
+def _trials(snapshot: Snapshot, namespace: str) -> list[bool]:
+    """Of each job there whose ranks ran, whether it trained."""
+    own = (job["pods"] for job in snapshot.all_seen("operator.jobs", "jobs") if job["namespace"] == namespace)
+    return [all(rank["result"] for rank in pods) for pods in own if pods and all(rank["started"] for rank in pods)]
+
+
 def _guard(snapshot: Snapshot, namespace: str) -> tuple[list[str], list[tuple[str, str]]]:
     """What the guard has to do with it: evidence, and the findings that it would follow from."""
     guard = next(
@@ -42,7 +48,7 @@ def _guard(snapshot: Snapshot, namespace: str) -> tuple[list[str], list[tuple[st
 
 @rule("mesh.sidecar", PROXY)
 def sidecar(snapshot: Snapshot) -> Iterator[Claim]:
-    """Training pods in a namespace get a sidecar proxy, classic or native. Ranks hang behind one, all Running."""
+    """Training pods in a namespace get a sidecar proxy, classic or native. A warning if the small jobs still train."""
     seen = snapshot.seen(PROXY)
     meshed = [
         each for each in seen["pods"] if (sidecar_in(each["pod"]) if "pod" in each else "istio-" in each["denied"])
@@ -52,10 +58,12 @@ def sidecar(snapshot: Snapshot) -> Iterator[Claim]:
         labels, kinds = seen["namespaces"][namespace], listed(each["kind"] for each in own)
         of_guard, follows = _guard(snapshot, namespace)
         place = "initContainers" if style == "native" else "containers"
+        is_harmless = bool(trials := _trials(snapshot, namespace)) and all(trials)
         injects = labels.get("istio-injection") == "enabled" or "istio.io/rev" in labels
         yield Claim(
             f"namespace/{namespace}",
-            f"Training pods in {namespace} get a {style + ' ' if style else ''}mesh sidecar, behind which ranks hang.",
+            f"Training pods in {namespace} get a {style + ' ' if style else ''}mesh sidecar"
+            + ("." if is_harmless else ", behind which ranks hang."),
             [
                 f"an admitted pod of {kinds} has {name} in its {place}" if style else own[0]["denied"],
                 *(f"the namespace has the label {key}={value}" for key, value in labels.items()),
@@ -63,6 +71,7 @@ def sidecar(snapshot: Snapshot) -> Iterator[Claim]:
             ],
             f"Give each job's pod templates {OPT_OUTS[name]}, or let the guard do that (seatrial:guard). "
             + f"The command takes all of {namespace} out of the mesh." * injects,
+            severity="warning" if is_harmless else "error",
             fix_command=shlex.join(
                 ["kubectl", "label", "namespace", namespace, "istio-injection=disabled", "--overwrite"]
             )
@@ -74,7 +83,7 @@ def sidecar(snapshot: Snapshot) -> Iterator[Claim]:
 
 @rule("mesh.ambient", PROXY)
 def ambient(snapshot: Snapshot) -> Iterator[Claim]:
-    """Training pods in a namespace are in an ambient mesh, so their traffic passes the node's proxy. A warning."""
+    """Training pods in a namespace are in an ambient mesh, behind the node's proxy. A warning unless jobs fail."""
     seen = snapshot.seen(PROXY)
 
     def is_ambient(entry: Object) -> bool:
@@ -83,13 +92,15 @@ def ambient(snapshot: Snapshot) -> Iterator[Claim]:
 
     for namespace, own in _by_namespace([each for each in seen["pods"] if "pod" in each and is_ambient(each)]).items():
         of_guard, follows = _guard(snapshot, namespace)
+        fails = not all(_trials(snapshot, namespace))
         yield Claim(
             f"namespace/{namespace}",
             f"Training pods in {namespace} are in the ambient mesh, so all their traffic passes ztunnel.",
             [f"{DATAPLANE} is ambient for an admitted pod of {listed(each['kind'] for each in own)}", *of_guard],
             f"Label each job's pod templates {DATAPLANE}: none; the sidecar's opt-out does nothing here. "
             f"The command takes all of {namespace} out of the mesh.",
-            severity="warning",
+            "likely" if fails else "certain",
+            "error" if fails else "warning",
             fix_command=shlex.join(["kubectl", "label", "namespace", namespace, f"{DATAPLANE}-"]),
             follows=follows,
         )

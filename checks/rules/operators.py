@@ -150,3 +150,21 @@ def mpijobs_contested(snapshot: Snapshot) -> Iterator[Claim]:
                 fix_command=_without(deployment, claims) if 0 < len(claims) < len(schemes) else None,
                 explains=[(id, subject) for id in ("operator.down", "operator.not-installed") for subject in both],
             )
+
+
+@rule("operator.kind-ignored", CONTROLLERS)
+def kind_ignored(snapshot: Snapshot) -> Iterator[Claim]:
+    """The cluster accepts a job kind in kubeflow.org/v1, and Training Operator is told to leave it alone. A warning."""
+    operator = _operators(snapshot).get("trainingOperator", {})
+    schemes = [
+        [flag["value"].lower() for flag in _flags(each, "enable-scheme")] for each in operator.get("deployments", [])
+    ]
+    ignored = [kind for kind in operator.get("kinds", []) if not any(kind.lower() in own for own in schemes)]
+    if schemes and all(schemes) and ignored:
+        yield Claim(
+            "operator/trainingOperator",
+            f"No controller serves {listed(ignored)} in kubeflow.org/v1, and the API server accepts it.",
+            [f"Training Operator has --enable-scheme only for {', '.join(schemes[0])}"],
+            "Stop serving that version in the kind's definition, or enable the kind. MPI Operator takes only v2beta1.",
+            severity="warning",
+        )

@@ -25,13 +25,16 @@ KINDS = {
 
 
 def _failures(snapshot: Snapshot, kind: str) -> list[Object]:
+    let_in = {pull["namespace"] for pull in snapshot.all_seen(PULL, "pulls") if pull["reason"] == "ok"}
+
     def kind_of(pull: Object) -> str:
         fitting = (
             name
             for name, pattern in KINDS.items()
             if re.search(pattern, re.sub(r"seatrial-\w{6}|sha256:\w+", "", pull["message"]))
         )
-        return next(fitting, "other") if pull["reason"] in PULL_FAILURES else "other"
+        found = next(fitting, "other") if pull["reason"] in PULL_FAILURES else "other"
+        return "other" if found == "login" and pull["namespace"] in let_in else found
 
     return [pull for pull in snapshot.all_seen(PULL, "pulls") if pull["reason"] != "ok" and kind_of(pull) == kind]
 

@@ -76,6 +76,7 @@ def _between_ranks(job: Object) -> list[tuple[str, str]]:
         ("network.*", namespace),
         ("dns.*", namespace),
         ("dns.no-server", "*"),
+        ("mesh.ambient", namespace),
         *_of_mesh(job),
     ]
 
