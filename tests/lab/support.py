@@ -2,6 +2,7 @@
 
 import json
 import re
+import secrets
 import shutil
 from contextlib import contextmanager
 
@@ -12,10 +13,25 @@ from seatrial.lab.state import Lab
 from tests.support import ROOT, eventually, run, seatrial
 
 
-def check(*arguments, expect=0, **options):
-    kubeconfig = seatrial("lab", "kubeconfig").stdout.strip()
+def check(*arguments, expect=0, kubeconfig=None, **options):
+    kubeconfig = kubeconfig or Lab().kubeconfig
     done = seatrial("check", "--kubeconfig", kubeconfig, "--format", "json", *arguments, expect=expect, **options)
     return json.loads(done.stdout)
+
+
+def kubeconfig_of(folder, account):
+    config = YAML(typ="safe").load(Lab().kubeconfig)
+    config["users"][0]["user"] = {"token": kubectl("create", "token", account).strip()}
+    (folder / "kubeconfig").write_text(json.dumps(config))
+    return folder / "kubeconfig"
+
+
+def account_for(folder, *arguments):
+    """The kubeconfig of a new service account that has what `seatrial rbac` prints, and nothing else."""
+    name = f"least-{secrets.token_hex(3)}"
+    kubectl("create", "serviceaccount", name)
+    kubectl("apply", "-f", "-", stdin=seatrial("rbac", *arguments, "--serviceaccount", f"default:{name}").stdout)
+    return kubeconfig_of(folder, name)
 
 
 def statuses(report):
@@ -125,6 +141,10 @@ def scaled_to_zero(namespace, deployment):
         kubectl("-n", namespace, "rollout", "status", f"deployment/{deployment}", "--timeout=120s")
 
 
-def probe_leftovers():
-    listed = kubectl("get", "pods,services,configmaps,jobs,pytorchjobs", "-A", "-o", "name")
-    return re.findall(r"\S+/seatrial-[0-9a-f]{6}\b\S*", listed)
+def probe_leftovers(at_once=False):
+    """With `at_once`, less what operators made for our jobs and the garbage collector removes in its own time."""
+    kinds = "pods,services,jobs,networkpolicies,persistentvolumeclaims,pytorchjobs,tfjobs,mpijobs,trainjobs"
+    listed = get(kinds + ",configmaps,secrets,jobsets,trainingruntimes" * (not at_once), "-A")["items"]
+    ours = [each for each in listed if re.match(r"seatrial-[0-9a-f]{6}\b", each["metadata"]["name"])]
+    going = [each for each in ours if at_once and each["kind"] != "Pod" and "deletionTimestamp" in each["metadata"]]
+    return [f"{each['kind']}/{each['metadata']['name']}" for each in ours if each not in going]

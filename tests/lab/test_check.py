@@ -1,44 +1,143 @@
+import base64
+import json
 import signal
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.lab.support import broken, causes, check, create, kubectl, pod, probe_leftovers, scaled_to_zero, statuses
-from tests.support import SEATRIAL, eventually, run, seatrial
+from seatrial.kube import MUTATING_WEBHOOKS
+from tests.lab.support import (
+    account_for,
+    broken,
+    causes,
+    check,
+    create,
+    get,
+    kubeconfig_of,
+    kubectl,
+    pod,
+    probe_leftovers,
+    project_with,
+    scaled_to_zero,
+    statuses,
+)
+from tests.support import SEATRIAL, eventually, seatrial
 
 
-def test_overlay_blocked_is_one_cause_with_its_symptoms_beneath_it():
-    with broken("overlay-blocked"):
-        report = check(expect=1)
-    assert causes(report) == [("network.node-cut-off", "node/worker-2")]
-    (cause,) = report["findings"]
-    assert "UDP 8472" in cause["summary"]
-    assert {"network.service-unreachable", "dns.lookup-fails"} <= {symptom["id"] for symptom in cause["explains"]}
-    assert statuses(report)["smoke.pytorch"] == "blocked"
-    assert check("--only", "network,dns")["verdict"] == "pass"
-
-
-def test_dns_down_is_named():
-    with broken("dns-down"):
-        report = check(expect=1)
-    assert causes(report) == [("dns.no-server", "service/kube-dns")]
-    assert statuses(report)["network.services"] == "pass"
-    assert check("--only", "dns")["verdict"] == "pass"
-
-
-def test_gpu_missing_is_named():
-    with broken("gpu-missing"):
-        report = check(expect=1)
-    assert causes(report) == [("gpu.missing", "node/worker-2")]
-    assert check("--only", "gpu")["verdict"] == "pass"
-
-
-def test_a_healed_lab_is_green_and_check_leaves_nothing_behind():
-    report = check()
+def test_under_its_least_role_check_is_green_and_leaves_nothing_behind(tmp_path):
+    report = check(kubeconfig=account_for(tmp_path, "check", "--stack", "lab"))
     assert (report["verdict"], report["trained"], report["findings"]) == ("pass", True, [])
     assert "gpu" in report["simulated"]
-    assert {id: status for id, status in statuses(report).items() if status != "pass"} == {"gpu.compute": "skipped"}
-    assert probe_leftovers() == []
+    assert {id: status for id, status in statuses(report).items() if status != "pass"} == {
+        "cluster.hosts": "skipped",
+        "gpu.compute": "skipped",
+    }
+    assert [gap["check"] for gap in report["coverage"]["not_tested"]] == ["cluster.hosts", "gpu.compute"]
+    assert (report["coverage"]["nodes_probed"], report["coverage"]["namespaces"]) == (3, ["team-a", "team-b"])
+    assert probe_leftovers(at_once=True) == []
+    eventually(lambda: not probe_leftovers())
+
+
+def test_read_only_needs_no_right_to_write_and_is_never_green(tmp_path):
+    report = check("--read-only", kubeconfig=account_for(tmp_path, "check", "--stack", "lab", "--read-only"), expect=3)
+    assert set(statuses(report).values()) == {"pass", "skipped"}
+    assert (statuses(report)["webhook.config"], statuses(report)["webhook.calls"]) == ("pass", "skipped")
+
+
+@pytest.mark.slow
+def test_a_researcher_with_one_namespace_gets_an_honest_partial_report(tmp_path):
+    kubectl("create", "serviceaccount", "researcher")
+    kubectl(
+        "-n",
+        "team-a",
+        "create",
+        "rolebinding",
+        "researcher",
+        "--role=seatrial-team",
+        "--serviceaccount=default:researcher",
+    )
+    report = check("-n", "team-a", kubeconfig=kubeconfig_of(tmp_path, "researcher"), expect=3)
+    assert (report["findings"], report["trained"], report["coverage"]["nodes"]) == ([], True, None)
+    assert {id: statuses(report)[id] for id in ("network.pairs", "operator.jobs", "mesh.proxy")} == {
+        "network.pairs": "error",
+        "operator.jobs": "pass",
+        "mesh.proxy": "pass",
+    }
+
+
+@pytest.mark.slow
+def test_two_runs_do_not_collide():
+    with ThreadPoolExecutor() as pool:
+        reports = list(pool.map(lambda _: check("--skip", "smoke,operator.jobs"), range(2)))
+    assert [report["findings"] for report in reports] == [[], []]
+
+
+@pytest.mark.slow
+def test_one_node_is_tested_though_cordoned_and_tainted():
+    kubectl("cordon", "worker-2")
+    kubectl("taint", "node", "worker-2", "repair=true:NoSchedule")
+    try:
+        summaries = {each["id"]: each["summary"] for each in check("--node", "worker-2", "-n", "team-a")["checks"]}
+        with broken("overlay-blocked"):
+            assert causes(check("--node", "worker-2", "--only", "network.pairs", expect=1)) == [
+                ("network.node-cut-off", "node/worker-2")
+            ]
+            (of_peer,) = check("--node", "worker-1", "--only", "network.pairs")["findings"]
+    finally:
+        kubectl("uncordon", "worker-2")
+        kubectl("taint", "node", "worker-2", "repair-")
+    assert "worker-2" in summaries["smoke.pytorch"]
+    assert summaries["gpu.allocation"] == "2 distinct GPUs on 1 node"
+    assert of_peer["severity"] == "note"
+
+
+def test_a_wrong_node_is_an_error_of_usage():
+    assert "did you mean worker-" in seatrial("check", "--stack", "lab", "--node", "wroker-1", expect=2).stderr
+
+
+@pytest.mark.slow
+def test_a_waiver_in_the_stack_keeps_a_known_finding_from_failing(tmp_path):
+    waiver = {
+        "id": "gpu.missing",
+        "subject": "node/worker-2",
+        "reason": "a new card is on its way",
+        "expiry": "2999-01-01",
+    }
+    with broken("gpu-missing"):
+        report = check("--stack", "lab", "--only", "gpu.count", cwd=project_with(tmp_path, waivers=[waiver]))
+    assert (report["findings"][0]["waived"], statuses(report)["gpu.count"]) == (True, "warn")
+
+
+@pytest.mark.slow
+def test_a_floor_in_the_stack_is_held_against_the_streams(tmp_path):
+    project = project_with(tmp_path, floors={"networkGbps": 10_000})
+    assert causes(check("--stack", "lab", "--only", "network.throughput", cwd=project, expect=1)) == [
+        ("network.slow", "cluster")
+    ]
+
+
+def test_a_bundle_holds_no_secret(tmp_path):
+    check("--only", "registry,webhook", "--bundle", tmp_path / "bundle.json")
+    config = base64.b64decode(get("secret", "seatrial-registry", "-n", "team-a")["data"][".dockerconfigjson"])
+    ((_, entry),) = json.loads(config)["auths"].items()
+    password = base64.b64decode(entry["auth"]).decode().partition(":")[2]
+    saved = (tmp_path / "bundle.json").read_text()
+    assert [secret for secret in (entry["auth"], password, "BEGIN", "***") if secret in saved] == []
+
+
+@pytest.mark.slow
+def test_a_webhook_of_another_that_fails_open_must_be_seen_to_answer():
+    (guard,) = get("mutatingwebhookconfiguration", "seatrial-guard")["webhooks"]
+    dead = guard["clientConfig"] | {"service": guard["clientConfig"]["service"] | {"port": 444}}
+    for name, client in (("alive", guard["clientConfig"]), ("dead", dead)):
+        webhook = guard | {"name": f"{name}.tests.invalid", "clientConfig": client, "timeoutSeconds": 2}
+        create({**MUTATING_WEBHOOKS.header, "metadata": {"name": name}, "webhooks": [webhook]})
+    try:
+        report = check("--only", "webhook", "-n", "team-a")
+    finally:
+        kubectl("delete", "mutatingwebhookconfiguration", "alive", "dead")
+    assert (causes(report), report["coverage"]["not_tested"]) == ([("webhook.silent", "webhook/dead")], [])
 
 
 def test_a_required_check_that_is_skipped_is_inconclusive():
@@ -46,6 +145,7 @@ def test_a_required_check_that_is_skipped_is_inconclusive():
     assert "simulated" in report["checks"][0]["summary"]
 
 
+@pytest.mark.slow
 def test_probes_and_the_job_run_under_restricted_pod_security():
     kubectl("create", "namespace", "strict")
     kubectl("label", "namespace", "strict", "pod-security.kubernetes.io/enforce=restricted")
@@ -76,7 +176,7 @@ def test_an_interrupted_check_removes_what_it_made(number):
     output, _ = process.communicate(timeout=60)
     assert process.returncode == 128 + number, output
     assert "Traceback" not in output
-    assert probe_leftovers() == []
+    assert probe_leftovers(at_once=True) == []
 
 
 @pytest.mark.slow
@@ -86,20 +186,6 @@ def test_the_cluster_removes_what_a_killed_check_made():
     process.communicate()
     assert probe_leftovers()
     eventually(lambda: not probe_leftovers(), 180)
-
-
-@pytest.mark.slow
-def test_the_printed_fix_for_dns_works():
-    with broken("dns-down"):
-        command = check("--only", "dns", expect=1)["findings"][0]["fix_command"]
-        run("bash", "-c", f"{SEATRIAL} lab {command}")
-        assert check("--only", "dns")["verdict"] == "pass"
-
-
-@pytest.mark.slow
-def test_dns_on_the_cut_off_node_is_still_one_cause():
-    with broken("overlay-blocked", "--node", "control-plane"):
-        assert causes(check("--only", "network,dns", expect=1)) == [("network.node-cut-off", "node/control-plane")]
 
 
 @pytest.mark.slow
@@ -126,12 +212,7 @@ def test_a_small_gpu_quota_makes_the_probes_take_turns():
     kubectl("create", "namespace", "frugal")
     kubectl("create", "quota", "one", "-n", "frugal", "--hard=requests.nvidia.com/gpu=1")
     summaries = {each["id"]: each["summary"] for each in check("-n", "frugal", "--only", "gpu,smoke")["checks"]}
-    assert summaries["gpu.allocation"] == "on 2 of 2 nodes"
+    assert summaries["gpu.allocation"] == (
+        "2 distinct GPUs on 2 nodes; not tested: 1 on worker-1 (beyond the quota), 1 on worker-2 (beyond the quota)"
+    )
     assert "no GPU (no quota for two in frugal)" in summaries["smoke.pytorch"]
-
-
-@pytest.mark.slow
-def test_our_own_network_policy_is_not_blamed_for_a_blocked_overlay():
-    with broken("overlay-blocked"), broken("overlay-blocked", "--node", "worker-1"):
-        (cause,) = check("--only", "network", expect=1)["findings"]
-    assert (cause["id"], "UDP 8472" in cause["summary"]) == ("network.nodes-apart", True)

@@ -8,7 +8,7 @@ from seatrial import jobs
 from seatrial.kube import PODS
 from tests.lab.conftest import COLD_BUILD_SECONDS
 from tests.lab.jobs import LINE, Job, source
-from tests.lab.support import broken, claim, create, in_lab_shell, kubectl, on_claim, project_with, pulumi_up
+from tests.lab.support import broken, check, claim, create, in_lab_shell, kubectl, on_claim, project_with, pulumi_up
 from tests.support import eventually, seatrial
 
 pytestmark = [pytest.mark.slow, pytest.mark.turn(4)]
@@ -71,6 +71,11 @@ def test_adaptdl_with_its_library():
     command = ["python", "-c", source("adaptdl_line")]
     job = Job(jobs.ADAPTDL, "team-b", "real", image="lab.invalid/adaptdl-torch", command=command)
     one_to_a_node(job).submit().assert_trained(300)
+
+
+def test_check_tries_adaptdl_too():
+    (trials,) = check("--only", "operator.jobs", "-n", "team-b")["checks"]
+    assert trials["summary"] == "3 of 3 jobs trained: AdaptDLJob, MPIJob, TFJob"
 
 
 def assert_held_and_then_trained(*submitted):

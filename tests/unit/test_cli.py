@@ -64,6 +64,11 @@ def test_up_on_a_cluster_that_does_not_answer(project, dead_cluster):
     [
         (["check", "--only", "netwrk"], "did you mean network?"),
         (["check", "--only", "dns", "--skip", "dns"], "no check to run"),
+        (["check", "--from", "bundle.json", "--only", "dns"], "goes only with --format"),
+        (["check", "--host-command", "ssh somewhere"], "must hold {node} or {address}"),
+        (["check", "--host-command", "ssh '{node}"], "no closing quotation"),
+        (["rbac"], "name the namespaces"),
+        (["rbac", "-n", "team", "--serviceaccount", "ci"], "NAMESPACE:NAME"),
         (["check", "--stack", "sond"], "did you mean sound?"),
         (["lab", "break", "dns-dwn"], "did you mean dns-down?"),
         (["lab", "heal"], "the lab is not running"),

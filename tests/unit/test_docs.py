@@ -15,8 +15,10 @@ def page(name):
 
 
 def test_every_check_finding_and_fault_is_documented():
-    assert [rule.id for rule in RULES if f"| `{rule.id}` | {rule.explanation} |" not in page("checking")] == []
-    for name, ids in {"checking": CHECKS, "installing": [rule.id for rule in INSTALL_RULES], "lab": FAULTS}.items():
+    assert [rule.id for rule in RULES if f"| `{rule.id}` | {rule.explanation} |" not in page("findings")] == []
+    described = {id: " ".join(check.observe.__doc__.split()) for id, check in CHECKS.items()}
+    assert [id for id, text in described.items() if f"| `{id}` | {text} |" not in page("checking")] == []
+    for name, ids in {"installing": [rule.id for rule in INSTALL_RULES], "lab": FAULTS}.items():
         assert [id for id in ids if f"`{id}`" not in page(name)] == []
 
 

@@ -1,6 +1,7 @@
 """The zipapp, run as a pod runs it: with nothing but the standard library."""
 
 import json
+import platform
 import socket
 import subprocess
 import sys
@@ -8,8 +9,9 @@ import sys
 import pytest
 
 from seatrial import zipapps
+from seatrial.checks.observers import tiny_image
 from seatrial.checks.observers.pods import result_in
-from seatrial.checks.probe import proof
+from seatrial.checks.probe import nccl, proof
 from tests.support import run
 
 
@@ -20,26 +22,72 @@ def command(tmp_path_factory):
     return lambda name, plan: [sys.executable, "-I", "-S", file, name, json.dumps(plan)]
 
 
-def test_connect_tells_the_right_pod_from_another_and_from_none(command):
+@pytest.fixture(scope="module")
+def served(command):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    with subprocess.Popen(command("serve", {"name": "right", "ports": [port], "address": "127.0.0.1"})) as server:
+        target = {"address": "127.0.0.1", "port": port, "name": "right"}
+        try:
+            run(*command("connect", {"targets": [{"way": "udp", **target}], "own": "first", "seconds": 30}))
+            yield target
+        finally:
+            server.terminate()
+    assert server.returncode == 0
+
+
+def test_connect_tells_the_right_pod_from_another_and_from_none(command, served):
     with socket.socket() as closed, socket.create_server(("127.0.0.1", 0)) as silent:
         closed.bind(("127.0.0.1", 0))
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            port = free.getsockname()[1]
-        targets = [
-            {"port": port, "name": "right", "seconds": 30},
-            {"port": port, "name": "another", "seconds": 2},
-            {"port": closed.getsockname()[1], "name": "right"},
-            {"port": closed.getsockname()[1]},
-            {"port": silent.getsockname()[1], "name": "right"},
+        nobody = {"port": closed.getsockname()[1]}
+        cases = [
+            *(({"way": way}, "ok") for way in ("tcp", "udp", "full")),
+            *(({"way": way, "name": "another"}, "wrong answer") for way in ("tcp", "udp")),
+            ({"way": "tcp", **nobody}, "refused"),
+            ({"way": "host", **nobody}, "ok"),
+            ({"way": "denied", **nobody}, "ok"),
+            ({"way": "denied"}, "allowed"),
+            ({"way": "tcp", "port": silent.getsockname()[1], "wait": 0.1}, "timeout"),
         ]
-        plan = {"targets": [{"address": "127.0.0.1", **target} for target in targets], "seconds": 0}
-        with subprocess.Popen(command("serve", {"name": "right", "port": port, "address": "127.0.0.1"})) as server:
-            try:
-                outcomes = result_in(run(*command("connect", plan)).stdout)
-            finally:
-                server.terminate()
-    assert outcomes == ["ok", "wrong answer", "refused", "ok", "timeout"]
-    assert server.returncode == 0
+        plan = {"targets": [served | target for target, _ in cases], "own": "second", "seconds": 0}
+        assert result_in(run(*command("connect", plan)).stdout) == [outcome for _, outcome in cases]
+
+
+def test_examine_says_who_was_heard_and_that_no_size_is_lost(command, served):
+    result = result_in(
+        run(*command("examine", {"targets": [served | {"look": "size"}], "port": served["port"]})).stdout
+    )
+    assert "first" in result["heard"]
+    assert result["outcomes"][0]["largest"] == result["outcomes"][0]["mtu"]
+
+
+def test_a_stream_is_measured_only_if_the_right_pod_takes_it(command, served):
+    targets = [served | {"enough": 0}, served | {"enough": 0, "name": "another"}]
+    right, wrong = result_in(run(*command("stream", {"targets": targets})).stdout)
+    assert (right > 0, wrong) == (True, None)
+
+
+def test_share_reads_only_what_was_written(command, tmp_path):
+    def do(verb, name):
+        plan = {"folder": str(tmp_path), "seconds": 0, "targets": [{"verb": verb, "name": name}]}
+        return result_in(run(*command("share", plan)).stdout)[0]
+
+    assert [do("write", "a"), do("read", "a"), do("read", "b")] == ["ok", "ok", "no such file or directory"]
+
+
+@pytest.mark.parametrize(
+    ("way", "named"), [("NET/Socket/0", "NET/Socket"), ("NET/IB/3(1)/GDRDMA", "NET/IB/GDRDMA"), ("", "unknown")]
+)
+def test_the_transport_is_read_from_nccls_log(way, named):
+    assert nccl.transport(f"NCCL INFO Channel 00/0 : 1[0] -> 0[0] [receive] via {way}") == named
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="it runs the amd64 program")
+def test_the_tiny_images_program_runs(tmp_path):
+    (tmp_path / "exit").write_bytes(tiny_image.program("amd64"))
+    (tmp_path / "exit").chmod(0o755)
+    assert run(tmp_path / "exit", expect=None).returncode == 0
+    assert tiny_image.build("amd64", "one")[2].digest != tiny_image.build("amd64", "other")[2].digest
 
 
 def test_resolve_compares_the_address(command):
