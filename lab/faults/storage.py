@@ -2,13 +2,15 @@
 
 import shlex
 
-from seatrial.kube import CLAIMS, NAMESPACES, STORAGE_CLASSES, Object
-from seatrial.lab.faults.scene import TEAM_A, TEAM_B, Fault, Scene, until
+from seatrial import jobs
+from seatrial.kube import CLAIMS, NAMESPACES, PODS, STORAGE_CLASSES, Object
+from seatrial.kube.objects import is_ready
+from seatrial.lab.faults import submits
+from seatrial.lab.faults.scene import TEAM_A, Fault, Scene, until
 from seatrial.lab.inside.node import SHARED_FOLDER
-from seatrial.lab.storage import CLASS, VOLUMES
+from seatrial.lab.storage import CLASS
 
-CLAIM = "datasets"
-TEAMS = (TEAM_A, TEAM_B)
+CLAIM, JOB = "datasets", "resnet"
 # Makes each volume's folder on the node's own disk, as a volume driver does that takes the share for mounted.
 MAKE_FOLDERS = """
 while sleep 0.1; do
@@ -46,30 +48,32 @@ def _remounted(scene: Scene) -> None:
 
 def _claim_shared(scene: Scene) -> None:
     scene.need(STORAGE_CLASSES, CLASS)
-    folder = f"{SHARED_FOLDER}/{CLAIM}"
-    scene.run(scene.control_plane, f"mkdir -p -m 777 {folder}", undo=f"rm -rf {folder}")
-    common, size = {"storageClassName": CLASS, "accessModes": ["ReadWriteMany"]}, {"storage": "1Gi"}
-    for team in TEAMS:
-        scene.need(NAMESPACES, team)
-        name, claim = f"{team}-{CLAIM}", {"name": CLAIM, "namespace": team}
-        volume = {**common, "capacity": size, "claimRef": claim, "hostPath": {"path": folder, "type": "Directory"}}
-        scene.create({**VOLUMES.header, "metadata": {"name": name}, "spec": volume})
-        spec = {**common, "volumeName": name, "resources": {"requests": size}}
-        scene.create({**CLAIMS.header, "metadata": claim, "spec": spec})
-    until("the claims to be bound", lambda: all(each["status"]["phase"] == "Bound" for each in _objects(scene)))
+    scene.need_workload(submits.TRAINING_OPERATOR)
+    scene.need(NAMESPACES, TEAM_A)
+    spec = {"storageClassName": CLASS, "accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
+    scene.create({**CLAIMS.header, "metadata": {"name": CLAIM, "namespace": TEAM_A}, "spec": spec})
+    job = submits.pytorch_job(TEAM_A, "import signal; signal.pause()")
+    job["metadata"]["name"] = JOB
+    apart = {"labelSelector": {"matchLabels": jobs.PYTORCH.pod_labels(JOB)}, "topologyKey": "kubernetes.io/hostname"}
+    for _, template in jobs.PYTORCH.pod_templates(job):
+        pod = template["spec"]
+        pod["affinity"] = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [apart]}}
+        pod["volumes"] = [{"name": CLAIM, "persistentVolumeClaim": {"claimName": CLAIM}}]
+        pod["containers"][0]["volumeMounts"] = [{"name": CLAIM, "mountPath": "/data"}]
+    scene.create(job)
+    until(f"the ranks of {JOB} to start", lambda: sum(map(is_ready, _ranks(scene))) == 2)
 
 
-def _claims_gone(scene: Scene) -> None:
-    def are_gone() -> bool:
-        return not any("deletionTimestamp" in each["metadata"] for each in _objects(scene))
+def _claim_gone(scene: Scene) -> None:
+    def is_gone() -> bool:
+        claim = scene.kube.find(CLAIMS, CLAIM, TEAM_A)
+        return not _ranks(scene) and not (claim and "deletionTimestamp" in claim["metadata"])
 
-    until(f"the claims called {CLAIM} to go, which a pod may be holding", are_gone)
+    until(f"the claim {CLAIM} to go, which a pod may be holding", is_gone)
 
 
-def _objects(scene: Scene) -> list[Object]:
-    claims = (scene.kube.find(CLAIMS, CLAIM, team) for team in TEAMS)
-    volumes = (scene.kube.find(VOLUMES, f"{team}-{CLAIM}") for team in TEAMS)
-    return [each for each in (*claims, *volumes) if each]
+def _ranks(scene: Scene) -> list[Object]:
+    return scene.kube.items(PODS, TEAM_A, labels=jobs.PYTORCH.pod_selector(JOB))
 
 
 FAULTS = {
@@ -77,5 +81,5 @@ FAULTS = {
         "the node lacks the shared mount, so its pods write to its own disk", _storage_unmounted, _remounted, "worker"
     ),
     "storage-unmountable": Fault("no shared volume can be mounted on the node", _unmount, place="worker"),
-    "claim-shared": Fault("two teams' claims are bound to the same folder", _claim_shared, _claims_gone),
+    "claim-shared": Fault("a job's replicas on two nodes share a ReadWriteOnce claim", _claim_shared, _claim_gone),
 }

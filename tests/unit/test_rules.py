@@ -1,85 +1,57 @@
-"""Snapshots recorded on the lab (tests/record_snapshots.py), some of them edited, and what each must give."""
+"""What each recording must give: as the lab made it, and edited into faults that the lab is not given."""
 
-import json
 import math
-from itertools import permutations
-from pathlib import Path
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-from seatrial.checks.judge import judge
 from seatrial.checks.rules import RULES
-from seatrial.checks.rules.paths import pattern
-from seatrial.checks.selection import select
-from seatrial.checks.snapshot import Snapshot
 from seatrial.checks.table import CHECKS
 from seatrial.cli.reports import text
+from seatrial.lab.faults import FAULTS
+from tests.faults import EXPECTED
+from tests.unit.recordings import HERE, Recording, proofs
 
-HERE = Path(__file__).parent
 CASES = {}
+DNS = "dns.servers dns.names dns.headless"
+JOB = "namespace/team-a/pytorchjob"
 
 
-class Recording:
-    def __init__(self, name="healthy"):
-        self.data = json.loads((HERE / "snapshots" / f"{name}.json").read_text())
-        self.job = self["smoke.pytorch"]
-        self.ranks = self.job.get("pods")
-
-    def __getitem__(self, check):
-        return self.data["checks"][check]["seen"]
-
-    def end(self, check, outcome, seen=None):
-        self.data["checks"][check] = {"outcome": outcome, "seen": seen or {}, "reason": "edited"}
-
-    def fail(self, check, when, outcome="timeout"):
-        for entry in self[check].get("paths") or self[check]["lookups"]:
-            if when(entry):
-                entry["outcome"] = outcome
-
-    def report(self):
-        return judge(Snapshot.from_json(self.data))
+@pytest.mark.parametrize("fault", FAULTS)
+def test_each_fault_of_the_lab(fault):
+    EXPECTED[fault].verify(Recording(fault).report().to_json())
 
 
-def case(*expected, recorded="healthy"):
+@pytest.mark.parametrize("fault", ["overlay-blocked", "overlay-device-down", "cni-leftover", "wrong-interface"])
+def test_look_alikes_are_told_apart_and_not_called_certain(fault):
+    others = {"overlay-blocked", "overlay-device-down", "cni-leftover", "wrong-interface"} - {fault}
+    (cause,) = Recording(fault).report().findings
+    assert cause.confidence == "likely"
+    assert cause.summary not in {Recording(other).report().findings[0].summary for other in others}
+
+
+def case(*expected, recorded="healthy", verdict="fail"):
     """The causes, as "id subject", that the recording must give after the decorated edit."""
-    return lambda edit: CASES.setdefault(edit.__name__, (recorded, edit, list(expected)))
+    return lambda edit: CASES.setdefault(edit.__name__, (recorded, edit, list(expected), verdict))
 
 
 def unstarted(node, reason):
     return {"node": node, "reason": reason, "message": "from the kubelet"}
 
 
-def proofs(name):
-    return {"proofs": [{"node": "worker-1", "proof": json.loads((HERE / f"proofs/{name}.json").read_text())}]}
+def at(node):
+    return lambda entry: node in (entry["from"], entry.get("to")) and entry["from"] != entry.get("to")
 
 
-@case()
+@case(verdict="pass")
 def healthy(_): ...
 
 
-@case("network.node-cut-off node/worker-2", recorded="overlay-blocked")
-def overlay_blocked(_): ...
+@case("network.node-cut-off node/worker-2", "operator.scoped operator/mpi", recorded="two-faults")
+def two_unrelated_faults(_): ...
 
 
-@case("dns.no-server service/kube-dns", recorded="dns-down")
-def dns_down(_): ...
-
-
-@case("gpu.missing node/worker-2", recorded="gpu-missing")
-def gpu_missing(_): ...
-
-
-@case("network.node-cut-off node/worker-2", "gpu.missing node/worker-2", recorded="overlay-blocked")
-def two_unrelated_faults(seen):
-    seen["gpu.count"]["nodes"][1]["allocatable"] = 1
-
-
-@case("network.node-cut-off node/worker-2", recorded="overlay-blocked")
-def dns_server_on_the_cut_off_node(seen):
-    seen["dns.names"]["server"]["ready_on"] = ["worker-2"]
-    seen.fail("dns.names", lambda lookup: lookup["from"] != "worker-2", "no answer")
+@case("network.node-cut-off node/control-plane", recorded="control-plane-cut-off")
+def dns_and_the_webhooks_caller_on_the_cut_off_node(_): ...
 
 
 @case("cluster.no-nodes cluster")
@@ -87,20 +59,31 @@ def no_nodes(seen):
     seen["cluster.nodes"]["nodes"] = []
 
 
-@case("cluster.node-not-ready node/worker-2")
-def dead_node(seen):
-    seen["cluster.nodes"]["nodes"][2]["alive"] = False
+@case("cluster.kubelet-silent node/worker-2")
+def kubelet_just_died(seen):
+    seen["network.pairs"]["unstarted"] = [unstarted("worker-2", "NoKubelet")]
 
 
 @case("cluster.image-pull-fails cluster")
 def no_registry(seen):
-    seen["network.pairs"]["unstarted"] = [unstarted(node, "ImagePullBackOff") for node in ("a", "b")]
+    seen["network.pairs"]["unstarted"] = [unstarted(node, "ImagePullBackOff") for node in seen["network.pairs"]["nodes"]]
 
 
 @case("cluster.pod-does-not-start node/worker-2")
-def stale_cni_file(seen):
-    seen["dns.names"]["unstarted"] = [unstarted("worker-2", "FailedCreatePodSandBox")]
+def runtime_makes_no_container(seen):
+    seen["dns.names"]["unstarted"] = [unstarted("worker-2", "CreateContainerError")]
     seen["gpu.allocation"]["pods"][1]["gpus"] = None
+
+
+@case("cluster.host-differs node/worker-1", verdict="pass")
+def jumbo_frames_on_one_host(seen):
+    seen["cluster.hosts"]["hosts"]["worker-1"]["link"]["mtu"] = 9000
+
+
+@case("cluster.no-forwarding node/worker-2", recorded="hosts-overlay-blocked")
+def forwarding_off(seen):
+    host = seen["cluster.hosts"]["hosts"]["worker-2"]
+    host["settings"]["net.ipv4.ip_forward"], host["overlay_drops"] = "0", []
 
 
 @case("network.no-pod-network node/worker-1")
@@ -108,46 +91,118 @@ def one_node_without_cni(seen):
     seen["network.plugin"]["nodes"][1]["lacks_pod_network"] = True
 
 
-@case("network.nodes-apart cluster")
-def overlay_blocked_everywhere(seen):
-    for check in ("network.pairs", "network.services", "dns.names"):
-        seen.fail(check, lambda _: True)
+@case("network.split cluster")
+def two_racks(seen):
+    pairs, racks = seen["network.pairs"], {"a1": "a", "a2": "a", "b1": "b", "b2": "b"}
+    pairs["nodes"] = dict.fromkeys(racks, pairs["nodes"]["worker-1"])
+    pairs["paths"] = [pairs["paths"][0] | {"from": one, "to": other} for one in racks for other in racks]
+    seen.fail("network.pairs", lambda path: racks[path["from"]] != racks[path["to"]])
 
 
-@case("network.paths-fail node/worker-1")
-def one_pair_apart(seen):
-    for check in ("network.pairs", "network.services"):
-        seen.fail(check, lambda path: "control-plane" not in path.values())
+@case("network.same-node-fails node/worker-1")
+def bridge_drops(seen):
+    seen.fail("network.pairs", lambda path: "worker-1" in (path["from"], path["to"]))
 
 
-@case("network.service-unreachable node/worker-1")
-def kube_proxy_dead(seen):
-    for check in ("network.services", "dns.names"):
-        seen.fail(check, lambda entry: entry["from"] == "worker-1")
+@case("network.udp-lost node/worker-2", verdict="pass")
+def checksum_offload(seen):
+    seen.fail("network.pairs", at("worker-2"), key="udp")
 
 
-@case("dns.lookup-fails cluster")
-def headless_names_hidden(seen):
-    seen.fail("dns.names", lambda lookup: lookup["kind"] == "pod", "not found")
+@case("network.slow node/worker-1", verdict="pass")
+def one_slow_link(seen):
+    for stream in filter(at("worker-1"), seen["network.throughput"]["streams"]):
+        stream["gbps"] = 0.001
+
+
+@case("network.service-pods-unreachable node/worker-2", recorded="overlay-blocked")
+def services_checked_alone(seen):
+    seen.data["checks"] = {"network.services": seen.data["checks"]["network.services"]}
+
+
+@case("network.ranks-blocked node/worker-2")
+def firewall_opens_only_known_ports(seen):
+    seen.fail("network.policy", at("worker-2"), key="high")
+
+
+@case("network.ranks-blocked namespace/team-b")
+def policy_of_the_cnis_own_kind(seen):
+    seen.fail("network.policy", lambda path: path["namespace"] == "team-b", key="high")
+
+
+@case("dns.policy-blocks namespace/team-a")
+def egress_policy_forgets_dns(seen):
+    seen.fail(DNS, lambda _: True, "no answer")
+    for check in DNS.split():
+        seen[check]["barred"] = [{"name": "deny-all", "direction": "egress", "has_rules": False}]
+
+
+@case("dns.replica-fails pod/second")
+def one_replica_of_two(seen):
+    servers = seen["dns.servers"]
+    servers["server"]["replicas"].append({"pod": "second", "node": "worker-1"})
+    asked = [each for each in servers["lookups"] if each["kind"] == "replica"]
+    servers["lookups"] += [each | {"pod": "second", "outcome": "no answer"} for each in asked]
+    seen.fail("dns.names", lambda lookup: lookup["from"] == "worker-2", "no answer")
+
+
+@case("dns.tcp-fails cluster", verdict="pass")
+def only_udp_53_is_open(seen):
+    seen.fail("dns.servers", lambda lookup: lookup["protocol"] == "TCP", "no answer")
+
+
+@case("dns.lookup-fails node/worker-1")
+def kubelet_names_another_server(seen):
+    seen.fail(DNS, lambda lookup: lookup["from"] == "worker-1" and lookup["kind"] != "replica", "not found")
+
+
+@case("webhook.silent webhook/seatrial-guard")
+def guard_does_not_answer(seen):
+    seen["webhook.calls"]["silent"] = ["guard.seatrial.dev"]
+
+
+@case("operator.not-installed operator/mpi")
+def crd_absent(seen):
+    seen["operator.controllers"]["operators"]["mpi"]["kinds"] = []
+
+
+@case("registry.down deployment/registry")
+def registry_scaled_to_zero(seen):
+    seen["registry.pull"].update(replicas=0, servers=[], pulls=[])
+
+
+@case("registry.push-fails deployment/registry")
+def registry_full(seen):
+    seen["registry.pull"].update(push_error="500 Server Error", push_status=500, pulls=[])
+
+
+@case("registry.pull-fails node/worker-1")
+def pull_times_out(seen):
+    seen["registry.pull"]["pulls"][1] |= {"reason": "ErrImagePull", "message": "dial tcp 10.96.0.9:5000: i/o timeout"}
+
+
+@case("storage.no-volume storageclass/lab-shared")
+def provisioner_dead(seen):
+    seen["storage.shared"].update(unbound=[], writes=[], paths=[])
+
+
+@case("storage.not-writable cluster")
+def share_belongs_to_root(seen):
+    for write in seen["storage.shared"]["writes"]:
+        write["outcome"] = "Permission denied"
 
 
 @case("gpu.no-nodes cluster")
-def plugin_matches_no_node(seen):
+def no_node_has_the_label(seen):
     seen["gpu.count"]["nodes"] = []
 
 
-@case("gpu.missing node/worker-1", "gpu.missing node/worker-2")
-def no_driver_anywhere(seen):
-    for node in seen["gpu.count"]["nodes"]:
-        node |= {"capacity": 0, "allocatable": 0}
-
-
-@case(recorded="gpu-missing")
+@case(recorded="gpu-missing", verdict="pass")
 def fewer_gpus_on_other_hardware(seen):
-    seen["gpu.count"]["nodes"][1]["hardware"] = "smaller"
+    seen["gpu.count"]["nodes"][1] |= {"hardware": "smaller", "declared": None}
 
 
-@case(recorded="gpu-missing")
+@case(recorded="gpu-missing", verdict="pass")
 def fewer_gpus_as_declared(seen):
     seen["gpu.count"]["nodes"][1]["declared"] = "1"
 
@@ -162,45 +217,46 @@ def all_gpus_given(seen):
     seen["gpu.allocation"]["pods"][0]["gpus"] = ["GPU-1", "GPU-2"]
 
 
+@case("gpu.seen-unasked node/worker-1", verdict="pass")
+def gpus_seen_without_asking(seen):
+    seen["gpu.allocation"]["unasked"] = {"node": "worker-1", "count": 2}
+
+
 @case("gpu.cannot-compute node/worker-1")
 def card_computes_wrongly(seen):
     seen.end("gpu.compute", "observed", proofs("wrong-result"))
 
 
-@case("operator.not-installed crd/pytorchjobs.kubeflow.org")
-def crd_absent(seen):
-    seen.job |= {"served": False, "pods": []}
+@case(f"smoke.refused {JOB}")
+def policy_refuses_the_job(seen):
+    seen.job.update(refusal='admission webhook "policy" denied the request', pods=[])
     del seen.job["events"]
 
 
-@case("smoke.refused namespace/team-a")
-def webhook_times_out(seen):
-    seen.job |= {"refusal": "failed calling webhook: context deadline exceeded", "pods": []}
-    del seen.job["events"]
-
-
-@case("smoke.no-pods namespace/team-a")
-def operator_watches_elsewhere(seen):
+@case(f"smoke.no-pods {JOB}")
+def operator_ignores_the_job(seen):
     seen.job["pods"] = []
 
 
 @case("smoke.image-pull-fails node/worker-2")
 def torch_image_absent(seen):
-    seen.ranks[1] |= unstarted("worker-2", "ImagePullBackOff") | {"started": False, "exit_code": None, "result": None}
+    rank = next(rank for rank in seen.ranks if rank["node"] == "worker-2")
+    rank |= unstarted("worker-2", "ImagePullBackOff") | {"started": False, "exit_code": None, "result": None}
 
 
-@case("smoke.not-started job")
+@case(f"smoke.not-started {JOB}")
 def worker_stuck_in_init(seen):
     seen.ranks[1] |= {"started": False, "exit_code": None, "result": None, "reason": "Initializing"}
 
 
-@case("smoke.rank-failed node/second")
-def the_first_rank_to_fail_is_named(seen):
-    seen.ranks[0] |= {"node": "first", "exit_code": 1, "result": None, "ended_at": "2026-01-01T00:00:09Z"}
-    seen.ranks[1] |= {"node": "second", "exit_code": 137, "result": None, "ended_at": "2026-01-01T00:00:01Z"}
+@case(f"smoke.rank-failed {JOB}")
+def ranks_crash(seen):
+    seen.ranks[0] |= {"node": "later", "exit_code": 1, "result": None, "ended_at": "2026-01-01T00:00:09Z"}
+    seen.ranks[1] |= {"node": "sooner", "exit_code": 137, "result": None, "ended_at": "2026-01-01T00:00:01Z"}
+    assert "exited with 137 on sooner" in seen.report().findings[0].summary
 
 
-@case("smoke.hung namespace/team-a")
+@case(f"smoke.hung {JOB}")
 def ranks_never_meet(seen):
     for rank in seen.ranks:
         rank |= {"exit_code": None, "result": None}
@@ -212,30 +268,36 @@ def ranks_share_a_node(seen):
         rank["node"] = "one"
 
 
-@case("smoke.wrong-result job")
+@case("smoke.nccl-slow cluster")
+def nccl_below_the_floor(seen):
+    seen["smoke.pytorch"]["floor"] = 100
+    seen.ranks[0]["result"]["nccl"] = {"gbps": 14.6, "transport": "NET/Socket"}
+
+
+@case("smoke.wrong-result cluster")
 def loss_did_not_fall(seen):
     seen.ranks[0]["result"]["losses"].reverse()
 
 
-@case("smoke.wrong-result job")
+@case("smoke.wrong-result cluster")
 def ranks_differ_in_the_last_bit(seen):
     weights = seen.ranks[1]["result"]["weights"]
     weights[3] = math.nextafter(weights[3], 9)
 
 
-@case("smoke.wrong-result job")
+@case("smoke.wrong-result cluster")
 def ranks_agree_and_are_wrong(seen):
     for rank in seen.ranks:
         rank["result"]["weights"][0] += 1e-6
 
 
-@case("smoke.wrong-result job")
+@case("smoke.wrong-result cluster")
 def weights_are_not_numbers(seen):
     for rank in seen.ranks:
         rank["result"]["weights"][-1] = math.nan
 
 
-@case("smoke.wrong-result job")
+@case("smoke.wrong-result cluster")
 def each_rank_trained_alone(seen):
     for rank in seen.ranks:
         rank["result"] |= {"rank": 0, "world_size": 1}
@@ -243,23 +305,20 @@ def each_rank_trained_alone(seen):
 
 @pytest.mark.parametrize("name", CASES)
 def test_the_causes(name):
-    recorded, edit, expected = CASES[name]
+    recorded, edit, expected, verdict = CASES[name]
     recording = Recording(recorded)
-    recording.job["job"] = "job"
     edit(recording)
     report = recording.report()
-    assert [f"{finding.id} {finding.subject}" for finding in report.findings] == expected
-    assert report.exit_code == (1 if expected else 0)
+    assert (recording.causes(), report.verdict) == (expected, verdict)
     assert all(finding.evidence and finding.fix for finding in report.findings)
     shown = "\n".join(line.plain for line in text.lines(report))
     assert all(finding.summary in shown for finding in report.findings)
-    if any(cause.startswith(("smoke", "operator")) for cause in expected):
-        assert not report.trained
 
 
-def test_every_rule_is_in_the_table_and_explains_itself():
-    expected = {cause.split()[0] for _, _, causes in CASES.values() for cause in causes}
-    assert sorted(rule.id for rule in RULES) == sorted(expected)
+def test_every_rule_is_the_cause_in_some_case_and_explains_itself():
+    edited = [cause for _, _, causes, _ in CASES.values() for cause in causes]
+    recorded = [cause for row in EXPECTED.values() for cause in row.causes.split(", ") if cause]
+    assert sorted(rule.id for rule in RULES) == sorted({cause.split()[0] for cause in edited + recorded})
     assert all(rule.explanation and set(rule.checks) <= CHECKS.keys() for rule in RULES)
 
 
@@ -268,61 +327,4 @@ def test_proofs_from_a_real_card(file):
     recording = Recording()
     recording.end("gpu.compute", "observed", proofs(file.stem))
     sound = file.stem in ("healthy", "healthy-restricted", "card-nearly-full")
-    assert [finding.id for finding in recording.report().findings] == ([] if sound else ["gpu.cannot-compute"])
-
-
-@pytest.mark.parametrize(
-    ("check", "outcome", "verdict"),
-    [
-        ("dns.names", "error", "inconclusive"),
-        ("dns.names", "blocked", "inconclusive"),
-        ("dns.names", "skipped", "pass"),
-        ("smoke.pytorch", "skipped", "inconclusive"),
-    ],
-)
-def test_the_verdict_on_what_was_not_tested(check, outcome, verdict):
-    recording = Recording()
-    recording.end(check, outcome)
-    assert recording.report().verdict == verdict
-
-
-def test_a_one_node_cluster_passes_with_a_warning():
-    recording = Recording()
-    recording.job["one_node"] = True
-    for rank in recording.ranks:
-        rank["node"] = "one"
-    report = recording.report()
-    assert (report.verdict, [finding.severity for finding in report.findings]) == ("pass", ["warning"])
-
-
-def test_the_json_report_has_the_promised_fields():
-    report = Recording("overlay-blocked").report().to_json()
-    assert list(report) == ["schema", "verdict", "trained", "simulated", "checks", "findings"]
-    assert list(report["checks"][0]) == ["id", "status", "summary", "seconds"]
-    assert " ".join(report["findings"][0]) == (
-        "id severity confidence owner subject summary evidence fix fix_command file line waived explains"
-    )
-    assert report["findings"][0]["confidence"] == "likely"  # a downed overlay device looks the same
-
-
-def test_a_log_line_stays_text():
-    recording = Recording()
-    recording.ranks[0] |= {"exit_code": 1, "result": None, "log": ["\x1b[2J[bold]x\nPASS"]}
-    assert r"    \x1b[2J[bold]x\nPASS" in [line.plain for line in text.lines(recording.report())]
-
-
-def test_selection():
-    assert select(["network,dns"], ["network.services"], []).run[-2:] == ["network.pairs", "dns.names"]
-    assert select([], [], []).required == ["smoke.pytorch"]
-    assert select([], ["smoke"], []).required == []
-    assert select(["dns"], [], ["gpu.count"]).left_out == ["gpu.count"]
-
-
-@given(st.integers(3, 12), st.data())
-def test_cut_off_nodes_are_found_among_any_number(count, data):
-    bad = data.draw(st.sets(st.integers(0, count - 1), max_size=count - 2))
-    paths = [
-        {"from": a, "to": b, "outcome": "timeout" if {a, b} & bad else "ok"} for a, b in permutations(range(count), 2)
-    ]
-    found = pattern(paths)
-    assert (found.everywhere, found.nodes, found.stray) == (False, sorted(bad), [])
+    assert recording.causes() == ([] if sound else ["gpu.cannot-compute node/worker-1"])
