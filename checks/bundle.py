@@ -17,6 +17,8 @@ from seatrial.checks.redaction import redacted
 from seatrial.checks.results import Gap, Report
 from seatrial.checks.snapshot import Snapshot
 from seatrial.checks.table import CHECKS
+from seatrial.checks.why.case import JOBS
+from seatrial.checks.why.diagnosis import diagnose
 from seatrial.checks.wording import listed
 from seatrial.errors import UsageError
 
@@ -68,10 +70,10 @@ def replay(file: Path) -> Report:
     bundle = _read(file)
     try:
         snapshot = _snapshot_in(bundle)
-        unknown = [check for check in snapshot.checks if check not in CHECKS]
-        known = {check: seen for check, seen in snapshot.checks.items() if check in CHECKS}
+        unknown = [check for check in snapshot.checks if check not in CHECKS and check != JOBS]
+        known = {check: seen for check, seen in snapshot.checks.items() if check not in unknown}
         required = [check for check in snapshot.required if check not in unknown]
-        report = judge.judge(replace(snapshot, checks=known, required=required))
+        report = (diagnose if JOBS in known else judge.judge)(replace(snapshot, checks=known, required=required))
         # The rules pass on much of what they read, and a format would stumble over a wrong type.
         report = TypeAdapter(Report).validate_python(asdict(report))
     except Exception as error:  # the rules trust their observers, so a damaged file can raise anything

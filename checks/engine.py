@@ -92,20 +92,21 @@ def observe(
     )
     progress(f"Checking {run.kube.server}")
     with closing(run):
-        _Schedule(run, snapshot, status or partial(_say_when_done, progress)).finish(selection.run)
+        Schedule(run, snapshot, status or partial(say_when_done, progress)).finish(selection.run)
     return Snapshot.from_json(redacted(asdict(snapshot)))  # a log or an event may quote a secret
 
 
-def _say_when_done(say: Say, check: str, state: str) -> None:
+def say_when_done(say: Say, check: str, state: str) -> None:
     if state not in ("waiting", "running"):
         say(f"  {check}: {state}")
 
 
-class _Schedule:
-    def __init__(self, run: Run, snapshot: Snapshot, status: Status) -> None:
+class Schedule:
+    def __init__(self, run: Run, snapshot: Snapshot, status: Status | None) -> None:
         self._run = run
         self._snapshot = snapshot
-        self._status = status
+        self._status = status or (lambda *_: None)
+        self._tells = bool(status)
         self._gpu_turn = threading.Lock()
 
     def finish(self, checks: list[str]) -> None:
@@ -124,8 +125,9 @@ class _Schedule:
         if self._run.scope.read_only and not CHECKS[name].only_reads:
             self._snapshot.checks[name] = Observation("skipped", reason="--read-only: it would create objects")
         else:
-            self._snapshot.checks[name] = self._blocked(needs) or self._observe(name)
-        self._status(name, next(each.status for each in judge(self._snapshot).checks if each.id == name))
+            self._snapshot.checks[name] = (self._blocked(needs) if needs else None) or self._observe(name)
+        if self._tells:
+            self._status(name, next(each.status for each in judge(self._snapshot).checks if each.id == name))
 
     def _blocked(self, needs: Iterable[str]) -> Observation | None:
         report = judge(self._snapshot)

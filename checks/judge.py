@@ -17,8 +17,7 @@ Key = tuple[str, str]  # a finding's id and subject
 def judge(snapshot: Snapshot) -> Report:
     """Also while observers are still adding to the snapshot."""
     snapshot = replace(snapshot, checks=dict(snapshot.checks))
-    observed = {check for check, observation in snapshot.checks.items() if observation.outcome == "observed"}
-    claims = [(rule, claim) for rule in RULES if observed & set(rule.checks) for claim in rule.judge(snapshot)]
+    claims = claims_on(snapshot)
     findings = [_waived(_about_a_peer(finding, snapshot), snapshot) for finding in causes(claims)]
     findings.sort(key=lambda finding: finding.waived or finding.severity == "note")
     standing = {
@@ -27,7 +26,7 @@ def judge(snapshot: Snapshot) -> Report:
         if not cause.waived and cause.severity != "note"
         for each in (cause, *cause.explains)
     }
-    results = tuple(_result(snapshot, check, claims, standing) for check in CHECKS if check in snapshot.checks)
+    results = tuple(result_of(snapshot, check, claims, standing) for check in CHECKS if check in snapshot.checks)
     simulated = {part for observation in snapshot.checks.values() for part in observation.seen.get("simulated", [])}
     return Report(
         _verdict(snapshot, results, findings),
@@ -39,6 +38,11 @@ def judge(snapshot: Snapshot) -> Report:
         tuple((path["from"], path["to"], path["outcome"]) for path in snapshot.all_seen("network.pairs", "paths")),
         losses(snapshot),
     )
+
+
+def claims_on(snapshot: Snapshot) -> list[tuple[Rule, Claim]]:
+    observed = {check for check, observation in snapshot.checks.items() if observation.outcome == "observed"}
+    return [(rule, claim) for rule in RULES if observed & set(rule.checks) for claim in rule.judge(snapshot)]
 
 
 def _verdict(snapshot: Snapshot, results: tuple[CheckResult, ...], findings: list[Finding]) -> Verdict:
@@ -67,7 +71,7 @@ def _waived(finding: Finding, snapshot: Snapshot) -> Finding:
     return replace(finding, waived=holds, evidence=(*finding.evidence, remark))
 
 
-def _result(snapshot: Snapshot, check: str, claims: list[tuple[Rule, Claim]], standing: set[Key]) -> CheckResult:
+def result_of(snapshot: Snapshot, check: str, claims: list[tuple[Rule, Claim]], standing: set[Key]) -> CheckResult:
     observation, statement = snapshot.checks[check], CHECKS[check].statement
     if observation.outcome != "observed":
         return CheckResult(check, statement, observation.outcome, observation.reason, observation.seconds)

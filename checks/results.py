@@ -10,6 +10,7 @@ Confidence = Literal["certain", "likely"]
 Owner = Literal["platform", "job"]
 
 EXIT_CODES = {"pass": 0, "fail": 1, "inconclusive": 3}
+UNREADABLE = "file.unreadable"
 
 
 @dataclass(frozen=True)
@@ -27,10 +28,13 @@ class Finding:
     line: int | None = None
     waived: bool = False
     explains: tuple["Finding", ...] = ()
+    snippet: str = ""  # lines to paste, with which the fix ends
 
     def to_json(self) -> dict[str, Any]:
         symptoms = [{"id": each.id, "subject": each.subject, "summary": each.summary} for each in self.explains]
-        return {**vars(self), "evidence": list(self.evidence), "explains": symptoms}
+        fields = {**vars(self), "evidence": list(self.evidence), "explains": symptoms}
+        fields["fix"] = "\n".join(filter(None, (self.fix, fields.pop("snippet"))))
+        return fields
 
 
 @dataclass(frozen=True)
@@ -67,6 +71,18 @@ class Coverage:
 
 
 @dataclass(frozen=True)
+class JobResult:
+    subject: str
+    state: str  # succeeded, failed, suspended, queued, starting, stuck, running (not proved) or training
+    summary: str
+    gpus: int  # that its pods hold
+    timeline: tuple[tuple[str, str], ...] = ()  # when, and what
+
+    def to_json(self) -> dict[str, Any]:
+        return {**vars(self), "timeline": [{"time": time, "event": event} for time, event in self.timeline]}
+
+
+@dataclass(frozen=True)
 class Report:
     verdict: Verdict
     trained: bool
@@ -76,10 +92,12 @@ class Report:
     coverage: Coverage = Coverage()
     paths: tuple[tuple[str, str, str], ...] = ()  # from a node, to a node, and "ok" or how it failed
     losses: tuple[tuple[float, ...], ...] = ()  # of each rank of the PyTorchJob, by step
+    command: Literal["check", "why", "lint"] = "check"
+    jobs: tuple[JobResult, ...] = ()  # those that `why` looked at
 
     @property
     def exit_code(self) -> int:
-        return EXIT_CODES[self.verdict]
+        return 2 if any(finding.id == UNREADABLE for finding in self.findings) else EXIT_CODES[self.verdict]
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -90,4 +108,5 @@ class Report:
             "checks": [check.to_json() for check in self.checks],
             "findings": [finding.to_json() for finding in self.findings],
             "coverage": self.coverage.to_json(),
+            **({"jobs": [job.to_json() for job in self.jobs]} if self.command == "why" else {}),
         }

@@ -77,6 +77,32 @@ def to_probe() -> list[Right]:
     ]
 
 
+def to_diagnose() -> list[Right]:
+    """What `why` needs in a job's namespace. With `to_read` too, it follows a cause into the platform."""
+    return [
+        Right(TEAMS, "", "events pods resourcequotas", "list"),
+        Right(TEAMS, "", "namespaces pods pods/log", "get"),
+        Right(TEAMS, "networking.k8s.io", "networkpolicies", "list"),
+        Right(TEAMS, "kueue.x-k8s.io", "workloads", "list"),
+        Right(TEAMS, "scheduling.volcano.sh", "podgroups", "list"),
+        Right("kube-system", "", "services", "list"),
+        *(Right(TEAMS, group, plurals, "get") for group, plurals in _plurals(list(jobs.KINDS)).items()),
+    ]
+
+
+def to_submit() -> list[Right]:
+    """A dry run needs the right to do it for real."""
+    return [
+        Right(CLUSTER, "", "nodes pods", "list"),
+        Right(CLUSTER, jobs.TRAIN_JOB.group, "clustertrainingruntimes", "get"),
+        Right(TEAMS, jobs.TRAIN_JOB.group, "trainingruntimes", "get"),
+        Right(TEAMS, "", "namespaces", "get"),
+        Right(TEAMS, "", "resourcequotas", "list"),
+        Right(TEAMS, "", "pods", "create"),
+        *(Right(TEAMS, group, plurals, "create") for group, plurals in _plurals(list(jobs.KINDS)).items()),
+    ]
+
+
 def to_push() -> list[Right]:
     return [
         Right(TEAMS, "", "secrets", "get", PULL_SECRET),

@@ -1,11 +1,13 @@
-"""A rule: a pure function of a snapshot, with a permanent id. Its docstring is its explanation."""
+"""A rule: a pure function of a snapshot, or of one job, with a permanent id. Its docstring is its explanation."""
 
 import inspect
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from types import ModuleType
+from typing import Any
 
 from seatrial.checks.results import Confidence, Finding, Owner, Severity
-from seatrial.checks.snapshot import Snapshot
+from seatrial.jobs import Path
 
 
 @dataclass(frozen=True)
@@ -24,9 +26,13 @@ class Claim:
     width: int = 1  # how many nodes suffer
     alike: str = ""  # of causes that share this and their id, the first stands for them all
     checks: Sequence[str] = ()  # those of the rule's checks that it is about; all, if empty
+    snippet: str = ""
+    path: Path = ()  # of the field that it is about, in the job
+    file: str | None = None
+    line: int | None = None
 
 
-Judge = Callable[[Snapshot], Iterable[Claim]]
+Judge = Callable[[Any], Iterable[Claim]]
 
 
 @dataclass(frozen=True)
@@ -51,7 +57,15 @@ class Rule:
             tuple(claim.evidence),
             claim.fix,
             claim.fix_command,
+            claim.file,
+            claim.line,
+            snippet=claim.snippet,
         )
+
+
+def rules_in(*modules: ModuleType) -> list[Rule]:
+    """In the order in which they are written."""
+    return [each for module in modules for each in vars(module).values() if isinstance(each, Rule)]
 
 
 def rule(id: str, *checks: str, owner: Owner = "platform") -> Callable[[Judge], Rule]:

@@ -19,3 +19,12 @@ def listed(items: Iterable[str]) -> str:
 def at_most(lines: Iterable[str], most: int = MOST_LISTED + 1) -> list[str]:
     kept = list(lines)
     return kept if len(kept) <= most else [*kept[: most - 1], f"and {len(kept) - most + 1} more"]
+
+
+def dotted(path: Iterable[str | int]) -> str:
+    return "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path).removeprefix(".")
+
+
+def lasting(seconds: float) -> str:
+    unit, size = next((each for each in (("d", 86400), ("h", 3600), ("min", 60)) if seconds >= 2 * each[1]), ("s", 1))
+    return f"{max(seconds, 0) // size:.0f} {unit}"

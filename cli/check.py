@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from seatrial.cli.options import Context, Format, FormatOption, Kubeconfig, open_stack
+from seatrial.cli.options import Bundle, Context, Format, FormatOption, Kubeconfig, Source, open_stack, replay
 from seatrial.errors import UsageError
 from seatrial.lab.state import STACK, Lab
 
@@ -35,10 +35,8 @@ def check(
     host_command: Annotated[
         str | None, typer.Option(metavar="COMMAND", help="For --hosts, a shell on {node} or at {address}.")
     ] = None,
-    bundle: Annotated[Path | None, typer.Option(metavar="FILE", help="Save all that was seen, with no secret.")] = None,
-    source: Annotated[
-        Path | None, typer.Option("--from", metavar="FILE", help="Judge a bundle, and touch no cluster.")
-    ] = None,
+    bundle: Bundle = None,
+    source: Source = None,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
     output: FormatOption = Format.TEXT,
@@ -52,13 +50,7 @@ def check(
     from seatrial.cli.progress import Progress
 
     if source:
-        if any(
-            (stack, only, skip, require, namespace, node, read_only, hosts, host_command, bundle, kubeconfig, context)
-        ):
-            raise UsageError("--from judges a bundle as it was saved, so it goes only with --format")
-        report = bundles.replay(source)
-        reports.write(report, output)
-        raise typer.Exit(report.exit_code)
+        replay(source, output, stack, only, skip, require, namespace, node, read_only, hosts, host_command, bundle, kubeconfig, context)
     selection = select(only or (), skip or (), require or ())
     reach = _host_command(host_command, stack) if hosts or host_command else None
     settings = open_stack(stack, kubeconfig) if stack else None

@@ -15,9 +15,13 @@ def explain(
 ) -> None:
     """Say what a check does, or what a finding means. Needs no cluster."""
     from seatrial.checks.rules import INSTALL_RULES, RULES
+    from seatrial.checks.lint.offline import FILE_RULES
+    from seatrial.checks.specs import SPEC_RULES
     from seatrial.checks.table import CHECKS
+    from seatrial.checks.why.rules import JOB_RULES
 
-    rules = [*RULES, *INSTALL_RULES]
+    on_jobs = [*FILE_RULES, *SPEC_RULES, *JOB_RULES]
+    rules = [*RULES, *INSTALL_RULES, *on_jobs]
     statements = {name: check.statement for name, check in CHECKS.items()}
     meanings = {rule.id: " ".join(rule.explanation.partition("\n\n")[0].split()) for rule in rules}
     if id is None:
@@ -37,6 +41,7 @@ def explain(
             rule.explanation,
             _table("Raised by", {name: statements[name] for name in rule.checks if name in statements}),
             "Raised by `seatrial preview` and `seatrial up`." if rule in INSTALL_RULES else "",
+            "Raised by `seatrial why` or `seatrial lint`." if rule in on_jobs else "",
         ]
     if not paragraphs:
         raise UsageError(f"there is no check or finding {id}; {suggest(id, {*statements, *meanings})}")

@@ -3,27 +3,34 @@
 import os
 import signal
 import sys
-from importlib.metadata import version
+from importlib import import_module
 from typing import Annotated, NoReturn
 
 import typer
 
-from seatrial.cli import check, explain, install, lab, rbac
 from seatrial.cli.terminal import say
 from seatrial.errors import SeatrialError
 
+# Each with its module. Only the one that is asked for is imported, since all of them take a second.
+COMMANDS = {"check": "check", "why": "why", "lint": "lint", "explain": "explain", "rbac": "rbac", "lab": "lab"}
+COMMANDS |= dict.fromkeys(("up", "preview", "down"), "install")
+
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-app.command()(check.check)
-app.command()(install.up)
-app.command()(install.preview)
-app.command()(install.down)
-app.command()(explain.explain)
-app.command()(rbac.rbac)
-app.add_typer(lab.app, name="lab")
+
+
+def _add_commands(asked: list[str]) -> None:
+    for name in [name for name in asked if name in COMMANDS] or COMMANDS:
+        module = import_module(f"seatrial.cli.{COMMANDS[name]}")
+        if name == "lab":
+            app.add_typer(module.app, name=name)
+        else:
+            app.command()(getattr(module, name))
 
 
 def _print_version(asked: bool) -> None:
     if asked:
+        from importlib.metadata import version
+
         print(f"seatrial {version('seatrial')}")
         raise typer.Exit
 
@@ -48,6 +55,7 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
+        _add_commands(sys.argv[1:2])
         app(prog_name="seatrial")
     except Exception as error:
         if os.environ.get("SEATRIAL_DEBUG"):

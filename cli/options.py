@@ -3,13 +3,14 @@
 import os
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
 
-from seatrial import stacks
-from seatrial.lab.state import STACK, Lab
-from seatrial.settings import Settings
+from seatrial.errors import UsageError
+
+if TYPE_CHECKING:
+    from seatrial.settings import Settings
 
 
 class Format(StrEnum):
@@ -22,11 +23,16 @@ class Format(StrEnum):
 
 Kubeconfig = Annotated[Path | None, typer.Option(help="As for kubectl.", metavar="FILE")]
 Context = Annotated[str | None, typer.Option(help="As for kubectl. The stack's, if it names one.", metavar="NAME")]
+Bundle = Annotated[Path | None, typer.Option(metavar="FILE", help="Save all that was seen, with no secret.")]
+Source = Annotated[Path | None, typer.Option("--from", metavar="FILE", help="Judge a bundle, and touch no cluster.")]
 FormatOption = Annotated[Format, typer.Option("--format", help="Of the report, on stdout.")]
 
 
-def open_stack(stack: str, kubeconfig: Path | None) -> Settings:
+def open_stack(stack: str, kubeconfig: Path | None) -> "Settings":
     """Read the stack's settings, and set the environment in which its cluster is found."""
+    from seatrial import stacks
+    from seatrial.lab.state import STACK, Lab
+
     settings = stacks.load(stack)
     if stack == STACK:
         from seatrial.lab.environment import variables
@@ -38,3 +44,14 @@ def open_stack(stack: str, kubeconfig: Path | None) -> Settings:
     if kubeconfig:
         os.environ["KUBECONFIG"] = str(kubeconfig.absolute())
     return settings
+
+
+def replay(source: Path, output: Format, *other_options: object) -> NoReturn:
+    from seatrial.checks import bundle
+    from seatrial.cli import reports
+
+    if any(other_options):
+        raise UsageError("--from judges a bundle as it was saved, so it goes only with --format")
+    report = bundle.replay(source)
+    reports.write(report, output)
+    raise typer.Exit(report.exit_code)

@@ -28,6 +28,8 @@ AWAITED = {"": "endpoints events nodes pods", "apps": "replicasets", "discovery.
 
 class Command(StrEnum):
     CHECK = "check"
+    WHY = "why"
+    LINT = "lint"
     UP = "up"
     PREVIEW = "preview"
     DOWN = "down"
@@ -41,7 +43,7 @@ def rbac(
     namespaces: Annotated[
         list[str] | None, typer.Option("--namespace", "-n", help="One that is to be checked.")
     ] = None,
-    read_only: Annotated[bool, typer.Option("--read-only", help="For `check --read-only`.")] = False,
+    read_only: Annotated[bool, typer.Option("--read-only", help="For `check --read-only`, or `why` with no --probe or -f.")] = False,
     users: Annotated[list[str] | None, typer.Option("--user", metavar="NAME", help="Bind the roles to it.")] = None,
     groups: Annotated[list[str] | None, typer.Option("--group", metavar="NAME", help="Bind the roles to it.")] = None,
     accounts: Annotated[
@@ -51,15 +53,18 @@ def rbac(
     """Print the least roles for a command, for `kubectl apply -f -`. It touches no cluster."""
     from ruamel.yaml import YAML
 
-    from seatrial.checks.rights import CLUSTER, TEAMS, Right, to_probe, to_push, to_read
+    from seatrial.checks.rights import CLUSTER, TEAMS, Right, to_diagnose, to_probe, to_push, to_read, to_submit
 
     settings = stacks.load(stack) if stack else Settings()
-    if read_only and command is not Command.CHECK:
-        raise UsageError("--read-only goes only with check")
-    rights = to_read()
+    if read_only and command not in (Command.CHECK, Command.WHY):
+        raise UsageError("--read-only goes only with check and why")
+    installs = command in (Command.UP, Command.PREVIEW, Command.DOWN)
+    rights = to_submit() if command is Command.LINT else to_read()
+    if command is Command.WHY:
+        rights += to_diagnose() + [*to_submit(), *to_probe(), Right(TEAMS, "", "pods/portforward", "create get")] * (not read_only)
     if not read_only and command in (Command.CHECK, Command.UP):
         rights += to_probe() + to_push() * settings.registry.installed
-    if command is not Command.CHECK:
+    if installs:
         rights += [Right(CLUSTER, group, resources, MANAGE) for group, resources in INSTALLED.items()]
         rights += [Right(CLUSTER, group, resources, "get list watch") for group, resources in AWAITED.items()]
         rights += [
@@ -67,12 +72,12 @@ def rbac(
             Right(CLUSTER, "storage.k8s.io", "storageclasses", "list"),
         ]
     teams = namespaces or sorted(settings.teams)
-    if command is Command.CHECK and not teams:
+    if not installs and not teams:
         raise UsageError("name the namespaces to be checked: give -n, or a --stack that has teams")
     rules: dict[str, list[Object]] = {}
     for right in rights:
         # Before `up` the namespaces are not there to hold a role.
-        for where in [CLUSTER] if command is not Command.CHECK else teams if right.where == TEAMS else [right.where]:
+        for where in [CLUSTER] if installs else teams if right.where == TEAMS else [right.where]:
             rules.setdefault(where, []).append(right.rule)
     name = f"seatrial-{command}{'-read-only' * read_only}"
     subjects = [
@@ -80,7 +85,7 @@ def rbac(
         *({"apiGroup": API, "kind": "Group", "name": group} for group in groups or []),
         *map(_account, accounts or []),
     ]
-    if command is not Command.CHECK:
+    if installs:
         print("# Whoever may create roles and webhooks can give themselves any right: treat this as cluster-admin.")
     yaml = YAML(typ="safe", pure=True)
     yaml.representer.ignore_aliases = lambda *_: True

@@ -12,7 +12,7 @@ from seatrial.components.access import READ, Rule
 from seatrial.components.part import Part
 from seatrial.components.registry import Access
 from seatrial.components.site import Site
-from seatrial.kube import NETWORK_POLICIES, Resource
+from seatrial.kube import NETWORK_POLICIES, QUOTAS, Resource
 from seatrial.names import GPU_RESOURCE, PULL_SECRET
 
 NAME = "seatrial-team"
@@ -56,7 +56,7 @@ class Team(Part):
         limits = {f"requests.{GPU_RESOURCE}": team.gpus, "requests.cpu": team.cpus}
         if hard := {resource: str(most) for resource, most in limits.items() if most is not None}:
             core.ResourceQuota(
-                **self.named(Resource.of("v1", "ResourceQuota"), NAME, name, after=home, wait=False),
+                **self.named(QUOTAS, NAME, name, after=home, wait=False),
                 spec={"hard": hard},
             )
         if team.cpus is not None:  # such a quota refuses every pod that asks for no CPU

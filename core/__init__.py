@@ -8,8 +8,11 @@ from typing import Any
 
 _HOMES = {
     "check": "seatrial.checks.engine",
+    "lint": "seatrial.checks.lint.engine",
+    "why": "seatrial.checks.why.engine",
     "CheckResult": "seatrial.checks.results",
     "Finding": "seatrial.checks.results",
+    "JobResult": "seatrial.checks.results",
     "Report": "seatrial.checks.results",
     "SeatrialError": "seatrial.errors",
     "Settings": "seatrial.settings",

@@ -16,6 +16,7 @@ Object = dict[str, Any]
 PORT = 9443
 CERTIFICATE_FOLDER = "/tmp/k8s-webhook-server/serving-certs"
 MOST_BYTES = 8 << 20  # an object and its old self, each within the API server's own limit
+MALFORMED = (AttributeError, LookupError, TypeError, ValueError)
 IDLE_SECONDS = 120  # longer than the API server keeps an idle connection, so that it is the one to close
 
 
@@ -40,7 +41,7 @@ def answer(review: Object, mutate: Mutate) -> Object:
     response = {"uid": request["uid"], "allowed": True}
     try:
         changes = mutate(request)
-    except (AttributeError, LookupError, TypeError, ValueError) as error:
+    except MALFORMED as error:
         print(f"left a malformed object alone: {error!r}", file=sys.stderr, flush=True)
         changes = Changes()
     if changes.patch:

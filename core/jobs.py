@@ -1,7 +1,7 @@
 """One view over the kinds of training job. A new kind is one entry in KINDS. Standard library only."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 Object = dict[str, Any]
@@ -9,6 +9,23 @@ Path = tuple[str | int, ...]
 
 KUBEFLOW_JOB_LABEL = "training.kubeflow.org/job-name"
 JOBSET_LABEL = "jobset.sigs.k8s.io/jobset-name"
+ROLE_LABELS = ("training.kubeflow.org/replica-type", "jobset.sigs.k8s.io/replicatedjob-name")
+
+
+@dataclass(frozen=True)
+class Role:
+    name: str
+    replicas: int  # how many pods it runs at once
+    path: Path  # of its pod template, in the job
+    template: Object
+    waits: bool = False  # its pods are made only after those of another role
+
+    @property
+    def pod(self) -> Object:
+        return self.template.get("spec") or {}
+
+    def metadata(self, key: str) -> dict[str, str]:
+        return (self.template.get("metadata") or {}).get(key) or {}
 
 
 @dataclass(frozen=True)
@@ -20,6 +37,9 @@ class JobKind:
     container: str = ""  # the name that the operator requires of the training container
     job_label: str = KUBEFLOW_JOB_LABEL  # on its pods, with the job's name
     adds_shm: bool = False  # the operator mounts a /dev/shm by itself
+    role_names: tuple[str, ...] = ()  # all that the operator takes; any, if empty
+    leader: str = ""  # the role of which there can be only one pod
+    needs_leader: bool = False
 
     @property
     def group(self) -> str:
@@ -48,6 +68,24 @@ class JobKind:
         """Each with its path in the job. Whatever is malformed is passed over."""
         return list(_follow(job, ["spec", *self.templates.split(".")], ())) if self.templates else []
 
+    def roles(self, job: Object) -> list[Role]:
+        return [self._role(job, path, template) for path, template in self.pod_templates(job)]
+
+    def _role(self, job: Object, path: Path, template: Object) -> Role:
+        spec = job["spec"]
+        if len(path) == 2:  # AdaptDL's scheduler chooses how many
+            chosen = (job.get("status") or {}).get("replicas")
+            return Role("replica", chosen or spec.get("minReplicas") or 1, path, template)
+        entry = spec[path[1]][path[2]]
+        if isinstance(path[2], str):
+            waits = path[2] == "Launcher" and (self == MPI_V1 or "Wait" in spec.get("launcherCreationPolicy", ""))
+            return Role(path[2], entry.get("replicas", 1), path, template, waits)
+        batch = entry["template"]["spec"]
+        each = min(at_once := batch.get("parallelism", 1), batch.get("completions", at_once))
+        in_order = (spec.get("startupPolicy") or {}).get("startupPolicyOrder") == "InOrder" and path[2] > 0
+        waits = in_order or bool(entry.get("dependsOn"))
+        return Role(entry.get("name", ""), entry.get("replicas", 1) * each, path, template, waits)
+
 
 def _follow(node: Any, steps: list[str], path: Path) -> Iterator[tuple[Path, Object]]:
     if not steps:
@@ -60,13 +98,14 @@ def _follow(node: Any, steps: list[str], path: Path) -> Iterator[tuple[Path, Obj
             yield from _follow(child, steps[1:], (*path, key))
 
 
-def _v1(kind: str, roles: str, container: str) -> JobKind:
-    return JobKind("kubeflow.org/v1", kind, "trainingOperator", f"{roles}ReplicaSpecs.*.template", container)
+def _v1(kind: str, key: str, container: str, roles: str = "", leader: str = "", needs_leader: bool = False) -> JobKind:
+    about_roles: Object = {"role_names": tuple(roles.split()), "leader": leader, "needs_leader": needs_leader}
+    return JobKind("kubeflow.org/v1", kind, "trainingOperator", f"{key}ReplicaSpecs.*.template", container, **about_roles)
 
 
-PYTORCH = _v1("PyTorchJob", "pytorch", "pytorch")
-MPI_V1 = _v1("MPIJob", "mpi", "mpi")
-MPI = JobKind("kubeflow.org/v2beta1", "MPIJob", "mpi", "mpiReplicaSpecs.*.template")
+PYTORCH = _v1("PyTorchJob", "pytorch", "pytorch", "Master Worker", "Master")
+MPI_V1 = _v1("MPIJob", "mpi", "mpi", "Launcher Worker", "Launcher", needs_leader=True)
+MPI = replace(MPI_V1, api_version="kubeflow.org/v2beta1", operator="mpi", container="")
 # A TrainJob has no template of its own: Trainer makes a JobSet from it and a runtime.
 TRAIN_JOB = JobKind("trainer.kubeflow.org/v1alpha1", "TrainJob", "trainer", "", job_label=JOBSET_LABEL)
 JOB_SET = JobKind(
@@ -75,11 +114,11 @@ JOB_SET = JobKind(
 ADAPTDL = JobKind("adaptdl.petuum.com/v1", "AdaptDLJob", "adaptdl", "template", job_label="adaptdl/job", adds_shm=True)
 
 KINDS = (
-    _v1("JAXJob", "jax", "jax"),
-    _v1("PaddleJob", "paddle", "paddle"),
+    _v1("JAXJob", "jax", "jax", "Worker"),
+    _v1("PaddleJob", "paddle", "paddle", "Master Worker"),
     PYTORCH,
     _v1("TFJob", "tf", "tensorflow"),
-    _v1("XGBoostJob", "xgb", "xgboost"),
+    _v1("XGBoostJob", "xgb", "xgboost", "Master Worker", "Master", needs_leader=True),
     MPI_V1,
     MPI,
     TRAIN_JOB,

@@ -1,15 +1,20 @@
-"""Keeps the mesh proxy out of training pods, and gives them a real /dev/shm. What the user set stays."""
+"""Keeps the mesh proxy out of training pods, and gives them a real /dev/shm. What the user set stays.
+
+What `lint` would say of the result goes back as warnings.
+"""
 
 import copy
-import posixpath
 
 from seatrial import admission, jobs
 from seatrial.admission import Changes, Object, put
+from seatrial.checks import specs
+from seatrial.checks.wording import dotted
 
 MARK = "seatrial.dev/guarded"
 INJECT = "sidecar.istio.io/inject"
 DATAPLANE = "istio.io/dataplane-mode"
 SHM_VOLUME = "seatrial-shm"
+MOST_FINDINGS = 8  # the API server cuts warnings off after 4 kB
 
 
 def main() -> None:
@@ -32,7 +37,16 @@ def mutate(request: Object) -> Changes:
             warnings += [f"seatrial: {'.'.join(map(str, path))}: {change}" for change in changed]
     if patch and MARK not in (annotations := _metadata(job, "annotations")):
         patch.append(put(("metadata", "annotations"), {**annotations, MARK: "true"}))
-    return Changes(patch, warnings)
+    known = _findings(kind, old) if old else []
+    return Changes(patch, warnings + [each for each in _findings(kind, job) if each not in known][:MOST_FINDINGS])
+
+
+def _findings(kind: jobs.JobKind, job: Object) -> list[str]:
+    try:
+        claims = specs.judge(specs.Spec(kind, job))
+    except admission.MALFORMED:  # which the API server is about to refuse
+        return []
+    return [f"seatrial: {dotted(claim.path)}: {claim.summary} [{rule.id}]" for rule, claim in claims]
 
 
 def _metadata(item: Object, key: str) -> Object:
@@ -54,8 +68,7 @@ def _keep_mesh_out(template: Object) -> list[str]:
 def _add_shm(template: Object) -> list[str]:
     pod = template.get("spec") or {}
     containers, volumes = pod.get("containers") or [], pod.get("volumes") or []
-    mounted = (mount["mountPath"] for container in containers for mount in container.get("volumeMounts") or [])
-    if not containers or pod.get("hostIPC") or {"/dev", "/dev/shm"} & set(map(posixpath.normpath, mounted)):
+    if not containers or specs.has_shm(pod):
         return []
     volume = {"name": SHM_VOLUME, "emptyDir": {"medium": "Memory"}}
     if volume not in volumes:

@@ -91,7 +91,7 @@ def bind(
 ) -> tuple[dict[str, Object], Object]:
     """A pod on each node. Gives, by node, those that became `done`; and the coverage, which describes the rest."""
     incomplete = {}
-    labels = NO_MESH | _job_labels(run)
+    labels = run.scope.labels | NO_MESH | _job_labels(run)
 
     def create(index: int) -> None:
         # Bound by hand: the scheduler might preempt a pod or wake an autoscaler for it.

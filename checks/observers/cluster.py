@@ -1,10 +1,13 @@
 """What the API server says of itself, of the nodes and of their address ranges."""
 
+from ipaddress import ip_address, ip_network
+
 from seatrial.checks.observers import inventory, reads
 from seatrial.checks.observers.run import NotObserved, Run, if_allowed
 from seatrial.kube import Object
 from seatrial.kube.nodes import address, lacks_pod_network
-from seatrial.kube.objects import condition, is_ready, name_of
+from seatrial.kube.objects import condition, is_ready, labels_of, name_of
+from seatrial.names import RUN_LABEL
 
 FLANNEL = "flannel.alpha.coreos.com"
 
@@ -41,9 +44,21 @@ def pod_network(run: Run) -> Object:
         "nodes": alive,
         "addresses": {name_of(node): addresses(node) for node in run.nodes()},
         "flannel_ranges": flannel or [],
+        "stray_pods": _stray_pods(run) if flannel else [],
         "service_ranges": if_allowed(lambda: inventory.service_ranges(run.kube)) or [],
         "troubled_pods": troubled_daemons(run, inventory.WORKLOADS["network"][1]),
     }
+
+
+def _stray_pods(run: Run) -> list[Object]:
+    """Flannel gives each pod an address from its node's range."""
+    ranges = {name_of(node): list(map(ip_network, node["spec"].get("podCIDRs", []))) for node in run.nodes()}
+    return [
+        reads.state_of(pod) | {"address": own}
+        for pod in run.shared(reads.all_pods) or []
+        if (own := pod["status"].get("podIP")) and not pod["spec"].get("hostNetwork") and RUN_LABEL not in labels_of(pod)
+        if (known := ranges.get(pod["spec"]["nodeName"])) and not any(ip_address(own) in each for each in known)
+    ]
 
 
 def addresses(node: Object) -> Object:

@@ -35,7 +35,7 @@ def _with_lookups(run: Run, *kinds: str) -> Object:
 
 
 def _look_up(run: Run) -> Object:
-    reading = run.begin(_server)
+    reading = run.begin(service)
     fleet, asker = run.shared(agents.start, run.namespace), Asker(run)
     if not fleet.agents:
         return {"lookups": [], "resolvers": {}, "server": None, **fleet.coverage}
@@ -78,7 +78,7 @@ def _barring(run: Run, agent: Agent, server: Object) -> list[Object]:
     return barring(reads.known_policies(run, run.namespace), end_of(run, agent), target, replica["port"], "UDP")
 
 
-def _server(run: Run) -> Object | None:
+def service(run: Run) -> Object | None:
     found = if_allowed(
         lambda: [_describe(run, each) for each in run.kube.items(SERVICES, NAMESPACE, labels=SELECTOR)[:1]]
     )

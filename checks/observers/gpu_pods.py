@@ -5,13 +5,12 @@ from seatrial.checks.observers import pods, reads
 from seatrial.checks.observers.placement import SMALL, has_room
 from seatrial.checks.observers.pod_specs import CONTAINER, NO_MESH, give_gpus, on_one_of, probe_pod
 from seatrial.checks.observers.run import NotObserved, Run, if_allowed
-from seatrial.kube import PODS, Forbidden, KubeError, Object, Resource
+from seatrial.kube import PODS, QUOTAS, Forbidden, KubeError, Object, Resource
 from seatrial.kube.nodes import gpus
 from seatrial.kube.objects import labels_of, name_of
 from seatrial.names import GPU_RESOURCE, SIMULATED_GPU_PREFIX
 from seatrial.threads import each_in_background
 
-QUOTAS = Resource.of("v1", "ResourceQuota")
 QUOTA_KEY = f"requests.{GPU_RESOURCE}"
 QUOTA_SECONDS = 3
 SLICES_LABEL = "nvidia.com/gpu.replicas"

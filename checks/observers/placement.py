@@ -7,7 +7,8 @@ from seatrial.checks.observers import reads
 from seatrial.checks.observers.pod_specs import on_one_of
 from seatrial.checks.observers.run import NotObserved, Run, if_allowed
 from seatrial.kube import Object
-from seatrial.kube.objects import name_of, quantity
+from seatrial.kube.objects import name_of
+from seatrial.quantities import quantity
 
 MOST_CANDIDATES = 20
 SMALL = {"cpu": "50m", "memory": "128Mi"}  # a few probe pods

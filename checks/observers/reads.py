@@ -7,7 +7,8 @@ from seatrial import jobs
 from seatrial.checks.observers.run import Run, if_allowed
 from seatrial.checks.policies import NAMESPACE_NAME
 from seatrial.kube import DAEMON_SETS, DEPLOYMENTS, NAMESPACES, NETWORK_POLICIES, PODS, KubeError, Object, Resource
-from seatrial.kube.objects import is_ready, labels_of, matches, name_of, quantity
+from seatrial.kube.objects import is_ready, labels_of, matches, name_of
+from seatrial.quantities import requests_of
 from seatrial.threads import each_in_background
 
 UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
@@ -50,10 +51,7 @@ def requested(run: Run) -> dict[str, Counter[str]]:
     """By node, what its pods have asked for, in thousandths."""
     sums: dict[str, Counter[str]] = defaultdict(Counter)
     for pod in run.shared(all_pods) or []:
-        sums[pod["spec"].get("nodeName")]["pods"] += 1000
-        for container in pod["spec"]["containers"]:
-            for resource, amount in container.get("resources", {}).get("requests", {}).items():
-                sums[pod["spec"].get("nodeName")][resource] += round(quantity(amount) * 1000)
+        sums[pod["spec"].get("nodeName")].update(requests_of(pod["spec"]), pods=1000)
     return sums
 
 

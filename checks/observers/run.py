@@ -4,7 +4,7 @@ import secrets
 import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from seatrial import catalog
@@ -37,6 +37,8 @@ class Scope:
     node: str | None = None
     read_only: bool = False
     hosts: HostCommand | None = None
+    around: tuple[str, ...] = ()  # the nodes of a job, which are tested with a few peers
+    labels: dict[str, str] = field(default_factory=dict)  # of that job's pods, for the probes
 
 
 class Run:
@@ -67,6 +69,9 @@ class Run:
         for each in self.namespaces:
             self.space(each)
 
+    def work_in(self, namespace: str) -> None:
+        self.namespaces, self.namespace = [namespace], namespace
+
     def image(self, image: catalog.Image) -> str:
         return image.reference(self.settings.mirror.images)
 
@@ -92,6 +97,8 @@ class Run:
 
     def nodes(self) -> list[Object]:
         """Those under test."""
+        if self.scope.around:
+            return self.shared(_around_job)
         return self.shared(_node_and_peers) if self.scope.node else self.all_nodes()
 
     def usable_nodes(self) -> list[Object]:
@@ -144,6 +151,11 @@ def _node_and_peers(run: Run) -> list[Object]:
         )
 
     return [own, *sorted(filter(_is_usable, nodes.values()), key=unlikeness)[:PEERS]]
+
+
+def _around_job(run: Run) -> list[Object]:
+    own = [node for node in run.all_nodes() if name_of(node) in run.scope.around]
+    return own + [node for node in run.all_nodes() if node not in own and _is_usable(node)][:PEERS]
 
 
 def _is_usable(node: Object) -> bool:

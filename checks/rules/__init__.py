@@ -2,7 +2,7 @@
 
 from types import ModuleType
 
-from seatrial.checks.rule import Rule
+from seatrial.checks.rule import rules_in
 from seatrial.checks.rules import (
     cluster,
     cni,
@@ -23,11 +23,7 @@ from seatrial.checks.rules import (
 )
 
 
-def _rules_in(*modules: ModuleType) -> list[Rule]:
-    return [each for module in modules for each in vars(module).values() if isinstance(each, Rule)]
-
-
-RULES = _rules_in(
+RULES = rules_in(
     cluster,
     hosts,
     cni,
@@ -44,4 +40,4 @@ RULES = _rules_in(
     training,
     smoke,
 )
-INSTALL_RULES = _rules_in(install)
+INSTALL_RULES = rules_in(install)

@@ -73,6 +73,23 @@ def range_mismatch(snapshot: Snapshot) -> Iterator[Claim]:
             )
 
 
+@rule("network.stray-pods", PLUGIN)
+def stray_pods(snapshot: Snapshot) -> Iterator[Claim]:
+    """Under Flannel, pods have addresses from outside their node's range: another CNI gave them out."""
+    nodes = snapshot.seen(PLUGIN)["addresses"]
+    for subject, pods in grouped(snapshot.all_seen(PLUGIN, "stray_pods"), nodes).items():
+        ranges = listed(nodes[pods[0]["node"]]["pod_ranges"])
+        yield Claim(
+            subject,
+            f"Pods on {where(subject)} have addresses from a leftover CNI, which other nodes cannot reach.",
+            [*at_most(f"{p['name']} has {p['address']}" for p in pods), f"Flannel's range on {pods[0]['node']} is {ranges}"],
+            REMOVE_LEFTOVERS.format(where(subject)),
+            "likely",
+            follows=[("network.foreign-cni", subject)],
+            width=len({pod["node"] for pod in pods}),
+        )
+
+
 @rule("network.sandbox-fails", *cluster.PROBED)
 def sandbox_fails(snapshot: Snapshot) -> Iterator[Claim]:
     """New pods get no sandbox on a node. If the error names a CNI plugin, an earlier CNI's file may sort first."""

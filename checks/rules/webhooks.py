@@ -48,7 +48,8 @@ def _where(snapshot: Snapshot, is_hit: Callable[[Object], object]) -> Iterable[t
 def named_in(snapshot: Snapshot, text: str) -> list[tuple[str, str]]:
     """For `Claim.follows`: the findings on a webhook whose failure this text reports."""
     names = re.findall(r'failed calling webhook "(.+?)"', text)
-    return [("webhook.*", _subject(each)) for each in _all(snapshot) if each["name"] in names]
+    own = [each for each in _all(snapshot) if each["name"] in names] if names else []
+    return [link for each in own for link in (("webhook.*", _subject(each)), *_on_the_way(snapshot, each))]
 
 
 def behind(snapshot: Snapshot, namespace: str, deployment: str) -> list[tuple[str, str]]:
@@ -191,8 +192,8 @@ def untrusted(snapshot: Snapshot) -> Iterator[Claim]:
 
 def _on_the_way(snapshot: Snapshot, webhook: Object) -> list[tuple[str, str]]:
     serving = [each["node"] for each in (webhook["service"] or {}).get("endpoints", [])]
-    callers = snapshot.seen(CALLS)["control_plane"]
-    lost = (*links.NO_TRAFFIC, *links.NO_LARGE_PACKETS)
+    callers = snapshot.seen(CALLS).get("control_plane", [])
+    lost = (*links.NO_TRAFFIC, *links.NO_LARGE_PACKETS, "network.stray-pods")
     return [*links.on((*lost, *links.NO_KUBELET), serving), *links.on((*lost, *links.NO_SERVICES), callers)]
 
 

@@ -7,7 +7,7 @@ from importlib import import_module
 from seatrial.checks.results import Report
 from seatrial.errors import UsageError, suggest
 
-FORMATS = ("text", "json", "junit", "markdown", "html")
+FORMATS = ("text", "json", "junit", "markdown", "html", "github")
 
 
 def write(report: Report, format: str) -> None:

@@ -15,6 +15,8 @@ def render(report: Report) -> str:
     entries = outline.entries(report)
     blocks = [f"## {report.verdict.upper()}: {outline.conclusion(report)}"]
     blocks.append("\n".join(f"- {_escaped(line)}" for line in outline.scope(report)))
+    for job in report.jobs if len(report.jobs) == 1 else ():
+        blocks += [f"Job: {_escaped(job.summary)}.", _fenced(map("  ".join, job.timeline), "text") * bool(job.timeline)]
     blocks.append("\n".join(["| | Check | Id | Result |", "|---|---|---|---|", *map(_row, entries)]))
     groups = [(f"{outline.MARKS[entry.status]} {entry.check.statement}", entry.findings) for entry in entries]
     for title, findings in [*groups, ("Also found", tuple(outline.unraised(report)))]:
@@ -31,12 +33,14 @@ def _row(entry: outline.Entry) -> str:
 
 
 def _finding(finding: Finding) -> Iterator[str]:
-    yield f"**{outline.heading(finding)}:** {_escaped(finding.summary)} (`{finding.id}` on {_escaped(finding.subject)})"
+    yield f"**{outline.heading(finding)}:** {_escaped(outline.located(finding))} (`{finding.id}` on {_escaped(finding.subject)})"
     if finding.evidence:
         yield _fenced(finding.evidence, "text")
     yield "\n".join(f"- This also explains: {_escaped(symptom)}" for symptom in outline.symptoms(finding))
     if finding.fix:
         yield f"**Fix:** {_escaped(finding.fix)}"
+    if finding.snippet:
+        yield _fenced(finding.snippet.split("\n"), "yaml")
     if finding.fix_command:
         yield _fenced([finding.fix_command], "sh")
 

@@ -64,8 +64,12 @@ def is_fault(finding: Finding) -> bool:
     return finding.severity == "error" and not finding.waived
 
 
-def heading(finding: Finding) -> str:
-    return f"{'Waived' if finding.waived else HEADINGS[finding.severity]} ({finding.confidence})"
+def heading(finding: Finding, remark: str = "") -> str:
+    return f"{'Waived' if finding.waived else HEADINGS[finding.severity]} ({finding.confidence}{remark})"
+
+
+def located(finding: Finding) -> str:
+    return f"{finding.file}:{finding.line}: {finding.summary}" if finding.file else finding.summary
 
 
 def symptoms(finding: Finding) -> list[str]:
@@ -81,10 +85,18 @@ def pointer(entry: Entry) -> str:
 
 
 def conclusion(report: Report) -> str:
+    errors = sum(map(is_fault, report.findings))
+    if report.command == "lint":
+        files, jobs, _ = (check.summary for check in report.checks)
+        return f"{counted(errors, 'error')} and {counted(len(report.findings) - errors, 'warning')}, in {jobs} from {files}."
+    if report.command == "why":
+        if report.verdict == "pass":
+            return "nothing holds these jobs up." if len(report.jobs) != 1 else "nothing holds it up."
+        return f"{counted(errors, 'cause')} found." if errors else "no cause was found, and no proof that all is well."
     waived = sum(finding.waived for finding in report.findings)
     remark = f" {counted(waived, 'finding')} waived." if waived else ""
     if report.verdict == "fail":
-        causes = counted(sum(map(is_fault, report.findings)), "cause")
+        causes = counted(errors, "cause")
         return f"{causes} found{', though a job did train' if report.trained else ''}.{remark}"
     if report.verdict == "inconclusive":
         return f"no {'other ' if waived else ''}fault was found, but not everything could be tested.{remark}"
@@ -95,6 +107,10 @@ def scope(report: Report) -> list[str]:
     """How far the verdict reaches: what was probed, what was not tested, and what is simulated."""
     coverage = report.coverage
     lines = []
+    if report.command != "check":
+        verb = "Could not read" if report.command == "why" else "Not tested"
+        gaps = (f"{gap.what or gap.check} ({gap.why})" for gap in coverage.not_tested)
+        return [one_line(f"{verb}: {gap}.") for gap in at_most(gaps, MOST_GAPS)]
     if coverage.nodes is not None or coverage.nodes_probed or coverage.namespaces:
         if coverage.nodes is None:
             nodes = f"{counted(coverage.nodes_probed, 'node')} of an unknown number"

@@ -1,15 +1,19 @@
 """The report, for a person at a terminal."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from rich.console import Console
 from rich.text import Text
 
 from seatrial.checks.results import Finding, Report
+from seatrial.checks.wording import counted, listed
 from seatrial.cli.reports import outline
 from seatrial.cli.reports.outline import MARKS, one_line
 
 STYLES = {"pass": "green", "warn": "yellow", "fail": "red", "blocked": "dim", "skipped": "dim", "error": "yellow"}
+OWNERS = {"platform": "in the platform", "job": "in the job"}
 VERDICT_STYLES = {"pass": "bold green", "fail": "bold red", "inconclusive": "bold yellow"}
 
 
@@ -25,6 +29,12 @@ def render(report: Report) -> str:
 
 
 def lines(report: Report) -> Iterator[Text]:
+    yield from {"check": _checks, "why": _diagnosis, "lint": _by_file}[report.command](report)
+    yield from map(Text, outline.scope(report))
+    yield Text.assemble((report.verdict.upper(), VERDICT_STYLES[report.verdict]), f": {outline.conclusion(report)}")
+
+
+def _checks(report: Report) -> Iterator[Text]:
     width = max((len(check.statement) for check in report.checks), default=0) + 2
     for entry in outline.entries(report):
         mark = (MARKS[entry.status], STYLES[entry.status])
@@ -38,8 +48,40 @@ def lines(report: Report) -> Iterator[Text]:
         for finding in unraised:
             yield from _finding(finding)
     yield Text()
-    yield from map(Text, outline.scope(report))
-    yield Text.assemble((report.verdict.upper(), VERDICT_STYLES[report.verdict]), f": {outline.conclusion(report)}")
+
+
+def _diagnosis(report: Report) -> Iterator[Text]:
+    is_one = len(report.jobs) == 1
+    if is_one:
+        yield Text(f"{one_line(report.jobs[0].summary)}.", "bold")
+    by_subject = {job.subject: job for job in report.jobs}
+    for finding in report.findings:
+        yield Text()
+        subjects = dict.fromkeys(each.subject for each in (finding, *finding.explains))
+        if not is_one and (hit := [by_subject[subject] for subject in subjects if subject in by_subject]):
+            names = listed(job.subject.removeprefix("namespace/") for job in hit)
+            held = counted(sum(job.gpus for job in hit), "GPU")
+            yield Text(one_line(f"{counted(len(hit), 'job')}, holding {held}: {names}"), "bold")
+        yield from _finding(finding if is_one else replace(finding, explains=()), f", {OWNERS[finding.owner]}")
+    yield Text()
+    for time, event in report.jobs[0].timeline if is_one else ():
+        yield Text.assemble((time, "dim"), f"  {one_line(event)}")
+    if not is_one and report.jobs:
+        states = Counter(job.state for job in report.jobs).most_common()
+        yield Text(f"{counted(len(report.jobs), 'job')}: {', '.join(f'{count} {state}' for state, count in states)}.")
+    if sound := [check.statement for check in report.checks if check.status == "pass"]:
+        yield Text(f"Ruled out, since: {'; '.join(sound)}.", "dim")
+    for check in [check for check in report.checks if check.status == "error"][: 1 if is_one else None]:
+        yield Text(one_line(f"Not known: whether {check.statement} ({check.summary})."))
+
+
+def _by_file(report: Report) -> Iterator[Text]:
+    for finding in report.findings:
+        level = (finding.severity, STYLES["fail" if finding.severity == "error" else "warn"])
+        place = (one_line(f"{finding.file}:{finding.line}: "), "bold")
+        yield Text.assemble(place, level, f": {one_line(finding.summary)} ", (f"[{finding.id}]", "dim"))
+        yield from list(_finding(finding))[1:]
+        yield Text()
 
 
 def described(findings: Iterable[Finding]) -> list[str]:
@@ -47,14 +89,18 @@ def described(findings: Iterable[Finding]) -> list[str]:
     return [line.plain.removeprefix("  ") for finding in findings for line in _finding(finding)]
 
 
-def _finding(finding: Finding) -> Iterator[Text]:
-    heading = f"{outline.heading(finding)}:"
-    yield Text.assemble("  ", (heading, "bold"), f" {one_line(finding.summary)} ", (f"[{finding.id}]", "dim"))
+def _finding(finding: Finding, remark: str = "") -> Iterator[Text]:
+    heading = f"{outline.heading(finding, remark)}:"
+    yield Text.assemble("  ", (heading, "bold"), f" {one_line(outline.located(finding))} ", (f"[{finding.id}]", "dim"))
     for evidence in finding.evidence:
         yield Text(f"    {one_line(evidence)}")
     for symptom in outline.symptoms(finding):
         yield Text(f"  This also explains: {one_line(symptom)}")
     if finding.fix:
         yield Text.assemble("  ", ("Fix:", "bold"), f" {one_line(finding.fix)}")
+    for line in finding.snippet.split("\n") if finding.snippet else ():
+        yield Text(f"      {one_line(line)}", "cyan")
+    if finding.snippet and finding.fix_command:
+        yield Text("  Or run:", "bold")
     if finding.fix_command:
         yield Text(f"    {one_line(finding.fix_command)}")

@@ -58,13 +58,22 @@ class Kube:
             return None
 
     def items(
-        self, resource: Resource, namespace: str | None = None, *, labels: str = "", fields: str = ""
+        self,
+        resource: Resource,
+        namespace: str | None = None,
+        *,
+        labels: str = "",
+        fields: str = "",
+        keep: Callable[[Object], Object] = dict,
     ) -> list[Object]:
-        return self._list(resource.path(namespace), _selectors(labels, fields))[0]
+        """`keep` gives what is wanted of each, page by page, where the whole would fill the memory."""
+        return self._list(resource.path(namespace), _selectors(labels, fields), keep)[0]
 
-    def create(self, body: Object, *, dry_run: bool = False) -> Object:
+    def create(self, body: Object, *, dry_run: bool = False, strict: bool = False) -> Object:
+        """With `strict`, an unknown field is refused, as it is for kubectl."""
         path = _resource_of(body).path(body["metadata"].get("namespace"))
-        return self._json("POST", path, {"dryRun": "All" if dry_run else None}, WRITE_SECONDS, body)
+        query = {"dryRun": "All" if dry_run else None, "fieldValidation": "Strict" if strict else None}
+        return self._json("POST", path, query, WRITE_SECONDS, body)
 
     def patch(self, resource: Resource, name: str, namespace: str | None, changes: Object) -> Object:
         path = resource.path(namespace, name)
@@ -113,10 +122,25 @@ class Kube:
                     return list(current.values())
             time.sleep(min(0.2, max(deadline - time.monotonic(), 0)))  # a watch that keeps breaking must not spin
 
-    def logs(self, pod: str, namespace: str, container: str, *, lines: int = 200) -> str:
-        query = {"container": container, "tailLines": lines, "limitBytes": LOG_BYTES}
-        path = PODS.path(namespace, pod) + "/log"
-        return self._transport.request("GET", path, query, READ_SECONDS).decode(errors="replace")
+    def logs(
+        self,
+        pod: str,
+        namespace: str,
+        container: str,
+        *,
+        lines: int = 200,
+        previous: bool = False,
+        timestamps: bool = False,
+        seconds: float = READ_SECONDS,
+    ) -> str:
+        """Its end. If that is more than LOG_BYTES, fewer lines of it, since the kubelet would cut off the newest."""
+        path, flags = PODS.path(namespace, pod) + "/log", {"previous": previous, "timestamps": timestamps}
+        query = {"container": container, "limitBytes": LOG_BYTES, **{key: "true" for key in flags if flags[key]}}
+        while True:
+            data = self._transport.request("GET", path, query | {"tailLines": lines}, seconds)
+            if len(data) < LOG_BYTES or lines == 1:
+                return data.decode(errors="replace")
+            lines = max(lines // 8, 1)
 
     def execute(
         self, pod: str, namespace: str, container: str, command: Sequence[str], seconds: float
@@ -132,7 +156,7 @@ class Kube:
     def metrics(self) -> str:
         return self._transport.request("GET", "/metrics", {}, READ_SECONDS).decode(errors="replace")
 
-    def _list(self, path: str, selectors: Query) -> tuple[list[Object], str]:
+    def _list(self, path: str, selectors: Query, keep: Callable[[Object], Object] = dict) -> tuple[list[Object], str]:
         items: list[Object] = []
         token = None
         while True:
@@ -142,7 +166,7 @@ class Kube:
                 if error.status != 410 or not token:
                     raise
                 items, page = [], self._json("GET", path, selectors)  # the pages expired: take it whole
-            items += page["items"] or []
+            items += map(keep, page["items"] or [])
             if not (token := page["metadata"].get("continue")):
                 return items, page["metadata"]["resourceVersion"]
 

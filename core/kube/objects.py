@@ -59,9 +59,3 @@ def matches(selector: Object | None, labels: Mapping[str, str]) -> bool:
 
 def as_selector(labels: Mapping[str, str]) -> str:
     return ",".join(f"{key}={value}" for key, value in labels.items())
-
-
-def quantity(text: str) -> float:
-    from kubernetes.utils import parse_quantity
-
-    return float(parse_quantity(text))

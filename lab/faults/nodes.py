@@ -1,13 +1,12 @@
 """Faults that keep pods from being placed or run."""
 
-from seatrial.kube import NAMESPACES, NODES, PODS, Object, Resource
+from seatrial.kube import NAMESPACES, NODES, PODS, QUOTAS, Object, Resource
 from seatrial.kube.objects import condition, is_ready
 from seatrial.lab.faults import health, submits
 from seatrial.lab.faults.scene import TEAM_A, Fault, Scene, add, until
 from seatrial.names import GPU_RESOURCE
 
 SCHEDULER = "kube-scheduler"
-QUOTAS = Resource.of("v1", "ResourceQuota")
 TAINT = {"key": "dedicated", "value": "inference", "effect": "NoSchedule"}
 HOLDER_LABELS = {"app": "notebook"}
 

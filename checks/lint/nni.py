@@ -1,0 +1,158 @@
+"""NNI's experiment configs for Kubeflow, in the old schema and the new."""
+
+import copy
+from collections.abc import Iterator
+from typing import Any
+
+import yaml
+
+from seatrial.checks.rule import Claim, rule
+from seatrial.checks.specs.spec import PLACEHOLDER, SPEC, at
+from seatrial.checks.wording import listed
+from seatrial.errors import suggest
+from seatrial.jobs import Object, Path
+
+OLD_PLATFORM = "trainingServicePlatform"
+ROLES = ("worker", "master", "ps")
+OPERATORS = ("tf-operator", "pytorch-operator")
+# From the old schema's names to the new one's.
+TOP_LEVEL = {
+    "experimentName": "experimentName",
+    "trialConcurrency": "trialConcurrency",
+    "maxExecDuration": "maxExperimentDuration",
+    "maxTrialNum": "maxTrialNumber",
+    "searchSpacePath": "searchSpaceFile",
+    "nniManagerIp": "nniManagerIp",
+    "logDir": "experimentWorkingDirectory",
+    "debug": "debug",
+    "logLevel": "logLevel",
+    "useAnnotation": "useAnnotation",
+}
+OF_ROLE = {"gpuNum": "gpuNumber", "cpuNum": "cpuNumber", "memoryMB": "memorySize", "image": "dockerImage"}
+ALGORITHMS = ("tuner", "assessor", "advisor")
+ONLY_NEW = ("trialCommand", "trialCodeDirectory", "trialGpuNumber", "searchSpace", "maxTrialDuration")
+
+
+def _mapping(value: Any) -> Object:
+    return value if isinstance(value, dict) else {}
+
+
+class Config:
+    def __init__(self, body: Object) -> None:
+        self.body = body
+        self.is_old = bool(body.get(OLD_PLATFORM))
+        self.service_key = "kubeflowConfig" if self.is_old else "trainingService"
+        self.service = _mapping(body.get(self.service_key))
+        self.roles_key = "trial" if self.is_old else self.service_key
+        holder = _mapping(body.get(self.roles_key))
+        self.roles = {name: holder[name] for name in ROLES if isinstance(holder.get(name), dict)}
+        self.is_for_kubeflow = (body[OLD_PLATFORM] if self.is_old else self.service.get("platform")) == "kubeflow"
+        self.reuses = self.service.get("reuse" if self.is_old else "reuseMode") is not False
+        self.command = holder.get("command") if self.is_old else body.get("trialCommand")
+
+    def working(self) -> Object:
+        """In the new schema, with the command where the trial's runner looks for it."""
+        new = self._converted() if self.is_old else copy.deepcopy(self.body)
+        commands = (self.command, self.body.get("trialCommand"), self.service.get("trialCommand"))
+        of_roles = (role.get("command") for role in self.roles.values())
+        command = next(filter(None, (*commands, *of_roles)), "python3 train.py")
+        new["trainingService"]["apiVersion"] = "v1"
+        return {"trialCommand": command} | new | {"trialCommand": command}
+
+    def _converted(self) -> Object:
+        body, folder = self.body, _mapping(self.body.get("trial")).get("codeDir", ".")
+        new = {TOP_LEVEL.get(key, key): body[key] for key in body if key in (*TOP_LEVEL, *TOP_LEVEL.values(), *ONLY_NEW)}
+        new["trialCodeDirectory"] = folder
+        new |= {key: _algorithm(key, body[key]) for key in ALGORITHMS if _mapping(body.get(key))}
+        service = {"platform": "kubeflow", "operator": self.service.get("operator"), "apiVersion": "v1"}
+        if "azureStorage" in self.service:
+            azure, vault = (_mapping(self.service.get(key)) for key in ("azureStorage", "keyVault"))
+            share = {"azureAccount": azure.get("accountName"), "azureShare": azure.get("azureShare")}
+            keys = {"keyVaultName": vault.get("vaultName"), "keyVaultKey": vault.get("name")}
+            service["storage"] = {"storageType": "azureStorage", **share, **keys}
+        else:
+            service["storage"] = {"storageType": "nfs", **_mapping(self.service.get("nfs"))}
+        for name, role in self.roles.items():
+            kept = (key for key in role if key in ("replicas", "command", *OF_ROLE))
+            service[name] = {OF_ROLE.get(key, key): role[key] for key in kept} | {"codeDirectory": folder}
+        return new | {"trainingService": service}
+
+
+def _algorithm(kind: str, old: Object) -> Object:
+    if name := old.get(f"builtin{kind.title()}Name") or old.get("name"):
+        new = {"name": name}
+    else:
+        module = str(old.get("classFileName")).removesuffix(".py")
+        new = {"className": f"{module}.{old.get('className')}", "codeDirectory": old.get("codeDir")}
+    return new | {key: old[key] for key in ("classArgs",) if key in old}
+
+
+@rule("nni.no-command", SPEC, owner="job")
+def no_command(config: Config) -> Iterator[Claim]:
+    """An NNI config gives the trial's runner no command, so each pod exits 1 after seconds, with an empty log."""
+    if config.command or not config.reuses:
+        return
+    evidence = ["the runner takes its command from the top level of the new schema, never from a role"]
+    if config.is_old:
+        evidence.append(f"{OLD_PLATFORM} marks the old schema, whose conversion takes only trial.command")
+        evidence += ["the trialCommand in this file is dropped"] * ("trialCommand" in config.body)
+    evidence.append("KeyError: 'command' goes to trialrunner_stderr on the share, and not to the pod's log")
+    places: list[Path] = [("trialCommand",)] * ("trialCommand" in config.body)
+    places += [(config.roles_key, name, "command") for name in config.roles]
+    yield at(
+        places[0] if places else (config.roles_key,),
+        "NNI will start the trial with no command, and its pod will exit 1 with an empty log.",
+        "Use this config:",
+        *evidence,
+        snippet=yaml.safe_dump(config.working(), sort_keys=False, allow_unicode=True, width=1000).rstrip(),
+    )
+
+
+@rule("nni.bad-setting", SPEC, owner="job")
+def bad_setting(config: Config) -> Iterator[Claim]:
+    """An NNI config names a retired API version or an unknown operator, or its NFS share is not an address and a path."""
+    service, key = config.service, config.service_key
+    if (version := service.get("apiVersion")) != "v1":
+        summary = f"Training Operator serves only v1, and this asks for {version or 'no version'}."
+        yield at((key, "apiVersion"), summary, "Write:", snippet="apiVersion: v1")
+    if (operator := service.get("operator")) not in OPERATORS:
+        yield at((key, "operator"), f"NNI has no operator {operator}.", f"Name one: {suggest(str(operator), OPERATORS)}")
+    section = "nfs" if config.is_old else "storage"
+    storage = _mapping(service.get(section))
+    if "azureStorage" in (*service, storage.get("storageType")):
+        return
+    server, path = storage.get("server"), storage.get("path")
+    if not _is_host(server):
+        summary = f"The NFS server, {server}, is no address or host name."
+        yield at((key, section, "server"), summary, "Write the one that `showmount -e` answers for.")
+    if not isinstance(path, str) or not path.startswith("/"):
+        yield at((key, section, "path"), f"The NFS export, {path}, is no absolute path.", "Write the exported folder.")
+
+
+def _is_host(server: Any) -> bool:
+    if not isinstance(server, str) or not server or PLACEHOLDER.search(server) or {*" /,"} & {*server}:
+        return False
+    parts = server.split(".")
+    return not all(part.isdecimal() or not part for part in parts) or (
+        len(parts) == 4 and all(part and int(part[:4]) < 256 for part in parts)
+    )
+
+
+@rule("nni.mixed-schemas", SPEC, owner="job")
+def mixed_schemas(config: Config) -> Iterator[Claim]:
+    """An NNI config has a key of the other schema. The old one drops it, which is a warning; the new one refuses it."""
+    renamed = {old: new for old, new in TOP_LEVEL.items() if old != new}
+    others = {new: old for old, new in renamed.items()} if config.is_old else renamed
+    found: list[tuple[Path, str]] = [((key,), others[key]) for key in config.body if key in others]
+    of_role = {new: old for old, new in OF_ROLE.items()} if config.is_old else OF_ROLE
+    for name, role in config.roles.items():
+        found += [((config.roles_key, name, key), of_role[key]) for key in role if key in of_role]
+    for path, name in found:
+        yield at(
+            path,
+            f"{path[-1]} is from NNI's other schema, and is {'dropped' if config.is_old else 'refused'} here.",
+            "Rename it:",
+            f"{OLD_PLATFORM if config.is_old else config.service_key} decides the schema of this file",
+            snippet=f"{name}:",
+            severity="warning" if config.is_old else "error",
+        )

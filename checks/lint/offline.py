@@ -1,0 +1,66 @@
+"""What can be said of files with no cluster."""
+
+from dataclasses import dataclass, field, replace
+
+from seatrial import jobs
+from seatrial.checks import specs
+from seatrial.checks.lint import fields, nni, shapes
+from seatrial.checks.lint.files import Document, Input
+from seatrial.checks.results import Gap
+from seatrial.checks.rule import Claim, Rule, rules_in
+
+Claims = list[tuple[Rule, Claim]]
+FILE_RULES = rules_in(fields, nni)
+ON_SHAPE = (fields.unknown_field, fields.wrong_type, fields.bad_value, fields.missing_field)
+
+
+@dataclass
+class Linted:
+    """A job or an NNI config."""
+
+    document: Document
+    subject: str
+    claims: Claims = field(default_factory=list)
+    spec: specs.Spec | None = None  # of a job whose kind we know, less what does not fit
+
+    def placed(self, claim: Claim) -> Claim:
+        line = self.document.node.line_of(claim.path)
+        return replace(claim, subject=claim.subject or self.subject, file=self.document.file, line=line)
+
+
+def judge(given: Input) -> tuple[list[Linted], Claims, list[Gap]]:
+    """What was read, the claims on what could not be, and the look-alikes that were passed over."""
+    linted, gaps = [], []
+    for document in given.documents:
+        body = document.body
+        if fields.namesakes(body):
+            linted.append(_job(document))
+        elif (config := nni.Config(body)).is_for_kubeflow:
+            claims = [(rule, claim) for rule in rules_in(nni) for claim in rule.judge(config)]
+            linted.append(Linted(document, f"nni/{body.get('experimentName') or 'experiment'}", claims))
+        elif any(body.get("kind") == kind.kind for kind in jobs.KINDS):
+            why = f"{body['kind']} in {body['apiVersion']} is another project's kind"
+            gaps.append(Gap(specs.SPEC, f"{document.file}:{document.node.line}", why))
+    unreadable = [
+        (fields.unreadable, replace(claim, subject=f"file/{file}", file=file))
+        for file, error in given.unreadable
+        for claim in fields.unreadable.judge(error)
+    ]
+    return linted, unreadable, gaps
+
+
+def _job(document: Document) -> Linted:
+    body = document.body
+    metadata = body.get("metadata") if isinstance(body.get("metadata"), dict) else {}
+    name = (metadata or {}).get("name") or (metadata or {}).get("generateName") or ""
+    subject = f"{body['kind'].lower()}/{name}"
+    if not (kind := jobs.kind_of(body)):
+        return Linted(document, subject, [(fields.unknown_version, each) for each in fields.unknown_version.judge(body)])
+    kept, mismatches = shapes.conform(kind, body)
+    claims = [(rule, claim) for rule in ON_SHAPE for claim in rule.judge(mismatches)]
+    # What is wrong only because a part of it was dropped has been said.
+    damaged = {each.path[:length] for each in mismatches for length in range(len(each.path) + 1)}
+    damaged |= {(*each.path[:-1], each.wanted) for each in mismatches if each.how == "unknown"}
+    spec = specs.Spec(kind, kept)
+    claims += [(rule, claim) for rule, claim in specs.judge(spec) if claim.path not in damaged]
+    return Linted(document, subject, claims, spec)

@@ -1,0 +1,183 @@
+"""YAML or JSON, read as kubectl reads it, with the line of every field."""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import yaml
+
+from seatrial.jobs import Path
+
+MOST_DEPTH = 100
+MOST_ALIASED = 200_000  # values, that aliases add to one file
+MERGE = "<<"
+# kubectl reads YAML 1.1, as go-yaml does.
+WORDS: dict[str, bool | None] = {
+    form: meaning
+    for words, meaning in (("y yes true on", True), ("n no false off", False), ("null ~", None))
+    for word in words.split()
+    for form in (word, word.title(), word.upper())
+} | {"": None}
+INTEGER = re.compile(r"[-+]?(0[xX][0-9a-fA-F]{1,16}|0[oO]?[0-7]{1,22}|0[bB][01]{1,64}|0|[1-9][0-9]{0,19})")
+FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
+TEMPLATE = re.compile(r"\{\{|\{%")
+RENDER = "Lint what it renders, as in: helm template . | seatrial lint -"
+LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+
+
+class Unreadable(Exception):
+    def __init__(self, line: int, summary: str, fix: str) -> None:
+        super().__init__(summary)
+        self.line, self.summary, self.fix = line, summary, fix
+
+
+@dataclass
+class Node:
+    value: Any
+    line: int
+    children: dict[str | int, tuple[int, "Node"]] = field(default_factory=dict)  # each with the line of its key
+    size: int = 1
+    depth: int = 0
+
+    def line_of(self, path: Path) -> int:
+        """Or that of the nearest field above it that exists."""
+        line, node = self.line, self
+        for step in path:
+            if step not in node.children:
+                break
+            line, node = node.children[step]
+        return line
+
+    def put(self, key: str | int, line: int, child: "Node") -> None:
+        self.children[key] = line, child
+        self.size, self.depth = self.size + child.size, max(self.depth, child.depth + 1)
+        if isinstance(self.value, list):
+            self.value.append(child.value)
+        else:
+            self.value[key] = child.value
+
+
+def parse(text: str) -> list[Node]:
+    """A node for each document."""
+    lines = text.split("\n")
+    try:
+        return list(_Builder(_as_yaml(text), lines).documents())
+    except yaml.MarkedYAMLError as error:
+        marks = [mark.line for mark in (error.problem_mark, error.context_mark) if mark]
+        raise _explained(lines, marks, error.problem or "") from None
+    except yaml.reader.ReaderError as error:
+        line = text.encode()[: error.position].count(b"\n") + 1
+        raise Unreadable(line, "The file holds a control character.", "Remove it, or write it as an escape.") from None
+
+
+def _as_yaml(text: str) -> str:
+    """JSON is YAML, but for its tabs, its surrogate pairs, and several objects in a row."""
+    decoder, parts, position = json.JSONDecoder(), [], 0
+    while found := re.compile(r"\s*(?=\{)").match(text, position):
+        try:
+            end = decoder.raw_decode(text, found.end())[1]
+        except (ValueError, RecursionError):
+            return text
+        # In JSON a carriage return is only white space. Here it starts a document that takes no line of the file.
+        parts.append(f"\r--- {text[position:end]}" if parts else text[position:end])
+        position = end
+    if not parts or text[position:].strip():
+        return text
+    pairs = r"(?<!\\)\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w"
+    return re.sub(pairs, lambda pair: json.loads(f'"{pair[0]}"'), "".join(parts).replace("\t", " "))
+
+
+def _explained(lines: list[str], marks: list[int], problem: str) -> Unreadable:
+    near = [index for index in marks if index < len(lines)]
+    for index in near:
+        if re.match(r"[ -]*\t", lines[index]) or ("tab" in problem and "\t" in lines[index]):
+            return Unreadable(index + 1, "A tab indents this line, and YAML takes only spaces.", "Use spaces.")
+    for index in [*near, *(index - 1 for index in near if index)]:
+        if TEMPLATE.search(lines[index]):
+            return Unreadable(index + 1, "This is a template that has not been rendered.", RENDER)
+    line = min(marks[0] + 1, len(lines)) if marks else 1
+    return Unreadable(line, f"This is not valid YAML: {problem}.", "Look at the indentation and the quotes here.")
+
+
+class _Builder:
+    """From the parser's events, since its own composer has no limits and overruns the stack."""
+
+    def __init__(self, text: str, lines: list[str]) -> None:
+        self._events: Iterator[Any] = iter(yaml.parse(text, LOADER))
+        self._lines = lines
+        self._is_json_stream = "\r" in text
+        self._offset = 1
+        self._anchors: dict[str, Node] = {}
+        self._aliased = 0
+
+    def documents(self) -> Iterator[Node]:
+        for event in self._events:
+            if isinstance(event, yaml.DocumentStartEvent):
+                self._anchors.clear()
+                yield self._node(next(self._events), 0)
+                self._offset -= self._is_json_stream
+
+    def _node(self, event: Any, depth: int) -> Node:
+        line = event.start_mark.line + self._offset
+        if isinstance(event, yaml.AliasEvent):
+            node = self._alias(event.anchor, line)
+        elif isinstance(event, yaml.ScalarEvent):
+            is_plain = not event.style and event.tag not in ("!", "tag:yaml.org,2002:str")
+            node = Node(_resolved(event.value) if is_plain else event.value, line)
+        else:
+            node = Node([] if isinstance(event, yaml.SequenceStartEvent) else {}, line)
+        if depth + node.depth > MOST_DEPTH:
+            raise Unreadable(line, f"This is nested more than {MOST_DEPTH} deep.", "No job needs that: flatten it.")
+        if isinstance(event, yaml.SequenceStartEvent):
+            while not isinstance(item := next(self._events), yaml.SequenceEndEvent):
+                node.put(len(node.value), item.start_mark.line + self._offset, self._node(item, depth + 1))
+        elif isinstance(event, yaml.MappingStartEvent):
+            self._fill(node, depth)
+        if event.anchor:
+            self._anchors[event.anchor] = node
+        return node
+
+    def _alias(self, name: str, line: int) -> Node:
+        if name not in self._anchors:
+            raise Unreadable(line, f"No anchor &{name} is complete before this alias.", "Define it further up.")
+        self._aliased += self._anchors[name].size
+        if self._aliased > MOST_ALIASED:
+            raise Unreadable(line, f"The aliases stand for more than {MOST_ALIASED} values.", "Nest them less.")
+        return self._anchors[name]
+
+    def _fill(self, mapping: Node, depth: int) -> None:
+        merged = []
+        while not isinstance(event := next(self._events), yaml.MappingEndEvent):
+            key = self._node(event, depth + 1)
+            if isinstance(key.value, dict | list):  # {{ x }} is a mapping whose key is a mapping
+                raise _explained(self._lines, [key.line - 1], "a key must be a plain value")
+            name = key.value if isinstance(key.value, str) else json.dumps(key.value)
+            child = self._node(next(self._events), depth + 1)
+            if name == MERGE and not getattr(event, "style", None):
+                merged += [each for _, each in child.children.values()] if isinstance(child.value, list) else [child]
+            elif name in mapping.children:
+                summary = f"The key {name} is here twice, first on line {mapping.children[name][0]}."
+                raise Unreadable(key.line, summary, "Remove one, or join the two.")
+            else:
+                mapping.put(name, key.line, child)
+        for source in merged:
+            if not isinstance(source.value, dict):
+                raise Unreadable(mapping.line, f"{MERGE} takes only mappings.", "Point it at a mapping's anchor.")
+            for inherited, (line, child) in source.children.items():
+                if inherited not in mapping.children:
+                    mapping.put(inherited, line, child)
+
+
+def _resolved(text: str) -> Any:
+    if text in WORDS:
+        return WORDS[text]
+    digits = text.replace("_", "")
+    if text[0] == "_" or len(text) > 100:
+        return text
+    if INTEGER.fullmatch(digits):
+        return int(digits, 8 if re.fullmatch(r"[-+]?0\d+", digits) else 0)
+    if FLOAT.fullmatch(digits) and abs(number := float(digits)) != float("inf"):
+        return int(number) if number.is_integer() and abs(number) < 2**63 else number  # as it reaches the server
+    return text

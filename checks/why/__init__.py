@@ -1,0 +1,1 @@
+"""From a stuck job to its cause."""

@@ -1,0 +1,40 @@
+"""What a rank's log says that it is doing."""
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass
+from itertools import pairwise
+
+from seatrial.checks.why import signs
+
+Log = list[tuple[float, str]]
+LEAST_PATIENCE_SECONDS = 60
+NUMBER = re.compile(r"[\d.]+(e[-+]?\d+)?|[^\w\s]|\s+")
+
+
+@dataclass(frozen=True)
+class Progress:
+    at: float
+    line: str
+    pause: float  # the longest between two such lines
+
+    def is_current(self, now: float) -> bool:
+        return now - self.at <= max(LEAST_PATIENCE_SECONDS, 3 * self.pause)
+
+
+def progress_in(log: Log) -> Progress | None:
+    """The latest line that speaks of training, and that came before with other numbers."""
+    alike: dict[str, Log] = defaultdict(list)
+    for at, line in log:
+        if signs.PROGRESS.search(line) and not signs.WAITING.search(line):
+            alike[NUMBER.sub("", line)].append((at, line))
+    series = [own for own in alike.values() if len({line for _, line in own}) > 1]
+    if not series:
+        return None
+    latest = max(series, key=lambda own: own[-1][0])
+    return Progress(*latest[-1], max(later - earlier for (earlier, _), (later, _) in pairwise(latest)))
+
+
+def waiting_in(log: Log) -> str | None:
+    """Among its last lines, since a stack trace may follow."""
+    return next((line for _, line in reversed(log[-4:]) if signs.WAITING.search(line)), None)

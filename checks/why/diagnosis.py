@@ -1,0 +1,97 @@
+"""From a snapshot with jobs in it to a report, without touching the cluster."""
+
+from collections import Counter, defaultdict
+from dataclasses import replace
+
+from seatrial.checks import specs
+from seatrial.checks.judge import claims_on, result_of
+from seatrial.checks.lint.offline import FILE_RULES
+from seatrial.checks.rank import SEVERITIES, causes
+from seatrial.checks.results import CheckResult, Coverage, Finding, Gap, Report, Status, Verdict
+from seatrial.checks.rule import Claim, Rule
+from seatrial.checks.snapshot import Snapshot
+from seatrial.checks.specs import pitfalls, validity
+from seatrial.checks.table import CHECKS
+from seatrial.checks.why import stages
+from seatrial.checks.why.case import JOBS, PODS, SUBMIT, Case, cases_in
+from seatrial.checks.why.rules import JOB_RULES, placement
+from seatrial.checks.wording import counted
+
+Claims = list[tuple[Rule, Claim]]
+WORST_FIRST: tuple[Status, ...] = ("fail", "warn", "error", "blocked", "pass", "skipped")
+
+
+def claims_about(case: Case) -> Claims:
+    claims = [(rule, claim) for rule in JOB_RULES for claim in rule.judge(case)]
+    claims += [(pitfalls.weights_are_no_ratio, claim) for claim in placement.packed(case)]
+    if case.is_active and case.missing:  # a fault in its spec would be the reason
+        found = specs.judge(case.spec)
+        claims += [(rule, replace(claim, checks=[PODS])) for rule, claim in found if claim.severity == "error"]
+    elif case.is_active and not case.latest:  # a definition with no webhook lets such a job through
+        claims += [(validity.container_name, replace(c, checks=[PODS])) for c in validity.container_name.judge(case.spec)]
+    return [(rule, replace(claim, subject=case.subject, checks=claim.checks or rule.checks[:1])) for rule, claim in claims]
+
+
+def diagnose(snapshot: Snapshot) -> Report:
+    cases, seen = cases_in(snapshot), snapshot.seen(JOBS)
+    own = {case.subject: _from_file(case) + _placed(case, claims_about(case)) for case in cases}
+    of_platform = claims_on(snapshot)
+    ranked = causes([*of_platform, *(each for claims in own.values() for each in claims)])
+    gpus = {case.subject: case.gpus for case in cases}
+
+    def hit(finding: Finding) -> set[str]:
+        return {each.subject for each in (finding, *finding.explains)} & gpus.keys()
+
+    # A fault of the platform that explains nothing of these jobs is for `check` to tell.
+    findings = [each for each in ranked if hit(each) and each.severity != "note"]
+    findings.sort(key=lambda each: (SEVERITIES.index(each.severity), -sum(gpus[subject] for subject in hit(each))))
+    stuck = {subject for finding in findings if finding.severity == "error" for subject in hit(finding)}
+    standing = {(each.id, each.subject) for finding in findings for each in (finding, *finding.explains)}
+    checks = [_stage(stage, cases, own, stuck) for stage in stages.STAGES] if cases else []
+    is_open = any(check.status == "error" for check in checks) or "jobs" in seen["unread"]
+    verdict: Verdict = "fail" if stuck else "inconclusive" if is_open else "pass"
+    gaps = [Gap(JOBS, what, why) for what, why in seen["unread"].items()]
+    for check in (check for check in CHECKS if check in snapshot.checks):
+        result = result_of(snapshot, check, of_platform, standing)
+        if result.status in ("error", "blocked", "skipped"):
+            gaps.append(Gap(check, "", result.summary))
+        elif result.status == "pass" or standing & set(result.raised):
+            checks.append(result)
+    results = sorted((stages.result(case, case.subject in stuck) for case in cases), key=lambda job: -job.gpus)
+    coverage = Coverage(namespaces=tuple(sorted({case.namespace for case in cases})), not_tested=tuple(gaps))
+    trained = bool(results) and all(job.state in ("succeeded", "training") for job in results)
+    return Report(
+        verdict, trained, tuple(snapshot.simulated), tuple(checks), tuple(findings), coverage, command="why", jobs=tuple(results)
+    )
+
+
+def _from_file(case: Case) -> Claims:
+    """What `lint` found with no cluster, which the snapshot holds in place of the file."""
+    rules = {rule.id: rule for rule in (*FILE_RULES, *specs.SPEC_RULES)} if case.submit else {}
+    stored = case.submit.get("claims", [])
+    return [(rules[id], Claim(**fields | {"subject": case.subject, "checks": [SUBMIT]})) for id, fields in stored]
+
+
+def _placed(case: Case, claims: Claims) -> Claims:
+    if not case.submit:
+        return claims
+    return [(rule, replace(claim, file=case.submit["file"], line=case.submit["line"])) for rule, claim in claims]
+
+
+def _stage(stage: str, cases: list[Case], own: dict[str, Claims], stuck: set[str]) -> CheckResult:
+    outcomes: dict[Status, list[str]] = defaultdict(list)
+    raised = []
+    for case in cases:
+        said = [(rule, claim) for rule, claim in own[case.subject] if stage in claim.checks and claim.severity != "note"]
+        raised += [(rule.id, claim.subject) for rule, claim in said]
+        status, summary = stages.outcome(case, stage)
+        if any(claim.severity == "error" for _, claim in said):
+            status, summary = "fail", said[0][1].summary
+        elif status == "error" and case.subject in stuck:
+            status = "blocked"
+        elif status != "error" and said:
+            status = "warn"
+        outcomes[status].append(summary)
+    worst = next(status for status in WORST_FIRST if status in outcomes)
+    summary = outcomes[worst][0] if len(cases) == 1 else f"{len(outcomes[worst])} of {counted(len(cases), 'job')}"
+    return CheckResult(stage, stages.STAGES[stage][0], worst, summary, 0.0, tuple(raised))

@@ -1,0 +1,1 @@
+"""Reads jobs, their pods and what surrounds them, into plain JSON."""

@@ -1,0 +1,171 @@
+"""Live jobs with their pods, events and logs: one case for each."""
+
+from collections import defaultdict
+from functools import partial
+
+from seatrial import jobs
+from seatrial.checks.observers import reads
+from seatrial.checks.observers.run import Run, if_allowed
+from seatrial.checks.policies import End, barring
+from seatrial.checks.rules.mesh import PROXIES
+from seatrial.checks.why.observers import finding, logs, pods
+from seatrial.kube import EVENTS, PODS, Absent, Object, Resource
+from seatrial.kube.objects import labels_of, name_of
+from seatrial.threads import each_in_background, in_background
+
+KUEUE = [Resource.of(f"kueue.x-k8s.io/{version}", "Workload") for version in ("v1beta2", "v1beta1")]
+VOLCANO = Resource.of("scheduling.volcano.sh/v1beta1", "PodGroup")
+MOST_EVENTS = 40
+HIGH_PORT = 47123  # any of those that NCCL and gloo are given
+LOGS_OF_ONE, LOGS_OF_MANY = 64, 3  # for each job
+SECONDS_OF_ONE, SECONDS_OF_MANY = 10, 2
+
+
+def gather(run: Run, found: list[Object], namespace: str | None) -> tuple[list[Object], dict[str, str]]:
+    """The cases, and what could not be read. With no namespace they are those of the whole cluster."""
+    inner = {_key(job): job for job in found if finding.is_part_of_another(job)}
+    outer = [job for job in found if not finding.is_part_of_another(job)] or found
+    reading = in_background(partial(if_allowed, lambda: _events(run, namespace)))
+    own_pods, unread = _pods(run, outer, namespace), {}
+    if (events := reading.result()) is None:
+        unread["events"] = "we may not list them"
+    about = defaultdict(list)
+    for event in events or []:
+        about[event.pop("uid")].append(event)
+    cases = []
+    for job in outer:
+        runs_as = inner.get(_key(job)) if job["kind"] == jobs.TRAIN_JOB.kind else None
+        cases.append(_case(job, runs_as, own_pods, about))
+    _add_queues(run, cases, namespace)
+    each_in_background(partial(_add_policies, run), [case for case in cases if len(case["pods"]) > 1])
+    return cases, unread | _add_logs(run, cases, is_one=namespace is not None)
+
+
+def _key(job: Object) -> tuple[str, str]:
+    return job["metadata"]["namespace"], name_of(job)
+
+
+def _kind(job: Object) -> jobs.JobKind:
+    kind = jobs.kind_of(job)
+    assert kind
+    return kind
+
+
+def _pods(run: Run, found: list[Object], namespace: str | None) -> dict[tuple[str, str, str], list[Object]]:
+    def keep(pod: Object) -> Object:
+        return pods.describe(pod) | {"uid": pod["metadata"]["uid"]}
+
+    selectors = {_kind(job).pod_selector(name_of(job)) if namespace else _kind(job).job_label for job in found}
+    by_job = defaultdict(list)
+    for selector in sorted(selectors):
+        label = selector.partition("=")[0]
+        for pod in run.kube.items(PODS, namespace, labels=selector, keep=keep):
+            by_job[label, pod["namespace"], pod["labels"][label]].append(pod)
+    return by_job
+
+
+def _events(run: Run, namespace: str | None) -> list[Object]:
+    def keep(event: Object) -> Object:
+        about = event["involvedObject"]
+        last = (event.get("series") or {}).get("lastObservedTime") or event.get("lastTimestamp")
+        # A JobSet's and a launcher's pods are made by a Job, whose name begins with the job's.
+        is_of_job = about.get("kind") == "Job"
+        return {
+            "uid": f"Job/{about.get('namespace')}" if is_of_job else about.get("uid"),
+            "about": about.get("name"),
+            "at": last or event.get("eventTime") or event["metadata"]["creationTimestamp"],
+            "type": event.get("type"),
+            "reason": event.get("reason", ""),
+            "message": event.get("message", "")[:1000],
+        }
+
+    return run.kube.items(EVENTS, namespace, fields="" if namespace else "type=Warning", keep=keep)
+
+
+def _case(
+    job: Object, inner: Object | None, by_job: dict[tuple[str, str, str], list[Object]], about: dict[str, list[Object]]
+) -> Object:
+    kind, (namespace, name), born = _kind(job), _key(job), job["metadata"]["creationTimestamp"]
+    owners = {job["metadata"]["uid"]}
+    # Jobs of two kinds may share a name and so a label, and the pods of a deleted job may linger.
+    own = [
+        pod
+        for pod in by_job.get((kind.job_label, namespace, name), [])
+        if pod["created"] >= born and all(uid in owners or (by == "Job" and _has_jobs(kind)) for by, uid in pod["owners"])
+    ]
+    roles = {role.name.lower(): role for role in _kind(inner or job).roles(inner or job)}
+    for pod in own:
+        is_launcher = not pod["role"] and kind == jobs.MPI
+        role = roles.get("launcher" if is_launcher else pod["role"] or "replica")
+        pod |= {"role": role.name if role else pod["role"], "changes": list(pods.changes(pod, role)) if role else []}
+    uids = [*owners, *([inner["metadata"]["uid"]] if inner else []), *(pod.pop("uid") for pod in own)]
+    events = [event for uid in uids for event in about.get(uid, [])]
+    if _has_jobs(kind):
+        parts = tuple(f"{name}-{role}" for role in roles)
+        events += [e for e in about.get(f"Job/{namespace}", []) if e["about"].startswith(parts) and e["at"] >= born]
+    kept = [event for event in events if event["type"] == "Warning" or event["reason"] in ("TriggeredScaleUp", "Pulling")]
+    kept.sort(key=lambda event: event["at"])
+    return {"job": job, "inner": inner, "pods": sorted(own, key=lambda p: p["name"]), "events": kept[-MOST_EVENTS:]}
+
+
+def _has_jobs(kind: jobs.JobKind) -> bool:
+    return kind in (jobs.MPI, jobs.JOB_SET, jobs.TRAIN_JOB)
+
+
+def _add_queues(run: Run, cases: list[Object], namespace: str | None) -> None:
+    """Kueue's Workload or Volcano's PodGroup, of each job that has no pod on a node."""
+    waiting = {case["job"]["metadata"]["uid"]: case for case in cases if not any(pod["node"] for pod in case["pods"])}
+
+    def listed(resource: Resource) -> list[Object]:
+        try:
+            return if_allowed(lambda: run.kube.items(resource, namespace)) or []
+        except Absent:
+            return []
+
+    for item in (item for each in each_in_background(listed, [*KUEUE, VOLCANO] * bool(waiting)) for item in each):
+        for owner in item["metadata"].get("ownerReferences", []):
+            if owner["uid"] in waiting:
+                waiting[owner["uid"]]["queue"] = queue_entry(item)
+
+
+def queue_entry(item: Object) -> Object:
+    status, spec = item.get("status") or {}, item["spec"]
+    conditions = status.get("conditions") or []
+    if item["kind"] == VOLCANO.kind:
+        holding = [each for each in conditions if (each["type"], each["status"]) == ("Unschedulable", "True")]
+        system, waits = "Volcano", status.get("phase", "Pending") in ("Pending", "Inqueue")
+    else:
+        holding = [each for each in conditions if each["type"] in ("QuotaReserved", "Admitted") and each["status"] != "True"]
+        system, waits = "Kueue", not any((each["type"], each["status"]) == ("Admitted", "True") for each in conditions)
+    name = spec.get("queueName") or spec.get("queue") or labels_of(item).get("kueue.x-k8s.io/queue-name", "default")
+    return {"system": system, "name": name, "waits": waits, "for": holding[0].get("message", "") if holding else ""}
+
+
+def _add_policies(run: Run, case: Object) -> None:
+    one, other = case["pods"][-1], case["pods"][0]
+    if one["address"] and other["address"] and (policies := reads.known_policies(run, one["namespace"])):
+        namespace = run.shared(reads.namespace_labels, one["namespace"])
+        ends = [End(namespace, pod["labels"], pod["address"]) for pod in (one, other)]
+        case["barred"] = barring(policies, *ends, HIGH_PORT) or barring(policies, *ends[::-1], HIGH_PORT)
+
+
+def _add_logs(run: Run, cases: list[Object], is_one: bool) -> dict[str, str]:
+    def wanted(case: Object) -> list[tuple[Object, Object]]:
+        found = [
+            (pod, container)
+            for pod in case["pods"]
+            for container in pod["containers"]
+            if not pod["lost_at"] and container["name"] not in PROXIES
+            if container["running_since"] or (container["ending"] and (container["ending"]["exitCode"] or not container["init"]))
+        ]
+        found.sort(key=lambda each: _failed_at(each[1]) or "never")
+        return found[: LOGS_OF_ONE if is_one else LOGS_OF_MANY]
+
+    unfinished = [case for case in cases if jobs.state(case["job"]) != "succeeded"]
+    unfinished.sort(key=lambda case: -sum(pod["gpus"] for pod in case["pods"]))
+    return logs.read(run, [each for case in unfinished for each in wanted(case)], SECONDS_OF_ONE if is_one else SECONDS_OF_MANY)
+
+
+def _failed_at(container: Object) -> str | None:
+    ending = container["ending"]
+    return ending["finishedAt"] if ending and ending["exitCode"] else None

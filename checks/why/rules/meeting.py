@@ -1,0 +1,149 @@
+"""Ranks that run, and never meet."""
+
+from collections.abc import Iterator
+
+from seatrial import jobs
+from seatrial.checks.rule import Claim, rule
+from seatrial.checks.rules import links
+from seatrial.checks.rules.mesh import DATAPLANE, sidecar_in
+from seatrial.checks.rules.policy import allow_command
+from seatrial.checks.specs import pitfalls
+from seatrial.checks.why import activity
+from seatrial.checks.why.case import MEET, Case
+from seatrial.checks.wording import at_most, dotted, lasting, listed
+from seatrial.jobs import Object
+
+PATIENCE_SECONDS = 30
+KEYS = {"istio-proxy": pitfalls.INJECT, "linkerd-proxy": "linkerd.io/inject"}
+
+
+def between_ranks(case: Case) -> list[tuple[str, str]]:
+    """The platform's findings that would keep them apart."""
+    namespace = f"namespace/{case.namespace}"
+    across = (*links.NO_TRAFFIC, *links.NO_LARGE_PACKETS, "network.ranks-blocked", "network.stray-pods")
+    found = links.on(across if len(case.nodes) > 1 else ["network.same-node-fails"], case.nodes)
+    names = [*links.on(["dns.*"], case.nodes), ("dns.*", namespace)]
+    if server := case.around["dns"]:
+        names.append(("dns.*", f"service/{server['service']}"))
+    return [*found, ("network.*", namespace), *names * (not case.latest)] if len(case.pods) > 1 else []
+
+
+def waiting_lines(case: Case) -> list[str]:
+    return [f"{pod['name']} says: {line}" for pod in case.running if (line := activity.waiting_in(case.log(pod)))]
+
+
+def _unproved(case: Case) -> list[Object]:
+    """The pods of a job of several that has not been seen to train, or would be admitted."""
+    if case.replicas < 2:
+        return []
+    if case.submit:
+        return [each["pod"] for each in case.submit["pods"] if "pod" in each]
+    has_own_fault = any(not each.is_victim for each in case.failures)
+    is_stuck = (case.is_active or case.state == "failed") and not case.latest and not has_own_fault
+    return [pod for pod in case.pods if pod["node"]] if is_stuck else []
+
+
+def _opt_out(case: Case, key: str) -> Object:
+    """The fields of a claim that keeps its pods out of a mesh."""
+    section, changes = "annotations" if key.startswith("linkerd") else "labels", []
+    for role in case.spec.roles:
+        own = role.metadata(section) | {key: pitfalls.OPT_OUTS[key]}
+        changes.append(((*role.path, "metadata"), (role.template.get("metadata") or {}) | {section: own}))
+    places = "the pod templates of its runtime" if case.data["inner"] else listed(dotted(r.path) for r in case.spec.roles)
+    return {
+        "fix": f"Put this under each of {places}" + ", and submit it again" * (not case.submit) + ":",
+        "snippet": pitfalls.opt_out_snippet(key),
+        "fix_command": case.resubmit_command(list(changes)),
+        "path": () if case.data["inner"] else case.spec.roles[0].path,
+        "alike": case.namespace,
+    }
+
+
+@rule("job.mesh-sidecar", MEET, owner="job")
+def mesh_sidecar(case: Case) -> Iterator[Claim]:
+    """A job's pods get a mesh sidecar, and it has not been seen to train. Ranks hang behind such a proxy."""
+    meshed = [(pod, found) for pod in _unproved(case) if (found := sidecar_in(pod["mesh"])) and not pod["spares_ports"]]
+    for pod, (name, style) in meshed[:1]:
+        labels = {key: value for key, value in case.labels_of_namespace.items() if "istio" in key}
+        misplaced = pitfalls.misplaced_opt_outs(pitfalls.Spec(case.kind, case.job) if case.data["inner"] else case.spec)
+        waiting = waiting_lines(case)
+        yield Claim(
+            "",
+            f"The pods of {case.title} {'would get' if case.submit else 'have'} a mesh sidecar, {name}, behind which ranks hang.",
+            [
+                *at_most(waiting, 3),
+                *(pod["changes"] or [f"{name} is a {style} sidecar"]),
+                *(f"the namespace {case.namespace} has the label {key}={value}" for key, value in labels.items()),
+                *(f"{key} is on the job's own {section}, where it does nothing" for section, key in misplaced[:1]),
+            ],
+            confidence="certain" if waiting else "likely",
+            explains=[("job.opt-out-misplaced", case.subject)],
+            follows=[("job.*", case.subject)] * bool(case.missing and not case.submit or len(case.running) < len(case.live) and not waiting),
+            **_opt_out(case, KEYS[name]),
+        )
+
+
+@rule("job.mesh-ambient", MEET, owner="job")
+def mesh_ambient(case: Case) -> Iterator[Claim]:
+    """A job's ranks wait for each other in an ambient mesh, behind the node's proxy. For a file, a warning."""
+
+    def is_ambient(pod: Object) -> bool:
+        mode = pod["mesh"]["labels"].get(DATAPLANE, case.labels_of_namespace.get(DATAPLANE))
+        return mode == "ambient" and not sidecar_in(pod["mesh"])
+
+    if any(map(is_ambient, _unproved(case))) and (case.submit or _has_waited(case, 10)):
+        yield Claim(
+            "",
+            f"The pods of {case.title} are in the ambient mesh, whose proxy on each node takes all their traffic.",
+            [*at_most(waiting_lines(case), 3), f"{DATAPLANE} is ambient for them; a sidecar's opt-out does nothing here"],
+            confidence="likely",
+            severity="warning" if case.submit else "error",
+            follows=between_ranks(case),
+            **_opt_out(case, DATAPLANE),
+        )
+
+
+def _has_waited(case: Case, seconds: float) -> bool:
+    starts = [case.main(pod)["running_since"] for pod in case.running]
+    return bool(waiting_lines(case)) and len(starts) == len(case.live) and case.since(max(starts)) > seconds
+
+
+@rule("job.policy-blocks", MEET)
+def policy_blocks(case: Case) -> Iterator[Claim]:
+    """A network policy keeps a job's pods from each other's random ports, and it has not been seen to train."""
+    barred, is_enforced = case.data.get("barred"), case.snapshot.seen("network.policy").get("enforced")
+    if barred and _unproved(case) and len(case.running) == len(case.live) and is_enforced is not False:
+        names = listed(sorted({each["name"] for each in barred}))
+        yield Claim(
+            "",
+            f"The network policy {names} keeps the ranks of {case.title} from each other's random ports.",
+            [*at_most(waiting_lines(case), 3), f"it allows no such {barred[0]['direction']} for these pods' labels"],
+            f"Let the pods of {case.namespace} reach each other on every port.",
+            "certain" if is_enforced else "likely",
+            fix_command=allow_command(case.namespace, barred, {"peers": [{"podSelector": {}}]}),
+            follows=[("network.policy-blocks", f"namespace/{case.namespace}")],
+            alike=f"{case.namespace}/{names}",
+        )
+
+
+@rule("job.ranks-apart", MEET)
+def ranks_apart(case: Case) -> Iterator[Claim]:
+    """Every rank runs, and says that it waits for the others. If only some do, a warning: one may still be loading."""
+    if _unproved(case) and case.is_active and _has_waited(case, PATIENCE_SECONDS):
+        waiting = waiting_lines(case)
+        rest = [pod for pod in case.running if not activity.waiting_in(case.log(pod))]
+        if case.kind in (jobs.MPI, jobs.MPI_V1):  # whose workers only run sshd
+            rest = [pod for pod in rest if pod["role"] == case.kind.leader]
+        seconds = case.since(max(case.main(pod)["running_since"] for pod in case.running))
+        yield Claim(
+            "",
+            f"The ranks of {case.title} have not met in {lasting(seconds)}"
+            + f": they wait for {listed(pod['name'] for pod in rest)}" * bool(rest)
+            + ".",
+            [*at_most(waiting, 3), *(f"{p['name']} last said: {(case.log(p) or [(0, 'nothing')])[-1][1]}" for p in rest[:2])],
+            "See that they agree on the master's address, the port and the world size. With --probe, this tests the "
+            "network and DNS between their nodes.",
+            "likely",
+            "warning" if rest else "error",
+            follows=[*between_ranks(case), ("job.*", case.subject)],
+        )

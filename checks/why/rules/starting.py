@@ -1,0 +1,137 @@
+"""Pods that have a node, and do not start."""
+
+from collections.abc import Iterator
+
+from seatrial.checks.rule import Claim, rule
+from seatrial.checks.rules import links
+from seatrial.checks.rules.cluster import NO_SANDBOX, PULL_FAILURES, VOLUME_FAILURES, scale_command
+from seatrial.checks.why.case import GRACE_SECONDS, STARTED, Case
+from seatrial.checks.why.rules.meeting import between_ranks, waiting_lines
+from seatrial.checks.wording import lasting
+from seatrial.jobs import Object
+
+SLOW_START_SECONDS = 30
+
+
+def _pending(case: Case) -> list[Object]:
+    return [pod for pod in case.live if pod["node"] and pod["phase"] == "Pending"] if case.is_active else []
+
+
+def _held_by(case: Case, *reasons: str) -> list[tuple[Object, Object]]:
+    pods = case.live if case.is_active else []
+    held = ((pod, each) for pod in pods for each in pod["containers"] if each["waiting"])
+    return [(pod, each) for pod, each in held if each["waiting"].get("reason") in reasons]
+
+
+def _untouched(case: Case) -> list[Object]:
+    """Not one of their containers has run."""
+    pods = _pending(case)
+    return [pod for pod in pods if not any(each["running_since"] or each["ending"] for each in pod["containers"])]
+
+
+@rule("job.image-pull-fails", STARTED, owner="job")
+def image_pull_fails(case: Case) -> Iterator[Claim]:
+    """A node cannot pull an image of a job, or of a container that was added to its pods."""
+    for pod, container in _held_by(case, *PULL_FAILURES)[:1]:
+        events = (each["message"] for each in case.events("Failed", about=pod["name"]))
+        said = next((text for text in events if text.startswith("Failed to pull")), container["waiting"].get("message", ""))
+        pulled = (each for each in case.pods for own in each["containers"] if own["image"] == container["image"] and own["running_since"])
+        elsewhere = next((each["node"] for each in pulled if each["node"] != pod["node"]), None)
+        yield Claim(
+            "",
+            f"{pod['node']} cannot pull {container['image']}, for the container {container['name']}.",
+            [said, *[f"it runs on {elsewhere}"] * bool(elsewhere), *pod["changes"]],
+            f"The image exists, so look at that node: seatrial check --node {pod['node']}"
+            if elsewhere
+            else "See that the name and the tag are right, and that the pod's imagePullSecrets hold a login for it.",
+            follows=[("registry.*", f"node/{pod['node']}"), ("registry.*", f"namespace/{case.namespace}")],
+            alike=container["image"],
+        )
+
+
+@rule("job.container-not-made", STARTED, owner="job")
+def container_not_made(case: Case) -> Iterator[Claim]:
+    """The kubelet cannot make a container, as when a Secret or a ConfigMap for its variables is missing."""
+    for pod, container in _held_by(case, "CreateContainerConfigError", "CreateContainerError")[:1]:
+        summary = f"The container {container['name']} of {pod['name']} cannot be made."
+        yield Claim("", summary, [container["waiting"].get("message", ""), *pod["changes"]], "Create or correct what it names.")
+
+
+@rule("job.mount-fails", STARTED, owner="job")
+def mount_fails(case: Case) -> Iterator[Claim]:
+    """A pod's volume cannot be attached or mounted."""
+    for pod in _untouched(case):
+        events = [each for each in case.events(*VOLUME_FAILURES, about=pod["name"]) if "to sync" not in each["message"]]
+        if events and case.since(pod["created"]) > GRACE_SECONDS:
+            said = events[0]["message"]
+            fix = "Create or correct what it names. If other nodes mount it, this one lacks the client or the share."
+            if "Multi-Attach" in said:
+                fix = "Only one node can mount this claim: use a ReadWriteMany one, or one for each replica."
+            elif "nfs" in said.lower():
+                fix = "See that the NFS server's address and path are right, and that the node has an NFS client."
+            follows = links.on(["storage.mount-fails"], [pod["node"]])
+            yield Claim("", f"{pod['name']} cannot mount a volume on {pod['node']}.", [said], fix, follows=follows)
+            return
+
+
+@rule("job.no-sandbox", STARTED)
+def no_sandbox(case: Case) -> Iterator[Claim]:
+    """A pod gets no sandbox on its node, most often for want of a working CNI there."""
+    for pod in _untouched(case):
+        if (events := case.events(NO_SANDBOX, "NetworkNotReady", about=pod["name"])) and not pod["address"]:
+            yield Claim(
+                "",
+                f"{pod['name']} gets no sandbox on {pod['node']}.",
+                [events[0]["message"]],
+                f"Look at the files in /etc/cni/net.d and at the CNI's pod there: seatrial check --node {pod['node']}",
+                follows=[*links.on(links.NO_PODS, [pod["node"]]), ("network.range-mismatch", "cluster")],
+                alike=pod["node"],
+            )
+            return
+
+
+def waits_for_name(case: Case) -> list[Object]:
+    """The pods whose operator's init container looks for the name of a master that is Ready."""
+    leaders = [pod for pod in case.running if pod["role"] == case.kind.leader and pod["ready"]]
+    since = min((case.since(case.main(pod)["running_since"]) for pod in leaders), default=0)
+
+    def has_waited(container: Object) -> bool:
+        is_looking = container["name"] == "init-pytorch" and container["running_since"]
+        return bool(is_looking) and min(since, case.since(container["running_since"])) > GRACE_SECONDS
+
+    return [pod for pod in _pending(case) if any(map(has_waited, pod["containers"]))]
+
+
+@rule("job.no-dns", STARTED)
+def no_dns(case: Case) -> Iterator[Claim]:
+    """A job's ranks wait for each other's names, and the cluster's DNS has no ready server."""
+    server = case.around["dns"]
+    if not server or server["replicas"] or case.advances or not case.is_active:
+        return
+    waiting = [f"{pod['name']} waits in Init for the master's name" for pod in waits_for_name(case)] or waiting_lines(case)
+    if waiting:
+        stopped = [name for name, replicas in server["deployments"].items() if replicas == 0]
+        yield Claim(
+            "",
+            "The cluster's DNS is down, so the ranks cannot find each other.",
+            [*waiting[:2], f"the Service {server['service']} has no ready endpoint", *server["loop"]],
+            f"Have the DNS server's pods in {server['namespace']} started or mended.",
+            fix_command=scale_command(server["namespace"], stopped[0], 2) if stopped else None,
+            follows=[(id, f"service/{server['service']}") for id in ("dns.no-server", "dns.loop")],
+            alike="dns",
+        )
+
+
+@rule("job.name-not-found", STARTED)
+def name_not_found(case: Case) -> Iterator[Claim]:
+    """A worker stays in Init, because the name of its master, which is Ready, does not resolve."""
+    # A DNS server may deny a new name from its cache for 30 s.
+    for pod in [pod for pod in waits_for_name(case) if case.since(pod["created"]) > 2 * SLOW_START_SECONDS][:1]:
+        yield Claim(
+            "",
+            f"{pod['name']} cannot resolve the name of its master, which is Ready.",
+            [f"its init container has looked for it for {lasting(case.since(pod['created']))}", *pod["changes"]],
+            "With --probe, this tests DNS from that node, and the way to the DNS servers.",
+            "likely",
+            follows=[*between_ranks(case), ("job.*", case.subject)],
+        )

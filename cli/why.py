@@ -1,0 +1,41 @@
+"""`seatrial why`."""
+
+from typing import Annotated
+
+import typer
+
+from seatrial.cli.options import Bundle, Context, Format, FormatOption, Kubeconfig, Source, replay
+from seatrial.cli.terminal import say
+
+
+def why(
+    job: Annotated[str | None, typer.Argument(metavar="[JOB]", help="NAME, KIND/NAME, or one of its pods.")] = None,
+    file: Annotated[
+        str | None, typer.Option("--filename", "-f", metavar="FILE", help="A job that is refused, by a dry run.")
+    ] = None,
+    everywhere: Annotated[bool, typer.Option("--all-namespaces", "-A", help="Every job, grouped by cause.")] = False,
+    probe: Annotated[bool, typer.Option("--probe", help="Also run probe pods on its nodes, and ask NCCL.")] = False,
+    namespace: Annotated[str | None, typer.Option("--namespace", "-n", help="As for kubectl.")] = None,
+    bundle: Bundle = None,
+    source: Source = None,
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+    output: FormatOption = Format.TEXT,
+) -> None:
+    """Name the cause of a stuck job. Exits 1 if there is one, 0 if all is well, and 3 if it could not tell."""
+    from seatrial.checks.why.diagnosis import diagnose
+    from seatrial.checks.why.engine import observe
+    from seatrial.cli import reports
+
+    if source:
+        replay(source, output, job, file, everywhere, probe, namespace, bundle, kubeconfig, context)
+    if bundle:
+        from seatrial.checks import bundle as bundles
+
+        bundles.require_writable(bundle)
+    snapshot = observe(job, file, everywhere, probe, kubeconfig, context, namespace, say)
+    report = diagnose(snapshot)
+    reports.write(report, output)
+    if bundle:
+        bundles.save(snapshot, bundle)
+    raise typer.Exit(report.exit_code)
