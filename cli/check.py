@@ -1,7 +1,6 @@
 """`seatrial check`."""
 
 import shlex
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -50,7 +49,22 @@ def check(
     from seatrial.cli.progress import Progress
 
     if source:
-        replay(source, output, stack, only, skip, require, namespace, node, read_only, hosts, host_command, bundle, kubeconfig, context)
+        replay(
+            source,
+            output,
+            stack,
+            only,
+            skip,
+            require,
+            namespace,
+            node,
+            read_only,
+            hosts,
+            host_command,
+            bundle,
+            kubeconfig,
+            context,
+        )
     selection = select(only or (), skip or (), require or ())
     reach = _host_command(host_command, stack) if hosts or host_command else None
     settings = open_stack(stack, kubeconfig) if stack else None

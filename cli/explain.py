@@ -14,8 +14,8 @@ def explain(
     id: Annotated[str | None, typer.Argument(metavar="[ID]", help="Of a check or a finding. Else list them.")] = None,
 ) -> None:
     """Say what a check does, or what a finding means. Needs no cluster."""
-    from seatrial.checks.rules import INSTALL_RULES, RULES
     from seatrial.checks.lint.offline import FILE_RULES
+    from seatrial.checks.rules import INSTALL_RULES, RULES
     from seatrial.checks.specs import SPEC_RULES
     from seatrial.checks.table import CHECKS
     from seatrial.checks.why.rules import JOB_RULES

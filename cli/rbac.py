@@ -43,7 +43,9 @@ def rbac(
     namespaces: Annotated[
         list[str] | None, typer.Option("--namespace", "-n", help="One that is to be checked.")
     ] = None,
-    read_only: Annotated[bool, typer.Option("--read-only", help="For `check --read-only`, or `why` with no --probe or -f.")] = False,
+    read_only: Annotated[
+        bool, typer.Option("--read-only", help="For `check --read-only`, or `why` with no --probe or -f.")
+    ] = False,
     users: Annotated[list[str] | None, typer.Option("--user", metavar="NAME", help="Bind the roles to it.")] = None,
     groups: Annotated[list[str] | None, typer.Option("--group", metavar="NAME", help="Bind the roles to it.")] = None,
     accounts: Annotated[
@@ -61,7 +63,9 @@ def rbac(
     installs = command in (Command.UP, Command.PREVIEW, Command.DOWN)
     rights = to_submit() if command is Command.LINT else to_read()
     if command is Command.WHY:
-        rights += to_diagnose() + [*to_submit(), *to_probe(), Right(TEAMS, "", "pods/portforward", "create get")] * (not read_only)
+        rights += to_diagnose() + [*to_submit(), *to_probe(), Right(TEAMS, "", "pods/portforward", "create get")] * (
+            not read_only
+        )
     if not read_only and command in (Command.CHECK, Command.UP):
         rights += to_probe() + to_push() * settings.registry.installed
     if installs:

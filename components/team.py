@@ -55,10 +55,7 @@ class Team(Part):
 
         limits = {f"requests.{GPU_RESOURCE}": team.gpus, "requests.cpu": team.cpus}
         if hard := {resource: str(most) for resource, most in limits.items() if most is not None}:
-            core.ResourceQuota(
-                **self.named(QUOTAS, NAME, name, after=home, wait=False),
-                spec={"hard": hard},
-            )
+            core.ResourceQuota(**self.named(QUOTAS, NAME, name, after=home, wait=False), spec={"hard": hard})
         if team.cpus is not None:  # such a quota refuses every pod that asks for no CPU
             core.LimitRange(
                 **self.named(Resource.of("v1", "LimitRange"), NAME, name, after=home),

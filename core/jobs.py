@@ -100,7 +100,9 @@ def _follow(node: Any, steps: list[str], path: Path) -> Iterator[tuple[Path, Obj
 
 def _v1(kind: str, key: str, container: str, roles: str = "", leader: str = "", needs_leader: bool = False) -> JobKind:
     about_roles: Object = {"role_names": tuple(roles.split()), "leader": leader, "needs_leader": needs_leader}
-    return JobKind("kubeflow.org/v1", kind, "trainingOperator", f"{key}ReplicaSpecs.*.template", container, **about_roles)
+    return JobKind(
+        "kubeflow.org/v1", kind, "trainingOperator", f"{key}ReplicaSpecs.*.template", container, **about_roles
+    )
 
 
 PYTORCH = _v1("PyTorchJob", "pytorch", "pytorch", "Master Worker", "Master")

@@ -57,7 +57,7 @@ def _name(path: jobs.Path) -> str:
 
 @rule("job.unknown-field", SPEC, owner="job")
 def unknown_field(mismatches: list[Mismatch]) -> Iterator[Claim]:
-    """A job has a field that its kind does not know there. kubectl refuses the job, and other clients drop the field."""
+    """A job has a field that its kind does not know there. kubectl refuses the job; other clients drop the field."""
     for each in _of(mismatches, "unknown"):
         name, place = each.path[-1], dotted(each.path[:-1]) or "the top level"
         if each.belongs is not None:
@@ -73,12 +73,16 @@ def wrong_type(mismatches: list[Mismatch]) -> Iterator[Claim]:
     """A field has the wrong type, as when `false` or a number stands without quotes in a label or a variable."""
     for each in _of(mismatches, "type"):
         name, value = _name(each.path), each.value
-        wanted = {"[": "list", "{": "mapping"}.get(each.wanted[0], "string" if "|" in each.wanted else "mapping")
-        wanted = each.wanted if each.wanted in WORDS else wanted
-        summary = f"{name} must be {'an' if wanted[0] == 'i' else 'a'} {wanted}, and is {TYPE_NAMES.get(type(value), 'empty')}."
+        summary = f"{name} must be {_in_words(each.wanted)}, and is {TYPE_NAMES.get(type(value), 'empty')}."
         fix, mended = _mended(value, each.wanted)
         snippet = mended and (f"- {mended}" if isinstance(each.path[-1], int) else f"{name}: {mended}")
         yield at(each.path, summary, fix, f"{dotted(each.path)} is {_shown(value)}", snippet=snippet)
+
+
+def _in_words(type: str) -> str:
+    if type in WORDS:
+        return f"{'an' if type[0] == 'i' else 'a'} {type}"
+    return "a list" if type[0] == "[" else "a string" if "|" in type else "a mapping"
 
 
 def _mended(value: Any, type: str) -> tuple[str, str]:
@@ -86,9 +90,8 @@ def _mended(value: Any, type: str) -> tuple[str, str]:
         return "Fill in the placeholder, or lint what the template renders.", ""
     if isinstance(value, bool | int | float) and str in WORDS.get(type, ()):
         return "Put it in quotes:", f'"{json.dumps(value)}"'
-    if isinstance(value, str) and (value.isdecimal(), value in ("true", "false")) == (type != "boolean", type == "boolean"):
-        if type in ("integer", "number", "boolean"):
-            return "Take the quotes off:", value
+    if (type == "boolean" and value in ("true", "false")) or (type == "integer" and str(value).isdecimal()):
+        return "Take the quotes off:", value
     if type[0] == "[" and value is not None:
         return "Make it a list:", f"[{json.dumps(value, ensure_ascii=False)}]"
     return "Look at its indentation, and at a missing or stray dash.", ""
@@ -113,4 +116,6 @@ def missing_field(mismatches: list[Mismatch]) -> Iterator[Claim]:
     for each in _of(mismatches, "missing"):
         if each.path not in moved:
             place = dotted(each.path[:-1]) or "the top level"
-            yield at(each.path, f"{each.path[-1]} is missing.", f"Add it under {place}:", snippet=f"{each.path[-1]}: ...")
+            yield at(
+                each.path, f"{each.path[-1]} is missing.", f"Add it under {place}:", snippet=f"{each.path[-1]}: ..."
+            )

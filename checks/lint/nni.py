@@ -8,7 +8,6 @@ import yaml
 
 from seatrial.checks.rule import Claim, rule
 from seatrial.checks.specs.spec import PLACEHOLDER, SPEC, at
-from seatrial.checks.wording import listed
 from seatrial.errors import suggest
 from seatrial.jobs import Object, Path
 
@@ -17,20 +16,12 @@ ROLES = ("worker", "master", "ps")
 OPERATORS = ("tf-operator", "pytorch-operator")
 # From the old schema's names to the new one's.
 TOP_LEVEL = {
-    "experimentName": "experimentName",
-    "trialConcurrency": "trialConcurrency",
     "maxExecDuration": "maxExperimentDuration",
     "maxTrialNum": "maxTrialNumber",
     "searchSpacePath": "searchSpaceFile",
-    "nniManagerIp": "nniManagerIp",
     "logDir": "experimentWorkingDirectory",
-    "debug": "debug",
-    "logLevel": "logLevel",
-    "useAnnotation": "useAnnotation",
 }
 OF_ROLE = {"gpuNum": "gpuNumber", "cpuNum": "cpuNumber", "memoryMB": "memorySize", "image": "dockerImage"}
-ALGORITHMS = ("tuner", "assessor", "advisor")
-ONLY_NEW = ("trialCommand", "trialCodeDirectory", "trialGpuNumber", "searchSpace", "maxTrialDuration")
 
 
 def _mapping(value: Any) -> Object:
@@ -51,40 +42,16 @@ class Config:
         self.command = holder.get("command") if self.is_old else body.get("trialCommand")
 
     def working(self) -> Object:
-        """In the new schema, with the command where the trial's runner looks for it."""
-        new = self._converted() if self.is_old else copy.deepcopy(self.body)
-        commands = (self.command, self.body.get("trialCommand"), self.service.get("trialCommand"))
-        of_roles = (role.get("command") for role in self.roles.values())
-        command = next(filter(None, (*commands, *of_roles)), "python3 train.py")
-        new["trainingService"]["apiVersion"] = "v1"
-        return {"trialCommand": command} | new | {"trialCommand": command}
-
-    def _converted(self) -> Object:
-        body, folder = self.body, _mapping(self.body.get("trial")).get("codeDir", ".")
-        new = {TOP_LEVEL.get(key, key): body[key] for key in body if key in (*TOP_LEVEL, *TOP_LEVEL.values(), *ONLY_NEW)}
-        new["trialCodeDirectory"] = folder
-        new |= {key: _algorithm(key, body[key]) for key in ALGORITHMS if _mapping(body.get(key))}
-        service = {"platform": "kubeflow", "operator": self.service.get("operator"), "apiVersion": "v1"}
-        if "azureStorage" in self.service:
-            azure, vault = (_mapping(self.service.get(key)) for key in ("azureStorage", "keyVault"))
-            share = {"azureAccount": azure.get("accountName"), "azureShare": azure.get("azureShare")}
-            keys = {"keyVaultName": vault.get("vaultName"), "keyVaultKey": vault.get("name")}
-            service["storage"] = {"storageType": "azureStorage", **share, **keys}
-        else:
-            service["storage"] = {"storageType": "nfs", **_mapping(self.service.get("nfs"))}
-        for name, role in self.roles.items():
-            kept = (key for key in role if key in ("replicas", "command", *OF_ROLE))
-            service[name] = {OF_ROLE.get(key, key): role[key] for key in kept} | {"codeDirectory": folder}
-        return new | {"trainingService": service}
-
-
-def _algorithm(kind: str, old: Object) -> Object:
-    if name := old.get(f"builtin{kind.title()}Name") or old.get("name"):
-        new = {"name": name}
-    else:
-        module = str(old.get("classFileName")).removesuffix(".py")
-        new = {"className": f"{module}.{old.get('className')}", "codeDirectory": old.get("codeDir")}
-    return new | {key: old[key] for key in ("classArgs",) if key in old}
+        """In its own schema, with the command where the trial's runner will get it."""
+        body = copy.deepcopy(self.body)
+        stated = (body.pop("trialCommand", None), self.service.get("trialCommand"))
+        command = next(
+            filter(None, (*stated, *(role.get("command") for role in self.roles.values()))), "python3 train.py"
+        )
+        body[self.service_key] = self.service | {"apiVersion": "v1"}
+        if self.is_old:
+            return body | {"trial": {"command": command} | _mapping(body.get("trial")) | {"command": command}}
+        return {"trialCommand": command} | body
 
 
 @rule("nni.no-command", SPEC, owner="job")
@@ -110,23 +77,31 @@ def no_command(config: Config) -> Iterator[Claim]:
 
 @rule("nni.bad-setting", SPEC, owner="job")
 def bad_setting(config: Config) -> Iterator[Claim]:
-    """An NNI config names a retired API version or an unknown operator, or its NFS share is not an address and a path."""
+    """An NNI config names a retired API version or an unknown operator, or has no valid NFS server and path."""
     service, key = config.service, config.service_key
     if (version := service.get("apiVersion")) != "v1":
         summary = f"Training Operator serves only v1, and this asks for {version or 'no version'}."
         yield at((key, "apiVersion"), summary, "Write:", snippet="apiVersion: v1")
     if (operator := service.get("operator")) not in OPERATORS:
-        yield at((key, "operator"), f"NNI has no operator {operator}.", f"Name one: {suggest(str(operator), OPERATORS)}")
+        yield at(
+            (key, "operator"), f"NNI has no operator {operator}.", f"Name one: {suggest(str(operator), OPERATORS)}"
+        )
     section = "nfs" if config.is_old else "storage"
     storage = _mapping(service.get(section))
     if "azureStorage" in (*service, storage.get("storageType")):
         return
     server, path = storage.get("server"), storage.get("path")
     if not _is_host(server):
-        summary = f"The NFS server, {server}, is no address or host name."
+        summary = f"The NFS server{_shown(server)} is no address or host name."
         yield at((key, section, "server"), summary, "Write the one that `showmount -e` answers for.")
     if not isinstance(path, str) or not path.startswith("/"):
-        yield at((key, section, "path"), f"The NFS export, {path}, is no absolute path.", "Write the exported folder.")
+        yield at(
+            (key, section, "path"), f"The NFS export{_shown(path)} is no absolute path.", "Write the exported folder."
+        )
+
+
+def _shown(value: Any) -> str:
+    return "" if isinstance(value, dict | list) or value is None else f", {value},"
 
 
 def _is_host(server: Any) -> bool:
@@ -141,8 +116,7 @@ def _is_host(server: Any) -> bool:
 @rule("nni.mixed-schemas", SPEC, owner="job")
 def mixed_schemas(config: Config) -> Iterator[Claim]:
     """An NNI config has a key of the other schema. The old one drops it, which is a warning; the new one refuses it."""
-    renamed = {old: new for old, new in TOP_LEVEL.items() if old != new}
-    others = {new: old for old, new in renamed.items()} if config.is_old else renamed
+    others = {new: old for old, new in TOP_LEVEL.items()} if config.is_old else TOP_LEVEL
     found: list[tuple[Path, str]] = [((key,), others[key]) for key in config.body if key in others]
     of_role = {new: old for old, new in OF_ROLE.items()} if config.is_old else OF_ROLE
     for name, role in config.roles.items():

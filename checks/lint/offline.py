@@ -55,7 +55,9 @@ def _job(document: Document) -> Linted:
     name = (metadata or {}).get("name") or (metadata or {}).get("generateName") or ""
     subject = f"{body['kind'].lower()}/{name}"
     if not (kind := jobs.kind_of(body)):
-        return Linted(document, subject, [(fields.unknown_version, each) for each in fields.unknown_version.judge(body)])
+        return Linted(
+            document, subject, [(fields.unknown_version, each) for each in fields.unknown_version.judge(body)]
+        )
     kept, mismatches = shapes.conform(kind, body)
     claims = [(rule, claim) for rule in ON_SHAPE for claim in rule.judge(mismatches)]
     # What is wrong only because a part of it was dropped has been said.

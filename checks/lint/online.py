@@ -66,8 +66,12 @@ def jobs_in(file: str | Path) -> tuple[Input, list[Linted]]:
     return given, known
 
 
-def cases_of(run: Run, given: Input, linted: list[Linted], namespace: str | None) -> tuple[list[Object], dict[str, str]]:
-    beside = {str(metadata.get("name")) for each in given.documents if isinstance(metadata := each.body.get("metadata"), dict)}
+def cases_of(
+    run: Run, given: Input, linted: list[Linted], namespace: str | None
+) -> tuple[list[Object], dict[str, str]]:
+    beside = {
+        str(metadata.get("name")) for each in given.documents if isinstance(metadata := each.body.get("metadata"), dict)
+    }
 
     def case_of(each: Linted) -> Object:
         assert each.spec

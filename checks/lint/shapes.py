@@ -92,7 +92,9 @@ def _walk_mapping(
         elif child is not None:  # the API server drops a null
             kept[name] = _walk(child, fields[name], (*path, name), (*above, (path, shape)), found)
     required = (name[:-1] for name in _shapes().get(shape, {}) if name.endswith("!"))
-    found += [Mismatch("missing", (*path, name), None, fields[name]) for name in required if name not in {*kept, *meant}]
+    found += [
+        Mismatch("missing", (*path, name), None, fields[name]) for name in required if name not in {*kept, *meant}
+    ]
     return {name: child for name, child in kept.items() if child is not None}
 
 

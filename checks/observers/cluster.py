@@ -56,7 +56,9 @@ def _stray_pods(run: Run) -> list[Object]:
     return [
         reads.state_of(pod) | {"address": own}
         for pod in run.shared(reads.all_pods) or []
-        if (own := pod["status"].get("podIP")) and not pod["spec"].get("hostNetwork") and RUN_LABEL not in labels_of(pod)
+        if (own := pod["status"].get("podIP"))
+        and not pod["spec"].get("hostNetwork")
+        and RUN_LABEL not in labels_of(pod)
         if (known := ranges.get(pod["spec"]["nodeName"])) and not any(ip_address(own) in each for each in known)
     ]
 

@@ -5,7 +5,7 @@ from seatrial.checks.observers import pods, reads
 from seatrial.checks.observers.placement import SMALL, has_room
 from seatrial.checks.observers.pod_specs import CONTAINER, NO_MESH, give_gpus, on_one_of, probe_pod
 from seatrial.checks.observers.run import NotObserved, Run, if_allowed
-from seatrial.kube import PODS, QUOTAS, Forbidden, KubeError, Object, Resource
+from seatrial.kube import PODS, QUOTAS, Forbidden, KubeError, Object
 from seatrial.kube.nodes import gpus
 from seatrial.kube.objects import labels_of, name_of
 from seatrial.names import GPU_RESOURCE, SIMULATED_GPU_PREFIX

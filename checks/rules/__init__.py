@@ -1,7 +1,5 @@
 """Every rule. Each is a pure function of a snapshot."""
 
-from types import ModuleType
-
 from seatrial.checks.rule import rules_in
 from seatrial.checks.rules import (
     cluster,
@@ -21,7 +19,6 @@ from seatrial.checks.rules import (
     training,
     webhooks,
 )
-
 
 RULES = rules_in(
     cluster,

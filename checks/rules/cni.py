@@ -82,7 +82,10 @@ def stray_pods(snapshot: Snapshot) -> Iterator[Claim]:
         yield Claim(
             subject,
             f"Pods on {where(subject)} have addresses from a leftover CNI, which other nodes cannot reach.",
-            [*at_most(f"{p['name']} has {p['address']}" for p in pods), f"Flannel's range on {pods[0]['node']} is {ranges}"],
+            [
+                *at_most(f"{p['name']} has {p['address']}" for p in pods),
+                f"Flannel's range on {pods[0]['node']} is {ranges}",
+            ],
             REMOVE_LEFTOVERS.format(where(subject)),
             "likely",
             follows=[("network.foreign-cni", subject)],

@@ -71,7 +71,12 @@ def _node_affinity(role: Role) -> Object:
 def weighs_nodes(role: Role) -> bool:
     """As if to share the pods out, and not to name a second choice of hardware."""
     terms, affinity = _node_affinity(role).get(PREFERRED) or [], role.pod.get("affinity") or {}
-    if role.replicas < 2 or len(terms) < 2 or role.pod.get("topologySpreadConstraints") or "podAntiAffinity" in affinity:
+    if (
+        role.replicas < 2
+        or len(terms) < 2
+        or role.pod.get("topologySpreadConstraints")
+        or "podAntiAffinity" in affinity
+    ):
         return False
     preferences = [term.get("preference") or {} for term in terms]
     keys = {each.get("key") for own in preferences for each in own.get("matchExpressions") or []}

@@ -1,6 +1,6 @@
 """From a snapshot with jobs in it to a report, without touching the cluster."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from dataclasses import replace
 
 from seatrial.checks import specs
@@ -28,8 +28,12 @@ def claims_about(case: Case) -> Claims:
         found = specs.judge(case.spec)
         claims += [(rule, replace(claim, checks=[PODS])) for rule, claim in found if claim.severity == "error"]
     elif case.is_active and not case.latest:  # a definition with no webhook lets such a job through
-        claims += [(validity.container_name, replace(c, checks=[PODS])) for c in validity.container_name.judge(case.spec)]
-    return [(rule, replace(claim, subject=case.subject, checks=claim.checks or rule.checks[:1])) for rule, claim in claims]
+        claims += [
+            (validity.container_name, replace(c, checks=[PODS])) for c in validity.container_name.judge(case.spec)
+        ]
+    return [
+        (rule, replace(claim, subject=case.subject, checks=claim.checks or rule.checks[:1])) for rule, claim in claims
+    ]
 
 
 def diagnose(snapshot: Snapshot) -> Report:
@@ -61,7 +65,14 @@ def diagnose(snapshot: Snapshot) -> Report:
     coverage = Coverage(namespaces=tuple(sorted({case.namespace for case in cases})), not_tested=tuple(gaps))
     trained = bool(results) and all(job.state in ("succeeded", "training") for job in results)
     return Report(
-        verdict, trained, tuple(snapshot.simulated), tuple(checks), tuple(findings), coverage, command="why", jobs=tuple(results)
+        verdict,
+        trained,
+        tuple(snapshot.simulated),
+        tuple(checks),
+        tuple(findings),
+        coverage,
+        command="why",
+        jobs=tuple(results),
     )
 
 
@@ -82,7 +93,9 @@ def _stage(stage: str, cases: list[Case], own: dict[str, Claims], stuck: set[str
     outcomes: dict[Status, list[str]] = defaultdict(list)
     raised = []
     for case in cases:
-        said = [(rule, claim) for rule, claim in own[case.subject] if stage in claim.checks and claim.severity != "note"]
+        said = [
+            (rule, claim) for rule, claim in own[case.subject] if stage in claim.checks and claim.severity != "note"
+        ]
         raised += [(rule.id, claim.subject) for rule, claim in said]
         status, summary = stages.outcome(case, stage)
         if any(claim.severity == "error" for _, claim in said):

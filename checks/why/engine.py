@@ -20,7 +20,16 @@ from seatrial.kube import KubeError, Object
 
 NETWORK = ("network.pairs", "network.packets", "network.services", "dns.servers", "dns.names", "dns.headless")
 # A probe with one of these would be adopted by the operator, queued, or put into the mesh.
-NOT_FOR_PROBES = ("kubeflow.org/", "x-k8s.io/", "sigs.k8s.io/", "kubernetes.io/", "istio.io/", "adaptdl/", "controller-uid", "job-name")
+NOT_FOR_PROBES = (
+    "kubeflow.org/",
+    "x-k8s.io/",
+    "sigs.k8s.io/",
+    "kubernetes.io/",
+    "istio.io/",
+    "adaptdl/",
+    "controller-uid",
+    "job-name",
+)
 
 
 def why(
@@ -110,7 +119,7 @@ def _checks_for(case: Case, probe: bool) -> list[str]:
     if calls_webhook or (case.is_active and (case.missing or not case.pods)):
         wanted.append("operator.controllers")
     if calls_webhook:
-        wanted += ["webhook.config", "network.plugin", *("webhook.calls", *NETWORK) * probe]
+        wanted += ["webhook.config", "network.plugin", *("webhook.calls", "registry.pull", *NETWORK) * probe]
     if any(pod["unschedulable"] and pod["gpus"] for pod in case.live):
         wanted.append("gpu.count")
     if case.nodes and (len(case.pods) > 1 or case.events("FailedCreatePodSandBox")):

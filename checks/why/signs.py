@@ -38,8 +38,8 @@ class Sign:
 SIGNS = (
     Sign(
         "job.shm-full",
-        r"unable to allocate shared memory|creating shared memory segment|insufficient shared memory|out of shared memory"
-        r"|No space left on device.{0,20}/dev/shm|/dev/shm.{0,80}No space left",
+        r"unable to allocate shared memory|creating shared memory segment|insufficient shared memory"
+        r"|out of shared memory|No space left on device.{0,20}/dev/shm|/dev/shm.{0,80}No space left",
         "ran out of shared memory in /dev/shm",
         "Mount memory at /dev/shm, or raise the sizeLimit of what is there. A pod's default is 64 MB:",
         snippet=SHM_SNIPPET,
@@ -97,7 +97,6 @@ SIGNS = (
     ),
 )
 KNOWN = re.compile("|".join([*(sign.pattern for sign in SIGNS), LAST_WORK.pattern, "Server listening on"]))
-
 
 
 def sign_in(lines: list[str]) -> tuple[Sign, str] | None:

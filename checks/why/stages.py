@@ -88,7 +88,9 @@ def _state(case: Case, is_stuck: bool = False) -> tuple[str, str]:
         return "queued", f"waits {case.queue}"
     if case.state != "active":
         return case.state, "is suspended" if case.state == "suspended" else f"has {case.state}"
-    held = f"{len(case.running)} of {case.replicas} pods run" + f", and it holds {counted(case.gpus, 'GPU')}" * bool(case.gpus)
+    held = f"{len(case.running)} of {case.replicas} pods run" + f", and it holds {counted(case.gpus, 'GPU')}" * bool(
+        case.gpus
+    )
     is_up = case.running and len(case.running) == len(case.live)
     state = "stuck" if is_stuck else "training" if case.advances else "running" if is_up else "starting"
     return state, f"is {state}: {held}"

@@ -33,7 +33,8 @@ def _row(entry: outline.Entry) -> str:
 
 
 def _finding(finding: Finding) -> Iterator[str]:
-    yield f"**{outline.heading(finding)}:** {_escaped(outline.located(finding))} (`{finding.id}` on {_escaped(finding.subject)})"
+    summary = _escaped(outline.located(finding))
+    yield f"**{outline.heading(finding)}:** {summary} (`{finding.id}` on {_escaped(finding.subject)})"
     if finding.evidence:
         yield _fenced(finding.evidence, "text")
     yield "\n".join(f"- This also explains: {_escaped(symptom)}" for symptom in outline.symptoms(finding))

@@ -88,7 +88,8 @@ def conclusion(report: Report) -> str:
     errors = sum(map(is_fault, report.findings))
     if report.command == "lint":
         files, jobs, _ = (check.summary for check in report.checks)
-        return f"{counted(errors, 'error')} and {counted(len(report.findings) - errors, 'warning')}, in {jobs} from {files}."
+        warnings = counted(len(report.findings) - errors, "warning")
+        return f"{counted(errors, 'error')} and {warnings}, in {jobs} from {files}."
     if report.command == "why":
         if report.verdict == "pass":
             return "nothing holds these jobs up." if len(report.jobs) != 1 else "nothing holds it up."

@@ -1,6 +1,6 @@
 """Faults that keep pods from being placed or run."""
 
-from seatrial.kube import NAMESPACES, NODES, PODS, QUOTAS, Object, Resource
+from seatrial.kube import NAMESPACES, NODES, PODS, QUOTAS, Object
 from seatrial.kube.objects import condition, is_ready
 from seatrial.lab.faults import health, submits
 from seatrial.lab.faults.scene import TEAM_A, Fault, Scene, add, until

@@ -91,7 +91,8 @@ def _case(
     own = [
         pod
         for pod in by_job.get((kind.job_label, namespace, name), [])
-        if pod["created"] >= born and all(uid in owners or (by == "Job" and _has_jobs(kind)) for by, uid in pod["owners"])
+        if pod["created"] >= born
+        and all(uid in owners or (by == "Job" and _has_jobs(kind)) for by, uid in pod["owners"])
     ]
     roles = {role.name.lower(): role for role in _kind(inner or job).roles(inner or job)}
     for pod in own:
@@ -103,7 +104,9 @@ def _case(
     if _has_jobs(kind):
         parts = tuple(f"{name}-{role}" for role in roles)
         events += [e for e in about.get(f"Job/{namespace}", []) if e["about"].startswith(parts) and e["at"] >= born]
-    kept = [event for event in events if event["type"] == "Warning" or event["reason"] in ("TriggeredScaleUp", "Pulling")]
+    kept = [
+        event for event in events if event["type"] == "Warning" or event["reason"] in ("TriggeredScaleUp", "Pulling")
+    ]
     kept.sort(key=lambda event: event["at"])
     return {"job": job, "inner": inner, "pods": sorted(own, key=lambda p: p["name"]), "events": kept[-MOST_EVENTS:]}
 
@@ -135,7 +138,9 @@ def queue_entry(item: Object) -> Object:
         holding = [each for each in conditions if (each["type"], each["status"]) == ("Unschedulable", "True")]
         system, waits = "Volcano", status.get("phase", "Pending") in ("Pending", "Inqueue")
     else:
-        holding = [each for each in conditions if each["type"] in ("QuotaReserved", "Admitted") and each["status"] != "True"]
+        holding = [
+            each for each in conditions if each["type"] in ("QuotaReserved", "Admitted") and each["status"] != "True"
+        ]
         system, waits = "Kueue", not any((each["type"], each["status"]) == ("Admitted", "True") for each in conditions)
     name = spec.get("queueName") or spec.get("queue") or labels_of(item).get("kueue.x-k8s.io/queue-name", "default")
     return {"system": system, "name": name, "waits": waits, "for": holding[0].get("message", "") if holding else ""}
@@ -156,14 +161,17 @@ def _add_logs(run: Run, cases: list[Object], is_one: bool) -> dict[str, str]:
             for pod in case["pods"]
             for container in pod["containers"]
             if not pod["lost_at"] and container["name"] not in PROXIES
-            if container["running_since"] or (container["ending"] and (container["ending"]["exitCode"] or not container["init"]))
+            if container["running_since"]
+            or (container["ending"] and (container["ending"]["exitCode"] or not container["init"]))
         ]
         found.sort(key=lambda each: _failed_at(each[1]) or "never")
         return found[: LOGS_OF_ONE if is_one else LOGS_OF_MANY]
 
     unfinished = [case for case in cases if jobs.state(case["job"]) != "succeeded"]
     unfinished.sort(key=lambda case: -sum(pod["gpus"] for pod in case["pods"]))
-    return logs.read(run, [each for case in unfinished for each in wanted(case)], SECONDS_OF_ONE if is_one else SECONDS_OF_MANY)
+    return logs.read(
+        run, [each for case in unfinished for each in wanted(case)], SECONDS_OF_ONE if is_one else SECONDS_OF_MANY
+    )
 
 
 def _failed_at(container: Object) -> str | None:

@@ -93,7 +93,9 @@ def slim(job: Object) -> Object:
     writers = (each for each in metadata.pop("managedFields", None) or [] if not each.get("subresource"))
     metadata["writtenAs"] = [each.get("apiVersion") for each in writers]
     annotations = (metadata.get("annotations") or {}).items()
-    metadata["annotations"] = {key: value for key, value in annotations if not key.endswith("last-applied-configuration")}
+    metadata["annotations"] = {
+        key: value for key, value in annotations if not key.endswith("last-applied-configuration")
+    }
     return {**job, "metadata": metadata, "spec": _without_secrets(job.get("spec") or {})}
 
 

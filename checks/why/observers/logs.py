@@ -27,7 +27,9 @@ def read(run: Run, wanted: list[tuple[Object, Object]], seconds: float) -> dict[
             if container["running_since"] or not ending["is_past"]:
                 container["log"] = _tail(run, pod, container, previous=False)
             if ending and ending["exitCode"]:
-                container["ended_log"] = _tail(run, pod, container, previous=True) if ending["is_past"] else container["log"]
+                container["ended_log"] = (
+                    _tail(run, pod, container, previous=True) if ending["is_past"] else container["log"]
+                )
         except Forbidden:
             unread["logs"] = "we may not read them"
         except KubeError as error:

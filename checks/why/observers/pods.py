@@ -26,7 +26,9 @@ EXCLUDED_PORTS = "traffic.sidecar.istio.io/"
 def describe(pod: Object) -> Object:
     metadata, spec, status = pod["metadata"], pod["spec"], pod["status"]
     labels, scheduled = labels_of(pod), condition(pod, "PodScheduled")
-    statuses = {each["name"]: each for key in ("initContainerStatuses", "containerStatuses") for each in status.get(key, [])}
+    statuses = {
+        each["name"]: each for key in ("initContainerStatuses", "containerStatuses") for each in status.get(key, [])
+    }
     return {
         "name": name_of(pod),
         "namespace": metadata["namespace"],
@@ -54,7 +56,9 @@ def describe(pod: Object) -> Object:
         "mesh": mesh_signs(pod),
         "spares_ports": any(key.startswith(EXCLUDED_PORTS) for key in metadata.get("annotations", {})),
         "limit_range": metadata.get("annotations", {}).get("kubernetes.io/limit-ranger", ""),
-        "edited_by": [each["manager"] for each in metadata.get("managedFields", [])[1:] if "f:spec" in each["fieldsV1"]],
+        "edited_by": [
+            each["manager"] for each in metadata.get("managedFields", [])[1:] if "f:spec" in each["fieldsV1"]
+        ],
         "containers": [
             _container(each, statuses.get(each["name"], {}), key == "initContainers")
             for key in ("initContainers", "containers")

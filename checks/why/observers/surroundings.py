@@ -42,7 +42,9 @@ def _namespace(run: Run, name: str) -> Object:
     return {
         "labels": run.shared(reads.namespace_labels, name),
         "quotas": quotas
-        and [{"name": name_of(each), **each.get("status", {})} for each in quotas if not each["spec"].keys() - {"hard"}],
+        and [
+            {"name": name_of(each), **each.get("status", {})} for each in quotas if not each["spec"].keys() - {"hard"}
+        ],
     }
 
 

@@ -4,7 +4,4 @@ from seatrial.checks.rule import rules_in
 from seatrial.checks.why.rules import admission, endings, meeting, placement, progress, starting
 
 # Of symptoms that would explain each other, the first stands for them all.
-JOB_RULES = [
-    *rules_in(admission, placement, starting, endings, meeting, progress),
-    *endings.BY_SIGN,
-]
+JOB_RULES = [*rules_in(admission, placement, starting, endings, meeting, progress), *endings.BY_SIGN]

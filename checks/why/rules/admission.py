@@ -66,7 +66,7 @@ def webhook_fails(case: Case) -> Iterator[Claim]:
 def refused(case: Case) -> Iterator[Claim]:
     """The API server, or a webhook that it calls, refuses a job."""
     if (text := case.submit.get("refusal")) and "failed calling webhook" not in text:
-        field = re.search(r'(?<![\w/.-])((?:spec|metadata)(?:\.\w+|\[\w+\])+)', text)
+        field = re.search(r"(?<![\w/.-])((?:spec|metadata)(?:\.\w+|\[\w+\])+)", text)
         steps = re.findall(r"\w+", field[1]) if field else []
         yield Claim(
             "",
@@ -100,9 +100,9 @@ def pod_security(case: Case) -> Iterator[Claim]:
     """A job is accepted, and the namespace's Pod Security level refuses its pods."""
     said = [(path, text) for path, text in _pod_refusals(case) if "violates PodSecurity" in text]
     level, certain = case.labels_of_namespace.get(ENFORCE), bool(said)
-    if not said and level == "restricted" and _is_overdue(case) and not _pod_refusals(case):
-        if any("drop" not in str(role.pod) for role, _ in case.missing):
-            said = [((), "its template drops no capabilities, and no event is left")]
+    is_unexplained = _is_overdue(case) and not _pod_refusals(case)
+    if is_unexplained and level == "restricted" and any("drop" not in str(role.pod) for role, _ in case.missing):
+        said = [((), "its template drops no capabilities, and no event is left")]
     for path, text in said[:1]:
         level = "restricted" if '"restricted' in text else level
         is_mesh = '"istio-init"' in text
@@ -203,7 +203,9 @@ def ignored(case: Case) -> Iterator[Claim]:
     if case.advances:  # an elastic job trains with fewer
         return
     title, operator = TITLES[case.kind.operator], case.kind.operator
-    evidence = [f"after {lasting(case.age)} it has {len(case.pods)} pods" + ", no event and no status" * (not has_status)]
+    evidence = [
+        f"after {lasting(case.age)} it has {len(case.pods)} pods" + ", no event and no status" * (not has_status)
+    ]
     fix = f"See that {title} runs, and that no --namespace or KUBEFLOW_NAMESPACE keeps it from {case.namespace}."
     seen = case.snapshot.seen(CONTROLLERS)
     if seen and operator == "trainingOperator":
@@ -213,7 +215,11 @@ def ignored(case: Case) -> Iterator[Claim]:
     elif seen and not seen["incomplete"] and not seen["operators"].get(operator, {}).get("deployments"):
         evidence.append(f"no Deployment runs {title}")
     if (not seen or seen["incomplete"]) and (watches := case.around["facts"]["watches"]) is not None:
-        said = "to watch every namespace, so it has been changed or is down" if operator in watches else "by others, or not"
+        said = (
+            "to watch every namespace, so it has been changed or is down"
+            if operator in watches
+            else "by others, or not"
+        )
         evidence.append(f"by the installer's facts of {case.around['facts']['date']}, {title} was installed {said}")
     yield Claim(
         "",

@@ -37,7 +37,8 @@ def _first(case: Case) -> Failure | None:
 def _about(case: Case, failure: Failure) -> list[str]:
     ending, code = failure.ending, failure.ending["exitCode"]
     ran = f" after {lasting(failure.at - moment(ending['startedAt']))}" * (moment(ending["startedAt"]) > 0)
-    lines = [f"{failure.container['name']} in {failure.place} exited with {code}{f' ({SIGNALS[code]})' if code in SIGNALS else ''}{ran}"]
+    signal = f" ({SIGNALS[code]})" if code in SIGNALS else ""
+    lines = [f"{failure.container['name']} in {failure.place} exited with {code}{signal}{ran}"]
     lines += [f"it has been restarted {counted(n, 'time')}" for n in [failure.container["restarts"]] if n]
     if later := [each.pod["name"] for each in case.failures if each.pod is not failure.pod]:
         lines.append(f"{listed(dict.fromkeys(later))} failed {'as well' if case.failures[-1].sign else 'after it'}")
@@ -91,7 +92,9 @@ def oom_killed(case: Case) -> Iterator[Claim]:
         limit = failure.container["memory"]
         yield Claim(
             "",
-            f"{failure.pod['name']} ran out of memory and was killed" + f", at its limit of {limit}" * bool(limit) + ".",
+            f"{failure.pod['name']} ran out of memory and was killed"
+            + f", at its limit of {limit}" * bool(limit)
+            + ".",
             _about(case, failure) + failure.pod["changes"],
             "Raise its memory limit, or use fewer data loader workers. Memory at /dev/shm counts against the limit."
             if limit
@@ -103,7 +106,12 @@ def _by_sign(sign: signs.Sign, case: Case) -> Iterator[Claim]:
     failure = _first(case)
     if not failure or failure.ending["reason"] == "OOMKilled" or not failure.sign or failure.sign[0] is not sign:
         return
-    ports = [f"{pod['name']} says: {line}" for pod in case.running for _, line in case.log(pod) if "Server listening on" in line]
+    ports = [
+        f"{pod['name']} says: {line}"
+        for pod in case.running
+        for _, line in case.log(pod)
+        if "Server listening on" in line
+    ]
     yield Claim(
         "",
         f"{failure.place} {sign.meaning}.",
@@ -159,7 +167,9 @@ def rank_failed(case: Case) -> Iterator[Claim]:
         what = f"The init container {failure.container['name']} of " * failure.container["init"] + failure.pod["name"]
         yield Claim(
             "",
-            f"{what} {'could not be started' if is_start else 'failed'}" + " first" * (len(case.pods) > 1 and not is_start) + ".",
+            f"{what} {'could not be started' if is_start else 'failed'}"
+            + " first" * (len(case.pods) > 1 and not is_start)
+            + ".",
             [*_about(case, failure), *_last_words(failure), *failure.pod["changes"]],
             "See that the image has its command."
             if is_start
@@ -193,14 +203,20 @@ def peer_missing(case: Case) -> Iterator[Claim]:
         said = [line for line in failure.lines if signs.VICTIM.search(line)][:1]
         claim = Claim(
             "",
-            f"{failure.pod['name']} failed for want of a peer" + f": look at {listed(p['name'] for p in quiet)}" * bool(quiet) + ".",
+            f"{failure.pod['name']} failed for want of a peer"
+            + f": look at {listed(p['name'] for p in quiet)}" * bool(quiet)
+            + ".",
             [*(f"| {line}" for line in said), *early, *_about(case, failure)],
-            "See that every rank starts, runs as many steps, and agrees on the world size. With --probe, this tests the "
-            "network between them.",
+            "See that every rank starts, runs as many steps, and agrees on the world size. With --probe, this tests "
+            "the network between them.",
             "likely",
             follows=[*between_ranks(case), ("job.*", case.subject)],
         )
-        yield claim if said else replace(claim, summary=f"{failure.pod['name']} was told to stop.", fix="Find who deleted it.")
+        yield (
+            claim
+            if said
+            else replace(claim, summary=f"{failure.pod['name']} was told to stop.", fix="Find who deleted it.")
+        )
 
 
 @rule("job.failed", ALIVE, owner="job")
@@ -214,7 +230,9 @@ def failed(case: Case) -> Iterator[Claim]:
         is_late = "deadline" in reason.lower()
         yield Claim(
             "",
-            f"{case.title} ran past its deadline." if is_late else f"{case.title} has failed, and its pods' logs are gone.",
+            f"{case.title} ran past its deadline."
+            if is_late
+            else f"{case.title} has failed, and its pods' logs are gone.",
             [reason, *exits[:2]],
             "Raise activeDeadlineSeconds, unless it hung."
             if is_late

@@ -49,7 +49,9 @@ def _opt_out(case: Case, key: str) -> Object:
     for role in case.spec.roles:
         own = role.metadata(section) | {key: pitfalls.OPT_OUTS[key]}
         changes.append(((*role.path, "metadata"), (role.template.get("metadata") or {}) | {section: own}))
-    places = "the pod templates of its runtime" if case.data["inner"] else listed(dotted(r.path) for r in case.spec.roles)
+    places = (
+        "the pod templates of its runtime" if case.data["inner"] else listed(dotted(r.path) for r in case.spec.roles)
+    )
     return {
         "fix": f"Put this under each of {places}" + ", and submit it again" * (not case.submit) + ":",
         "snippet": pitfalls.opt_out_snippet(key),
@@ -66,10 +68,11 @@ def mesh_sidecar(case: Case) -> Iterator[Claim]:
     for pod, (name, style) in meshed[:1]:
         labels = {key: value for key, value in case.labels_of_namespace.items() if "istio" in key}
         misplaced = pitfalls.misplaced_opt_outs(pitfalls.Spec(case.kind, case.job) if case.data["inner"] else case.spec)
-        waiting = waiting_lines(case)
+        waiting, verb = waiting_lines(case), "would get" if case.submit else "have"
+        has_not_come_so_far = not case.submit and not waiting and len(case.running) < case.replicas
         yield Claim(
             "",
-            f"The pods of {case.title} {'would get' if case.submit else 'have'} a mesh sidecar, {name}, behind which ranks hang.",
+            f"The pods of {case.title} {verb} a mesh sidecar, {name}, behind which ranks hang.",
             [
                 *at_most(waiting, 3),
                 *(pod["changes"] or [f"{name} is a {style} sidecar"]),
@@ -78,7 +81,7 @@ def mesh_sidecar(case: Case) -> Iterator[Claim]:
             ],
             confidence="certain" if waiting else "likely",
             explains=[("job.opt-out-misplaced", case.subject)],
-            follows=[("job.*", case.subject)] * bool(case.missing and not case.submit or len(case.running) < len(case.live) and not waiting),
+            follows=[("job.*", case.subject)] * has_not_come_so_far,
             **_opt_out(case, KEYS[name]),
         )
 
@@ -95,7 +98,10 @@ def mesh_ambient(case: Case) -> Iterator[Claim]:
         yield Claim(
             "",
             f"The pods of {case.title} are in the ambient mesh, whose proxy on each node takes all their traffic.",
-            [*at_most(waiting_lines(case), 3), f"{DATAPLANE} is ambient for them; a sidecar's opt-out does nothing here"],
+            [
+                *at_most(waiting_lines(case), 3),
+                f"{DATAPLANE} is ambient for them; a sidecar's opt-out does nothing here",
+            ],
             confidence="likely",
             severity="warning" if case.submit else "error",
             follows=between_ranks(case),
@@ -140,7 +146,10 @@ def ranks_apart(case: Case) -> Iterator[Claim]:
             f"The ranks of {case.title} have not met in {lasting(seconds)}"
             + f": they wait for {listed(pod['name'] for pod in rest)}" * bool(rest)
             + ".",
-            [*at_most(waiting, 3), *(f"{p['name']} last said: {(case.log(p) or [(0, 'nothing')])[-1][1]}" for p in rest[:2])],
+            [
+                *at_most(waiting, 3),
+                *(f"{p['name']} last said: {(case.log(p) or [(0, 'nothing')])[-1][1]}" for p in rest[:2]),
+            ],
             "See that they agree on the master's address, the port and the world size. With --probe, this tests the "
             "network and DNS between their nodes.",
             "likely",

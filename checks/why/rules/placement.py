@@ -33,7 +33,6 @@ def _candidates(case: Case, pod: Object) -> list[Object]:
 
 def _barring(pod: Object, node: Object) -> list[Object]:
 
-
     return [each for each in node["taints"] if not tolerates(pod["tolerations"], each)]
 
 
@@ -94,7 +93,9 @@ def _of_nodes(case: Case, pod: Object) -> list[tuple[str, str]]:
     down = [node for node in own if any(taint["key"].startswith(OF_TROUBLE) for taint in node["taints"])]
     links = [("cluster.node-not-ready", f"node/{node['name']}") for node in down]
     subjects = ["cluster", *(f"node/{node['name']}" for node in own)]
-    for_gpus = [("gpu.*", subject) for subject in subjects] + [("gpu.plugin-nowhere", "*")] * (not any(n["gpus"] for n in own))
+    for_gpus = [("gpu.*", subject) for subject in subjects] + [("gpu.plugin-nowhere", "*")] * (
+        not any(n["gpus"] for n in own)
+    )
     return [*links, ("network.no-pod-network", "cluster"), *for_gpus * bool(pod["gpus"])]
 
 
@@ -111,7 +112,9 @@ def _asking_for_gpus(case: Case, shortage: str) -> Iterator[tuple[Object, list[s
 
 def _free(case: Case, pod: Object) -> list[str]:
     nodes = sorted(_open_nodes(case, pod), key=lambda node: -node["free"])
-    return [f"free GPUs: {listed(f'{each} on {name}' for each, name in ((n['free'], n['name']) for n in nodes))}"] * bool(nodes)
+    return [
+        f"free GPUs: {listed(f'{each} on {name}' for each, name in ((n['free'], n['name']) for n in nodes))}"
+    ] * bool(nodes)
 
 
 @rule("job.no-scheduler", PLACED, owner="job")
@@ -168,7 +171,9 @@ def taint_not_tolerated(case: Case) -> Iterator[Claim]:
         nodes = listed(each["node"] for each in taints if "node" in each and each["key"] == first["key"])
         yield Claim(
             "",
-            f"{case.title} does not tolerate the taint {first['key']}={first['value']}" + f" of {nodes}" * bool(nodes) + ".",
+            f"{case.title} does not tolerate the taint {first['key']}={first['value']}"
+            + f" of {nodes}" * bool(nodes)
+            + ".",
             _evidence(case, pod),
             "If those nodes are meant for such jobs, add this to each pod's spec:",
             "likely",
@@ -183,8 +188,11 @@ def too_big(case: Case) -> Iterator[Claim]:
         most = max((node["gpus"] for node in _candidates(case, pod)), default=0)
         yield Claim(
             "",
-            f"The {role.name} of {case.title} asks for {counted(pod['gpus'], 'GPU')}, and no node has more than {most}.",
-            [*evidence, *[f"only nodes with {listed(map('='.join, pod['selector'].items()))} count"] * bool(pod["selector"])],
+            f"A pod of {case.title} asks for {counted(pod['gpus'], 'GPU')}, and no node has more than {most}.",
+            [
+                *evidence,
+                *[f"only nodes with {listed(map('='.join, pod['selector'].items()))} count"] * bool(pod["selector"]),
+            ],
             f"Ask for at most {most} in each pod, with more replicas." if most else "Run it where there are GPU nodes.",
             severity="warning" if case.submit else "error",
             follows=_of_nodes(case, pod),
@@ -213,12 +221,14 @@ def no_room(case: Case) -> Iterator[Claim]:
     obstacle, pod = _obstacle(case)
     found = [(pod, _evidence(case, pod), _role(case, pod["role"]))] if obstacle == "room" else []
     for pod, evidence, role in found or _asking_for_gpus(case, "room"):
-        short = sorted(set(re.findall(r"Insufficient ([\w./-]*\w)", pod["unschedulable"] or GPU_RESOURCE))) or [GPU_RESOURCE if case.submit else "pods"]
+        short = sorted(set(re.findall(r"Insufficient ([\w./-]*\w)", pod["unschedulable"] or GPU_RESOURCE))) or [
+            GPU_RESOURCE if case.submit else "pods"
+        ]
         placed = sum(bool(each["node"]) for each in case.live)
+        some = f"only {placed} of the {case.replicas}" if placed else "too few"
         yield Claim(
             "",
-            f"There is room for {f'only {placed} of the {case.replicas}' if placed else 'too few'} pods of {case.title}: "
-            f"the nodes are short of {listed(short)}.",
+            f"There is room for {some} pods of {case.title}: the nodes are short of {listed(short)}.",
             evidence + _free(case, pod) * bool(pod["gpus"]),
             "Ask for less, or wait for other jobs to end. A queue such as Kueue starts a job only when all of it fits.",
             severity="warning" if case.submit else "error",

@@ -34,8 +34,15 @@ def image_pull_fails(case: Case) -> Iterator[Claim]:
     """A node cannot pull an image of a job, or of a container that was added to its pods."""
     for pod, container in _held_by(case, *PULL_FAILURES)[:1]:
         events = (each["message"] for each in case.events("Failed", about=pod["name"]))
-        said = next((text for text in events if text.startswith("Failed to pull")), container["waiting"].get("message", ""))
-        pulled = (each for each in case.pods for own in each["containers"] if own["image"] == container["image"] and own["running_since"])
+        said = next(
+            (text for text in events if text.startswith("Failed to pull")), container["waiting"].get("message", "")
+        )
+        pulled = (
+            each
+            for each in case.pods
+            for own in each["containers"]
+            if own["image"] == container["image"] and own["running_since"]
+        )
         elsewhere = next((each["node"] for each in pulled if each["node"] != pod["node"]), None)
         yield Claim(
             "",
@@ -54,7 +61,9 @@ def container_not_made(case: Case) -> Iterator[Claim]:
     """The kubelet cannot make a container, as when a Secret or a ConfigMap for its variables is missing."""
     for pod, container in _held_by(case, "CreateContainerConfigError", "CreateContainerError")[:1]:
         summary = f"The container {container['name']} of {pod['name']} cannot be made."
-        yield Claim("", summary, [container["waiting"].get("message", ""), *pod["changes"]], "Create or correct what it names.")
+        yield Claim(
+            "", summary, [container["waiting"].get("message", ""), *pod["changes"]], "Create or correct what it names."
+        )
 
 
 @rule("job.mount-fails", STARTED, owner="job")
@@ -108,7 +117,9 @@ def no_dns(case: Case) -> Iterator[Claim]:
     server = case.around["dns"]
     if not server or server["replicas"] or case.advances or not case.is_active:
         return
-    waiting = [f"{pod['name']} waits in Init for the master's name" for pod in waits_for_name(case)] or waiting_lines(case)
+    waiting = [f"{pod['name']} waits in Init for the master's name" for pod in waits_for_name(case)] or waiting_lines(
+        case
+    )
     if waiting:
         stopped = [name for name, replicas in server["deployments"].items() if replicas == 0]
         yield Claim(

@@ -1,0 +1,110 @@
+"""Jobs for `why`, and asking it until it has an answer."""
+
+import json
+import os
+import time
+from contextlib import contextmanager
+
+from ruamel.yaml import YAML
+
+import seatrial as product
+from seatrial import jobs
+from seatrial.checks import bundle
+from seatrial.checks.why import engine
+from seatrial.checks.why.diagnosis import diagnose
+from seatrial.kube import PODS, Resource
+from seatrial.lab.state import Lab
+from tests.lab.jobs import PYTHON
+from tests.lab.support import in_lab_shell
+from tests.support import ROOT, eventually
+
+TENSORFLOW = next(kind for kind in jobs.KINDS if kind.kind == "TFJob")
+TRAINS = 'for step in $(seq 900); do echo "step $step loss 0.$((1000 - step))"; sleep 1; done'
+PLAIN = "default"  # no quota, policy or mesh
+
+
+def job(name, *scripts, namespace=PLAIN, kind=TENSORFLOW, replicas=1, restart="Never", container=(), **pod):
+    """With two scripts, the first is the leader's."""
+    names = ["Worker"] if len(scripts) < 2 else [kind.leader or "Chief", "Worker"]
+    roles = {}
+    for role, script in zip(names, scripts or [TRAINS], strict=True):
+        command = script if isinstance(script, list) else ["sh", "-c", script]
+        main = {"name": kind.container or "main", "image": PYTHON, "command": command, **dict(container)}
+        template = {"spec": {"containers": [main], "terminationGracePeriodSeconds": 1, **pod}}
+        roles[role] = {"replicas": replicas if role == "Worker" else 1, "restartPolicy": restart, "template": template}
+    header = {"apiVersion": kind.api_version, "kind": kind.kind, "metadata": {"name": name, "namespace": namespace}}
+    return header | {"spec": {kind.roles_key: roles}}
+
+
+def apart(name):
+    term = {"labelSelector": {"matchLabels": {jobs.KUBEFLOW_JOB_LABEL: name}}, "topologyKey": "kubernetes.io/hostname"}
+    return {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
+
+
+def gpus(count):
+    return {"resources": {"limits": {"nvidia.com/gpu": str(count)}}}
+
+
+def example(name, namespace):
+    body = YAML(typ="safe").load(ROOT / "examples" / f"{name}.yaml")
+    body["metadata"]["namespace"] = namespace
+    return body
+
+
+def _address(body):
+    return Resource.of(body["apiVersion"], body["kind"]), body["metadata"]["name"], body["metadata"]["namespace"]
+
+
+def pods_of(body):
+    _, name, namespace = _address(body)
+    return Lab().kube.items(PODS, namespace, labels=jobs.kind_of(body).pod_selector(name))
+
+
+def state_of(body):
+    return jobs.state(Lab().kube.get(*_address(body)))
+
+
+@contextmanager
+def submitted(*bodies):
+    kube = Lab().kube
+    try:
+        for body in bodies:
+            kube.create(body)
+        yield bodies[0]
+    finally:
+        for body in bodies:
+            kube.delete(*_address(body))
+        eventually(lambda: not any(map(pods_of, bodies)), 120)
+
+
+def causes(report):
+    return [finding.id for finding in report.findings]
+
+
+def why(body, expected=None, *, state=None, record=None, seconds=90, probe=False, kubeconfig=None):
+    """The report, once it has this cause, or this state and no cause. Meanwhile it may not name another."""
+    _, name, namespace = _address(body)
+    deadline, wanted = time.monotonic() + seconds, [expected] * bool(expected)
+    while True:
+        arguments = (kubeconfig or Lab().kubeconfig, None, namespace, lambda _: None)
+        snapshot = engine.observe(name, None, False, probe, *arguments)
+        report = diagnose(snapshot)
+        if causes(report) == wanted and state in (None, report.jobs[0].state):
+            break
+        assert expected or not report.findings, json.dumps(report.to_json())
+        assert time.monotonic() < deadline, json.dumps(report.to_json())
+        time.sleep(1)
+    assert isinstance(report, product.Report)
+    assert all(finding.evidence and finding.fix for finding in report.findings)
+    if record and os.environ.get("SEATRIAL_RECORD"):
+        bundle.save(snapshot, ROOT / f"tests/unit/stuck/{record}.json")
+    return report
+
+
+def said(report):
+    first = report.findings[0]
+    return " ".join([first.summary, *first.evidence, first.fix])
+
+
+def run_fix(report, folder):
+    in_lab_shell(report.findings[0].fix_command, cwd=folder)
