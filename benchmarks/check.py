@@ -14,6 +14,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, nullcontext
 from functools import partial
+from pathlib import Path
 
 from seatrial import catalog, jobs
 from seatrial.checks.engine import open_run
@@ -32,7 +33,7 @@ NARROW = ("--only", "network,dns")
 
 def check(*arguments: str) -> tuple[float, Object]:
     """The whole command, from its start to its exit."""
-    program = os.path.join(os.path.dirname(sys.executable), "seatrial")
+    program = str(Path(sys.executable).with_name("seatrial"))
     began = time.monotonic()
     command = [program, "check", "--kubeconfig", str(LAB.kubeconfig), "--format", "json", *arguments]
     done = subprocess.run(command, capture_output=True, timeout=900, check=False)

@@ -16,7 +16,7 @@ from seatrial.components.access import Rule
 from seatrial.components.part import Part
 from seatrial.components.site import Site
 from seatrial.components.webhooks import Configuration
-from seatrial.kube import CONFIG_MAPS, DEPLOYMENTS, SECRETS, SERVICES, Object, Resource
+from seatrial.kube import CONFIG_MAPS, DEPLOYMENTS, SERVICES, Object, Resource
 from seatrial.settings import Placed
 
 
@@ -52,7 +52,8 @@ class ControllerSpec:
     replicas: int = 1
     webhooks: Sequence[Configuration] = ()
     # A webhook that fails closed must not depend on `up` being run, so its certificate lasts.
-    certificate_days: int | None = AUTHORITY_DAYS  # None: the controller makes its own
+    certificate_days: int = AUTHORITY_DAYS
+    own_authority: str = ""  # its name, if the controller renews its certificates itself
 
     @property
     def secret(self) -> str:
@@ -83,21 +84,25 @@ class Controller(Part):
         if spec.public_rules:
             access.grant(self, f"{spec.name}-public", spec.public_rules, access.group(access.EVERYONE))
         objects = [self._object(each) for each in spec.objects]
+        hosts = [f"{spec.name}.{spec.namespace}.svc"]
         if not spec.webhooks:
             self._deployment(placed, needs)
-        elif spec.certificate_days is None:
-            # It is not ready until it has filled this Secret and its webhooks' caBundle.
-            empty = core.Secret(**self.named(SECRETS, spec.secret, spec.namespace, after=self._home, ignore=["data"]))
-            self._deployment(placed, [*needs, empty, *self._webhooks(None, needs)])
+        elif spec.own_authority:
+            # It would fill an empty Secret too, and then wait a minute or more for the kubelet to mount that.
+            values = keys.for_rotator(self._live_keys(), spec.own_authority, hosts)
+            secret = self.secret(spec.secret, spec.namespace, values, after=self._home, only_seeded=True)
+            self._deployment(placed, [*needs, secret, *self._webhooks(None, needs)])  # it fills their caBundle
         else:
-            old = keys.live(site.kube, spec.secret, spec.namespace)
-            hosts = [f"{spec.name}.{spec.namespace}.svc"]
+            old = self._live_keys()
             values = keys.serving(old, keys.authority(old, spec.name), hosts, spec.certificate_days)
             secret = self.secret(spec.secret, spec.namespace, values, after=self._home)
             # Made last and removed first, so that no request meets a webhook that nothing serves.
             deployment = self._deployment(placed, [*needs, secret], values["tls.crt"])
             self._webhooks(values["ca.crt"], [deployment, *objects])
         self.register_outputs({})
+
+    def _live_keys(self) -> keys.Values:
+        return keys.live(self.site.kube, self._spec.secret, self._spec.namespace)
 
     def _files(self) -> list[pulumi.Resource]:
         spec = self._spec
@@ -132,7 +137,7 @@ class Controller(Part):
         volumes = [pods.files_volume(spec.name)] if spec.files else []
         mounts = [pods.FILES_MOUNT] if spec.files else []
         if spec.webhooks:
-            volumes.append(pods.certificate_volume(spec.secret, only_leaf=bool(certificate)))
+            volumes.append(pods.certificate_volume(spec.secret))
             mounts.append({"name": "certificate", "mount_path": admission.CERTIFICATE_FOLDER})
         pod: core.PodSpecArgsDict = {
             **pods.placed_as_nobody(placed),
@@ -168,8 +173,4 @@ class Controller(Part):
         if health := process.health:
             container["readiness_probe"] = pods.readiness(health.port, health.ready, health.scheme)
             container["liveness_probe"] = pods.probe(health.port, health.alive, health.scheme, every=20, misses=6)
-            if spec.certificate_days is None:
-                # Passing it makes the kubelet mount the freshly filled Secret now, and not in a minute or so.
-                started = pods.probe(health.port, health.alive, health.scheme, every=1, misses=120)
-                container["startup_probe"] = {**started, "initial_delay_seconds": 4}
         return container

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 import bcrypt
 
-from seatrial.certificates import Authority, KeyPair, days_left
+from seatrial.certificates import AUTHORITY_DAYS, Authority, KeyPair, days_left
 from seatrial.kube import SECRETS, Kube
 
 RENEW_DAYS = 30
@@ -41,6 +41,11 @@ def serving(old: Values, signer: Authority, hosts: Sequence[str], days: int) -> 
     if not sound:
         pair = signer.issue(hosts[0].partition(".")[0], hosts=hosts, days=days)
     return {"ca.crt": signer.certificate, "ca.key": signer.pair.key, "tls.crt": pair.certificate, "tls.key": pair.key}
+
+
+def for_rotator(old: Values, name: str, hosts: Sequence[str]) -> Values:
+    """The first ones of a controller that renews them itself."""
+    return old or serving({}, Authority.create(name, for_rotator=True), hosts, AUTHORITY_DAYS)
 
 
 def login(old: Values, user: str) -> Values:

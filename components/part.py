@@ -81,8 +81,10 @@ class Part(pulumi.ComponentResource):
         after: Sequence[pulumi.Resource],
         keep: bool = False,
         kind: str = "Opaque",
+        only_seeded: bool = False,
     ) -> Secret:
         """Its values are encrypted in the state, and never printed."""
         hidden: pulumi.Output[keys.Values] = pulumi.Output.secret(values)
         data = hidden.apply(lambda plain: {key: keys.encoded(value) for key, value in plain.items()})
-        return Secret(**self.named(SECRETS, name, namespace, after=after, keep=keep), type=kind, data=data)
+        identity = self.named(SECRETS, name, namespace, after=after, keep=keep, ignore=["data"] * only_seeded)
+        return Secret(**identity, type=kind, data=data)

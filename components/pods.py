@@ -75,11 +75,10 @@ def files_volume(config_map: str) -> core.VolumeArgsDict:
     return {"name": "files", "config_map": {"name": config_map}}
 
 
-def certificate_volume(secret: str, *, only_leaf: bool = True) -> core.VolumeArgsDict:
-    source: core.SecretVolumeSourceArgsDict = {"secret_name": secret}
-    if only_leaf:  # and not the key of its authority
-        source["items"] = [{"key": key, "path": key} for key in ("tls.crt", "tls.key")]
-    return {"name": "certificate", "secret": source}
+def certificate_volume(secret: str) -> core.VolumeArgsDict:
+    """Without the key of its authority."""
+    items: list[core.KeyToPathArgsDict] = [{"key": key, "path": key} for key in ("tls.crt", "tls.key")]
+    return {"name": "certificate", "secret": {"secret_name": secret, "items": items}}
 
 
 def unprivileged() -> core.SecurityContextArgsDict:

@@ -9,7 +9,7 @@ from ipaddress import ip_address
 from cryptography import x509
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 # The operators' own authorities have the serial number 0, and our users cannot change that.
@@ -19,6 +19,7 @@ AUTHORITY_DAYS = 3650
 CLOCK_SKEW = datetime.timedelta(hours=1)
 SIGNS_CERTIFICATES = x509.KeyUsage(True, False, False, False, False, True, True, False, False)
 AUTHORITY_EXTENSIONS = (x509.BasicConstraints(True, 0), SIGNS_CERTIFICATES)
+Key = ec.EllipticCurvePrivateKey | rsa.RSAPrivateKey
 
 
 @dataclass(frozen=True)
@@ -36,10 +37,12 @@ class Authority:
         self._name = _parsed(pair.certificate).subject
 
     @classmethod
-    def create(cls, name: str) -> "Authority":
-        key = ec.generate_private_key(ec.SECP256R1())
+    def create(cls, name: str, *, for_rotator: bool = False) -> "Authority":
+        """A controller's certificate rotator takes over only an RSA authority that is valid for its own name."""
+        key: Key = rsa.generate_private_key(65537, 2048) if for_rotator else ec.generate_private_key(ec.SECP256R1())
         subject = x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, name)])
-        return cls(_sign(subject, key, subject, key, AUTHORITY_DAYS, AUTHORITY_EXTENSIONS))
+        named = [x509.SubjectAlternativeName([x509.DNSName(name)])] * for_rotator
+        return cls(_sign(subject, key, subject, key, AUTHORITY_DAYS, [*AUTHORITY_EXTENSIONS, *named]))
 
     def issue(self, name: str, *, group: str = "", hosts: Sequence[str] = (), days: int = 365) -> KeyPair:
         """A client's certificate or, given `hosts`, a server's as well."""
@@ -50,10 +53,6 @@ class Authority:
         if hosts:
             extensions.append(x509.SubjectAlternativeName([_host(host) for host in hosts]))
         return _sign(subject, ec.generate_private_key(ec.SECP256R1()), self._name, self._key, days, extensions)
-
-    def lasting(self, days: int) -> str:
-        """Its own certificate again, with another end."""
-        return _sign(self._name, self._key, self._name, self._key, days, AUTHORITY_EXTENSIONS).certificate
 
     def vouches_for(self, pair: KeyPair, hosts: Sequence[str]) -> bool:
         try:
@@ -84,18 +83,18 @@ def _parsed(certificate: str) -> x509.Certificate:
     return x509.load_pem_x509_certificate(certificate.encode())
 
 
-def _private_key(pair: KeyPair) -> ec.EllipticCurvePrivateKey:
+def _private_key(pair: KeyPair) -> Key:
     key = serialization.load_pem_private_key(pair.key.encode(), None)
-    if not isinstance(key, ec.EllipticCurvePrivateKey) or key.public_key() != _parsed(pair.certificate).public_key():
+    if not isinstance(key, Key) or key.public_key() != _parsed(pair.certificate).public_key():
         raise ValueError("not the key of this certificate")
     return key
 
 
 def _sign(
     subject: x509.Name,
-    key: ec.EllipticCurvePrivateKey,
+    key: Key,
     issuer: x509.Name,
-    issuer_key: ec.EllipticCurvePrivateKey,
+    issuer_key: Key,
     days: int,
     extensions: Sequence[x509.ExtensionType],
 ) -> KeyPair:

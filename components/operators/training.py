@@ -68,7 +68,7 @@ def spec(settings: Settings) -> ControllerSpec:
         ],
         local_rules=[Rule("", "secrets", f"update {READ}")],
         webhooks=[Configuration(f"validator.{NAME}.kubeflow.org", [_validator(kind) for kind in validated])],
-        certificate_days=None,  # it cannot be told to use ours
+        own_authority=f"{NAME}-ca",
     )
 
 

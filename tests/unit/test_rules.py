@@ -66,7 +66,9 @@ def kubelet_just_died(seen):
 
 @case("cluster.image-pull-fails cluster")
 def no_registry(seen):
-    seen["network.pairs"]["unstarted"] = [unstarted(node, "ImagePullBackOff") for node in seen["network.pairs"]["nodes"]]
+    seen["network.pairs"]["unstarted"] = [
+        unstarted(node, "ImagePullBackOff") for node in seen["network.pairs"]["nodes"]
+    ]
 
 
 @case("cluster.pod-does-not-start node/worker-2")
