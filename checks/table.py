@@ -69,7 +69,12 @@ CHECKS = {
     "operator.jobs": Check(
         "every operator trains a job in every namespace", operators.trials, summaries.trials, needs=RANKS_MEET
     ),
-    "registry.pull": Check("every node pulls an image that was just pushed", registry.pull, summaries.registry),
+    "registry.pull": Check(
+        "every node pulls an image that was just pushed",
+        registry.pull,
+        summaries.registry,
+        needs=("network.pairs", "network.packets", "network.services"),
+    ),
     "storage.shared": Check("a file written on one node is read on another", storage.shared, summaries.storage),
     "storage.claims": Check(
         "no running job shares a claim that one node mounts", storage.claims, summaries.claims, only_reads=True

@@ -25,22 +25,25 @@ def dry_runs(run: Run) -> list[Object]:
     if jobs.PYTORCH in run.shared(reads.served_kinds) and jobs.PYTORCH not in kinds:
         kinds.append(jobs.PYTORCH)
     wanted = [(namespace, kind) for namespace in run.namespaces for kind in kinds or [None]]
-    return each_in_background(lambda each: dry_run(run, *each), wanted, at_once=16)
+    return each_in_background(lambda each: _dry_run(run, *each), wanted, at_once=16)
 
 
-def dry_run(run: Run, namespace: str, kind: JobKind | None) -> Object:
+def _dry_run(run: Run, namespace: str, kind: JobKind | None) -> Object:
     name = f"{run.name}-dry"
     metadata = {"name": name, "namespace": namespace}
     template = job_specs.small_template(run, kind or jobs.PYTORCH, run.space(namespace).labels("dry"), Placement())
     seen: Object = {"namespace": namespace, "kind": kind.kind if kind else "Pod"}
     if kind:
-        admitted, refusal = _try(run, {**job_specs.bodies(kind, name, template)[-1], "metadata": metadata})
+        job = {**job_specs.bodies(kind, name, template)[-1], "metadata": metadata}
+        admitted, refusal = _try(run, job)
+        if admitted and not _is_guarded(admitted):  # the guard fails open, and one late answer is no outage
+            admitted, refusal = _try(run, job)
         seen["resource"] = f"{kind.plural}.{kind.group}"
         if kind == jobs.TRAIN_JOB:  # its pods are a JobSet's. Its runtime is absent, so Trainer's own "no" is an answer
             return seen | ({} if "denied" in refusal and kind.group in refusal.get("webhook", "") else refusal)
         if not admitted:
             return seen | refusal
-        seen["guarded"] = MARK in admitted["metadata"].get("annotations", {})
+        seen["guarded"] = _is_guarded(admitted)
         template = kind.pod_templates(admitted)[-1][1]
     own = template.get("metadata", {})
     labels = (kind or jobs.PYTORCH).pod_labels(name) | own.get("labels", {})
@@ -49,6 +52,10 @@ def dry_run(run: Run, namespace: str, kind: JobKind | None) -> Object:
         run, {**PODS.header, "metadata": metadata, "spec": template["spec"] | {"restartPolicy": "Never"}}
     )
     return seen | ({"pod": mesh_signs(pod)} if pod else refusal | {"of_pod": True})
+
+
+def _is_guarded(job: Object) -> bool:
+    return MARK in job["metadata"].get("annotations", {})
 
 
 def mesh_signs(pod: Object) -> Object:

@@ -88,6 +88,7 @@ def bind(
     spec: Callable[[int], Object],
     done: Callable[[Object], bool],
     has_failed: Callable[[Object], bool] = lambda _: False,
+    pull_seconds: float = pods.PULL_SECONDS,
 ) -> tuple[dict[str, Object], Object]:
     """A pod on each node. Gives, by node, those that became `done`; and the coverage, which describes the rest."""
     incomplete = {}
@@ -107,9 +108,11 @@ def bind(
     if nodes and len(incomplete) == len(nodes):
         raise KubeError(f"the quota of {namespace} has no room for a probe pod")
     count = len(nodes) - len(incomplete)
-    found = pods.await_pods(
-        run, namespace, role, lambda p: done(p) or has_failed(p) or pods.cannot_start(p), count, pods.START_SECONDS
-    )
+
+    def is_settled(pod: Object) -> bool:
+        return done(pod) or has_failed(pod) or pods.cannot_start(pod)
+
+    found = pods.await_pods(run, namespace, role, is_settled, count, pods.START_SECONDS, pull_seconds=pull_seconds)
     if len(found) < count:
         raise KubeError(f"someone deleted probe pods in {namespace}")
     found.sort(key=lambda pod: int(labels_of(pod)[INDEX_LABEL]))

@@ -26,12 +26,13 @@ def await_pods(
     count: int,
     seconds: float,
     unless: Callable[[Object], bool] = lambda _: False,
+    pull_seconds: float = PULL_SECONDS,
 ) -> list[Object]:
     """The pods, once `count` are `done`, or one meets `unless`, or the rest have stalled, or the time is up.
 
     The clock stands still while an image is pulled.
     """
-    deadline, pull_deadline = time.monotonic() + seconds, time.monotonic() + PULL_SECONDS
+    deadline, pull_deadline = time.monotonic() + seconds, time.monotonic() + pull_seconds
     announced: set[str] = set()
     moved, progress = time.monotonic(), 0
 
@@ -170,6 +171,8 @@ def _obstacles(run: Run, pod: Object) -> Iterator[tuple[str, str]]:
         yield "NoScheduler", "no scheduler has looked at it"
     if "startTime" not in pod["status"]:
         yield "NoKubelet", "the kubelet has not taken it up"
+    for pull in _pulls([pod], _events(run, namespace, f"involvedObject.name={name_of(pod)}")):
+        yield "Pulling", pull
     yield pod["status"]["phase"], "no event says why"
 
 

@@ -14,6 +14,7 @@ from seatrial.names import PULL_SECRET, REGISTRY, REGISTRY_NAMESPACE, REGISTRY_P
 from seatrial.threads import each_in_background
 
 ROLE = "pull"
+NO_LOGIN = r"\b401\b|[Uu]nauthorized|no basic auth|authorization failed"
 
 
 def pull(run: Run) -> Object:
@@ -67,7 +68,8 @@ def _push_and_pull(run: Run, pod: str, login: str, teams: list[str], nodes: dict
         own = known if namespace == teams[0] else known[:1]
         pulls, coverage = _pull_on(run, namespace, ROLE, {node: images[nodes[node]] for node in own})
         # A busy kubelet may pull before it has read the secret.
-        if again := {pull["node"]: pull["image"] for pull in pulls.values() if "Pull" in pull["reason"]}:
+        refused = (pull for pull in pulls.values() if re.search(NO_LOGIN, pull.get("message", "")))
+        if again := {pull["node"]: pull["image"] for pull in refused}:
             pulls |= _pull_on(run, namespace, f"{ROLE}-again", again)[0]
         return [pull | {"namespace": namespace} for pull in pulls.values()], coverage
 
@@ -87,7 +89,9 @@ def _push_and_pull(run: Run, pod: str, login: str, teams: list[str], nodes: dict
     pulls = [each for outcomes, _ in pulled for each in outcomes]
     untested = {node: why for node, why in coverage["untested"].items() if why != "no probe"}
     untested |= {node: f"we have no image for {nodes[node]}" for node in nodes if node not in known}
-    return coverage | {"pulls": pulls, "untested": untested}
+    # A kubelet pulls one image at a time, and a dead registry would have failed by now.
+    queued = {pull["node"]: "its kubelet is busy with another pull" for pull in pulls if pull["reason"] == "Pulling"}
+    return coverage | {"pulls": [pull for pull in pulls if pull["reason"] != "Pulling"], "untested": untested | queued}
 
 
 def _pull_on(run: Run, namespace: str, role: str, images: dict[str, str]) -> tuple[dict[str, Object], Object]:
@@ -102,7 +106,7 @@ def _pull_on(run: Run, namespace: str, role: str, images: dict[str, str]) -> tup
         return bool(pod["status"]["phase"] == "Succeeded")
 
     done, coverage = agents.bind(
-        run, namespace, role, nodes, spec, has_run, lambda pod: "ErrImagePull" in str(pod["status"])
+        run, namespace, role, nodes, spec, has_run, lambda pod: "ErrImagePull" in str(pod["status"]), pull_seconds=0
     )
     failed = {pod["node"]: pod for pod in coverage.pop("unstarted")}
     return {node: {"node": node, "reason": "ok"} for node in done} | failed, coverage

@@ -4,7 +4,7 @@ import base64
 import re
 
 from seatrial import certificates
-from seatrial.checks.observers import admission, agents, operators, reads
+from seatrial.checks.observers import admission, agents, reads
 from seatrial.checks.observers.agents import Asker
 from seatrial.checks.observers.run import NotObserved, Run, if_allowed
 from seatrial.kube import (
@@ -23,7 +23,6 @@ from seatrial.threads import each_in_background
 
 # What operators make for a job, as plural.group.
 PARTS = ("pods.", "services.", "configmaps.", "secrets.", "jobs.batch")
-GUARD_TRIES = 2
 CALLS = "apiserver_admission_webhook_admission_duration_seconds_count"
 FAILED_OPEN = "apiserver_admission_webhook_fail_open_count"
 
@@ -166,10 +165,7 @@ def _heard(run: Run, webhooks: list[Object], tried: list[Object]) -> dict[str, b
     heard = _by_counters(run, others) if others else {}
     for guard in (each for each in webhooks if each["name"] == GUARD_WEBHOOK):
         met = [each for each in tried if "guarded" in each and each["namespace"] in guard["namespaces"]]
-        kinds = [kind for kind in operators.tried_kinds(run) if met and kind.kind == met[0]["kind"]]
-        again = (admission.dry_run(run, met[0]["namespace"], kind) for kind in kinds * GUARD_TRIES)
-        answers = any(each["guarded"] for each in met) or any(each.get("guarded") for each in again)
-        heard[GUARD_WEBHOOK] = answers if met else None
+        heard[GUARD_WEBHOOK] = all(each["guarded"] for each in met) if met else None
     return heard
 
 

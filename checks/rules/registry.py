@@ -4,6 +4,7 @@ import re
 import shlex
 from collections.abc import Iterator
 
+from seatrial.checks.observers.registry import NO_LOGIN
 from seatrial.checks.rule import Claim, rule
 from seatrial.checks.rules import links
 from seatrial.checks.rules.cluster import PULL_FAILURES, scale_command
@@ -17,7 +18,7 @@ from seatrial.names import PULL_SECRET, REGISTRY, REGISTRY_NAMESPACE
 PULL = "registry.pull"
 # By what the runtime says. The first that fits counts.
 KINDS = {
-    "login": r"401|[Uu]nauthorized|no basic auth|authorization failed",
+    "login": NO_LOGIN,
     "untrusted": r"x509|certificate",
     "loopback": r"dial tcp (127\.|\[::1\]|localhost)",
     "unknown": r"lookup \S+.*(no such host|misbehaving|i/o timeout|refused|unreachable)",

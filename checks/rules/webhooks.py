@@ -221,8 +221,12 @@ def silent(snapshot: Snapshot) -> Iterator[Claim]:
         is_guard = webhook["name"] == GUARD_WEBHOOK
         yield Claim(
             subject,
-            f"The webhook {webhook['name']} does not answer, and jobs pass without it.",
-            ["dry runs come back without its mark" if is_guard else "the API server counts every call as failed open"],
+            f"The webhook {webhook['name']} misses calls, and jobs pass without it.",
+            [
+                "dry runs come back without its mark, twice in a row"
+                if is_guard
+                else "the API server counts every call as failed open"
+            ],
             "See that its pod is Ready, that the control plane reaches its port, and read its log.",
             "likely",
             _severity(webhook),
