@@ -35,7 +35,7 @@ def unknown_version(body: jobs.Object) -> Iterator[Claim]:
     """A job has an apiVersion that today's operators no longer serve, or its kind is misspelt."""
     kinds = namesakes(body)
     yield at(
-        ("kind",) if body.get("apiVersion") in (kind.api_version for kind in kinds) else ("apiVersion",),
+        ("kind",) if body.get("apiVersion") in [kind.api_version for kind in kinds] else ("apiVersion",),
         f"No current operator serves {body['kind']} in {body.get('apiVersion') or 'no apiVersion'}.",
         "Write this, and lint again, since fields have moved between versions:",
         f"{kinds[0].kind} is served in {listed(kind.api_version for kind in kinds)}",

@@ -15,7 +15,7 @@ from seatrial.checks.observers.run import Run
 from seatrial.checks.rank import causes
 from seatrial.checks.results import Gap
 from seatrial.checks.snapshot import Observation, Snapshot
-from seatrial.checks.specs import pitfalls
+from seatrial.checks.specs import Spec, pitfalls
 from seatrial.checks.why import stages
 from seatrial.checks.why.case import JOBS, PODS, SUBMIT, cases_in
 from seatrial.checks.why.diagnosis import claims_about
@@ -40,7 +40,8 @@ def judge(
         raise UsageError(f"{error}. With --offline, no cluster is needed") from None
     except KubeError as error:
         return [], [Gap(ON_CLUSTER, "", str(error))]
-    claims, gaps = [], []
+    claims: Claims = []
+    gaps = []
     for each, case in zip(known, cases_in(snapshot), strict=True):
         asked = claims_about(case)
         mine = [(rule, replace(claim, subject=case.subject)) for rule, claim in each.claims]
@@ -96,5 +97,5 @@ def _is_disproved(id: str, case: Object) -> bool:
         return False
     if id in (pitfalls.small_shm.id, pitfalls.opt_out_misplaced.id):
         rule = pitfalls.small_shm if id == pitfalls.small_shm.id else pitfalls.opt_out_misplaced
-        return not any(rule.judge(pitfalls.Spec(kind, case["job"])))
+        return not any(rule.judge(Spec(kind, case["job"])))
     return kind != jobs.ADAPTDL and id in (rule.id for rule in ON_SHAPE)  # whose definition takes any field

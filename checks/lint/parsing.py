@@ -22,8 +22,10 @@ WORDS: dict[str, bool | None] = {
 } | {"": None}
 INTEGER = re.compile(r"[-+]?(0[xX][0-9a-fA-F]{1,16}|0[oO]?[0-7]{1,22}|0[bB][01]{1,64}|0|[1-9][0-9]{0,19})")
 FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
+JSON_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[][{}\n]|[-+.\w]+')
 TEMPLATE = re.compile(r"\{\{|\{%")
 RENDER = "Lint what it renders, as in: helm template . | seatrial lint -"
+TOO_DEEP = f"This is nested more than {MOST_DEPTH} deep.", "No job needs that: flatten it."
 LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
@@ -63,7 +65,7 @@ def parse(text: str) -> list[Node]:
     """A node for each document."""
     lines = text.split("\n")
     try:
-        return list(_Builder(_as_yaml(text), lines).documents())
+        return list(_Builder(_json_events(text) if _is_json(text) else yaml.parse(text, LOADER), lines).documents())
     except yaml.MarkedYAMLError as error:
         marks = [mark.line for mark in (error.problem_mark, error.context_mark) if mark]
         raise _explained(lines, marks, error.problem or "") from None
@@ -72,21 +74,34 @@ def parse(text: str) -> list[Node]:
         raise Unreadable(line, "The file holds a control character.", "Remove it, or write it as an escape.") from None
 
 
-def _as_yaml(text: str) -> str:
-    """JSON is YAML, but for its tabs, its surrogate pairs, and several objects in a row."""
-    decoder, parts, position = json.JSONDecoder(), [], 0
-    while found := re.compile(r"\s*(?=\{)").match(text, position):
+def _is_json(text: str) -> bool:
+    """One value, or several in a row."""
+    decoder, position = json.JSONDecoder(), 0
+    while found := re.compile(r"\s*(?=[{\[])").match(text, position):
         try:
-            end = decoder.raw_decode(text, found.end())[1]
+            position = decoder.raw_decode(text, found.end())[1]
         except (ValueError, RecursionError):
-            return text
-        # In JSON a carriage return is only white space. Here it starts a document that takes no line of the file.
-        parts.append(f"\r--- {text[position:end]}" if parts else text[position:end])
-        position = end
-    if not parts or text[position:].strip():
-        return text
-    pairs = r"(?<!\\)\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w"
-    return re.sub(pairs, lambda pair: json.loads(f'"{pair[0]}"'), "".join(parts).replace("\t", " "))
+            return False
+    return not text[position:].strip()
+
+
+def _json_events(text: str) -> Iterator[yaml.Event]:
+    """YAML's parser would refuse its tabs, its surrogate pairs and its long keys."""
+    line = depth = 0
+    for token in (found[0] for found in JSON_TOKEN.finditer(text)):
+        mark = yaml.Mark("", 0, line, 0, None, 0)
+        if token == "\n":
+            line += 1
+        elif token in "{[":
+            yield from [yaml.DocumentStartEvent()] * (not depth)
+            yield (yaml.MappingStartEvent if token == "{" else yaml.SequenceStartEvent)(None, None, True, mark)
+            depth += 1
+        elif token in "}]":
+            yield yaml.MappingEndEvent() if token == "}" else yaml.SequenceEndEvent()
+            depth -= 1
+        else:
+            style = '"' * token.startswith('"')
+            yield yaml.ScalarEvent(None, None, (True, True), json.loads(token) if style else token, mark, style=style)
 
 
 def _explained(lines: list[str], marks: list[int], problem: str) -> Unreadable:
@@ -98,17 +113,17 @@ def _explained(lines: list[str], marks: list[int], problem: str) -> Unreadable:
         if TEMPLATE.search(lines[index]):
             return Unreadable(index + 1, "This is a template that has not been rendered.", RENDER)
     line = min(marks[0] + 1, len(lines)) if marks else 1
+    if "nesting depth" in problem:  # the parser looks ahead, and may meet its own limit first
+        return Unreadable(line, *TOO_DEEP)
     return Unreadable(line, f"This is not valid YAML: {problem}.", "Look at the indentation and the quotes here.")
 
 
 class _Builder:
     """From the parser's events, since its own composer has no limits and overruns the stack."""
 
-    def __init__(self, text: str, lines: list[str]) -> None:
-        self._events: Iterator[Any] = iter(yaml.parse(text, LOADER))
+    def __init__(self, events: Iterator[Any], lines: list[str]) -> None:
+        self._events = events
         self._lines = lines
-        self._is_json_stream = "\r" in text
-        self._offset = 1
         self._anchors: dict[str, Node] = {}
         self._aliased = 0
 
@@ -117,22 +132,21 @@ class _Builder:
             if isinstance(event, yaml.DocumentStartEvent):
                 self._anchors.clear()
                 yield self._node(next(self._events), 0)
-                self._offset -= self._is_json_stream
 
     def _node(self, event: Any, depth: int) -> Node:
-        line = event.start_mark.line + self._offset
+        line = event.start_mark.line + 1
         if isinstance(event, yaml.AliasEvent):
-            node = self._alias(event.anchor, line)
+            node = self._alias(str(event.anchor), line)
         elif isinstance(event, yaml.ScalarEvent):
             is_plain = not event.style and event.tag not in ("!", "tag:yaml.org,2002:str")
             node = Node(_resolved(event.value) if is_plain else event.value, line)
         else:
             node = Node([] if isinstance(event, yaml.SequenceStartEvent) else {}, line)
         if depth + node.depth > MOST_DEPTH:
-            raise Unreadable(line, f"This is nested more than {MOST_DEPTH} deep.", "No job needs that: flatten it.")
+            raise Unreadable(line, *TOO_DEEP)
         if isinstance(event, yaml.SequenceStartEvent):
             while not isinstance(item := next(self._events), yaml.SequenceEndEvent):
-                node.put(len(node.value), item.start_mark.line + self._offset, self._node(item, depth + 1))
+                node.put(len(node.value), item.start_mark.line + 1, self._node(item, depth + 1))
         elif isinstance(event, yaml.MappingStartEvent):
             self._fill(node, depth)
         if event.anchor:

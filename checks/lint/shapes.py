@@ -111,7 +111,8 @@ def _unknown(name: str, value: Any, shape: str, path: Path, above: tuple[tuple[P
 def _downward(name: str, shape: str, path: Path, steps: int) -> Iterator[tuple[int, Path]]:
     """Along the fields by which a job leads to its containers, and one step off that way."""
     for key, type in _fields(shape).items():
-        inner, place = type.strip("[]{}"), (*path, key, *{"[": [0], "{": ["*"]}.get(type[0], []))
+        entry: Path = (0,) if type[0] == "[" else ("*",) if type[0] == "{" else ()
+        inner, place = type.strip("[]{}"), (*path, key, *entry)
         if name in _fields(inner) and key not in ("initContainers", "ephemeralContainers"):
             yield steps, place
         if steps < MOST_STEPS_DOWN and (key in ("spec", "template", "containers") or key.endswith("ReplicaSpecs")):

@@ -126,7 +126,7 @@ def ssh_key_mode(spec: Spec) -> Iterator[Claim]:
         return
     for role in (role for role in spec.roles if role.name == spec.kind.leader):
         context = role.pod.get("securityContext") or {}
-        own = next(iter(role.pod.get("containers") or []), {}).get("securityContext") or {}
+        own = (role.pod.get("containers") or [{}])[0].get("securityContext") or {}
         if "fsGroup" in context and not (context | own).get("runAsUser"):
             yield at(
                 (*role.path, "spec", "securityContext", "fsGroup"),

@@ -43,7 +43,9 @@ def _suffix(spec: Spec, role: jobs.Role) -> str:
 @rule("job.placeholder", SPEC, owner="job")
 def placeholder(spec: Spec) -> Iterator[Claim]:
     """A name or an image still holds a template's placeholder."""
-    values = [(("metadata", key), spec.metadata.get(key)) for key in ("name", "namespace")]
+    values: list[tuple[jobs.Path, str | None]] = [
+        (("metadata", key), spec.metadata.get(key)) for key in ("name", "namespace")
+    ]
     values += [((*path, "image"), container.get("image")) for _, path, container in spec.containers()]
     values.append((("spec", "trainer", "image"), (spec.fields.get("trainer") or {}).get("image")))
     for path, value in values:

@@ -153,7 +153,7 @@ class Case:
         return self.state == "active" and not self.queue and not self.submit
 
     def main(self, pod: Object) -> Object:
-        own = [each for each in pod["containers"] if each["name"] in pod["mesh"]["containers"]]
+        own: list[Object] = [each for each in pod["containers"] if each["name"] in pod["mesh"]["containers"]]
         named = (each for each in own if each["name"] == self.kind.container)
         return next(named, None) or next((each for each in own if not each["name"].endswith("-proxy")), own[0])
 

@@ -150,8 +150,8 @@ def _add_policies(run: Run, case: Object) -> None:
     one, other = case["pods"][-1], case["pods"][0]
     if one["address"] and other["address"] and (policies := reads.known_policies(run, one["namespace"])):
         namespace = run.shared(reads.namespace_labels, one["namespace"])
-        ends = [End(namespace, pod["labels"], pod["address"]) for pod in (one, other)]
-        case["barred"] = barring(policies, *ends, HIGH_PORT) or barring(policies, *ends[::-1], HIGH_PORT)
+        near, far = (End(namespace, pod["labels"], pod["address"]) for pod in (one, other))
+        case["barred"] = barring(policies, near, far, HIGH_PORT) or barring(policies, far, near, HIGH_PORT)
 
 
 def _add_logs(run: Run, cases: list[Object], is_one: bool) -> dict[str, str]:

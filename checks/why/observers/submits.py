@@ -73,7 +73,7 @@ def _job_set(run: Run, job: Object) -> Object | None:
 def _pod(run: Run, kind: JobKind, job: Object, role: jobs.Role) -> Object:
     labels = kind.pod_labels(job["name"]) | role.metadata("labels")
     metadata = {"name": f"{run.name}-dry", "labels": labels, "annotations": role.metadata("annotations")}
-    spec = role.pod | {"restartPolicy": "Never"}
+    spec: Object = role.pod | {"restartPolicy": "Never"}
     mounted = {mount["name"] for each in spec.get("containers", []) for mount in each.get("volumeMounts") or []}
     # An operator may add volumes, and a rule on the spec says if none does.
     absent = sorted(mounted - {volume["name"] for volume in spec.get("volumes") or []})

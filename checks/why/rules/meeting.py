@@ -7,7 +7,7 @@ from seatrial.checks.rule import Claim, rule
 from seatrial.checks.rules import links
 from seatrial.checks.rules.mesh import DATAPLANE, sidecar_in
 from seatrial.checks.rules.policy import allow_command
-from seatrial.checks.specs import pitfalls
+from seatrial.checks.specs import Spec, pitfalls
 from seatrial.checks.why import activity
 from seatrial.checks.why.case import MEET, Case
 from seatrial.checks.wording import at_most, dotted, lasting, listed
@@ -67,7 +67,7 @@ def mesh_sidecar(case: Case) -> Iterator[Claim]:
     meshed = [(pod, found) for pod in _unproved(case) if (found := sidecar_in(pod["mesh"])) and not pod["spares_ports"]]
     for pod, (name, style) in meshed[:1]:
         labels = {key: value for key, value in case.labels_of_namespace.items() if "istio" in key}
-        misplaced = pitfalls.misplaced_opt_outs(pitfalls.Spec(case.kind, case.job) if case.data["inner"] else case.spec)
+        misplaced = pitfalls.misplaced_opt_outs(Spec(case.kind, case.job) if case.data["inner"] else case.spec)
         waiting, verb = waiting_lines(case), "would get" if case.submit else "have"
         has_not_come_so_far = not case.submit and not waiting and len(case.running) < case.replicas
         yield Claim(

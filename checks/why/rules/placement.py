@@ -32,7 +32,6 @@ def _candidates(case: Case, pod: Object) -> list[Object]:
 
 
 def _barring(pod: Object, node: Object) -> list[Object]:
-
     return [each for each in node["taints"] if not tolerates(pod["tolerations"], each)]
 
 
@@ -84,7 +83,7 @@ def _evidence(case: Case, pod: Object) -> list[str]:
     if placed := len(case.live) - waiting:
         held = f" with {counted(case.gpus, 'GPU')}" * bool(case.gpus)
         lines.append(f"{counted(placed, 'pod')}{held} got a node, and can only wait for the other {waiting}")
-    return lines + pod["changes"]
+    return [*lines, *pod["changes"]]
 
 
 def _of_nodes(case: Case, pod: Object) -> list[tuple[str, str]]:

@@ -1,0 +1,156 @@
+"""Each rule that needs no cluster: a sound job, and one change to it."""
+
+import json
+import runpy
+import sys
+
+import pytest
+import yaml
+
+import seatrial as product
+from seatrial import jobs
+from seatrial.checks.lint.offline import FILE_RULES
+from seatrial.checks.specs import SPEC_RULES
+from tests.support import ROOT, run
+
+ROLES = "spec.pytorchReplicaSpecs"
+POD = f"{ROLES}.Worker.template.spec"
+MAIN = f"{POD}.containers.0"
+LAUNCHER = "spec.mpiReplicaSpecs.Launcher"
+GONE = object()
+INJECT = "sidecar.istio.io/inject"
+
+
+def example(name):
+    return yaml.safe_load((ROOT / "examples" / f"{name}.yaml").read_text())
+
+
+def changed(body, path, value):
+    body = holder = json.loads(json.dumps(body))
+    *steps, last = path.split(".")
+    for step in steps:
+        holder = holder[int(step)] if isinstance(holder, list) else holder.setdefault(step, {})
+    if value is GONE:
+        del holder[last]
+    else:
+        holder[last] = value
+    return body
+
+
+WEIGHTED, MPI, ADAPTDL, OLD = map(example, ("b-pytorchjob", "e-mpijob", "d-adaptdljob", "c-nni-config"))
+TORCH = changed(WEIGHTED, f"{POD}.affinity", GONE)
+WORKER = TORCH["spec"]["pytorchReplicaSpecs"]["Worker"]
+RANKS = {"name": "ranks", "template": {"spec": {"template": WORKER["template"]}}}
+JOB_SET = TORCH | {"apiVersion": jobs.JOB_SET.api_version, "kind": "JobSet", "spec": {"replicatedJobs": [RANKS]}}
+TRAIN_JOB = TORCH | {
+    "apiVersion": jobs.TRAIN_JOB.api_version,
+    "kind": "TrainJob",
+    "spec": {"runtimeRef": {"name": "r"}},
+}
+NNI = changed(OLD, "trial.command", "python3 mnist.py")
+NEW = {
+    "trialCommand": "python3 mnist.py",
+    "trainingService": {
+        "platform": "kubeflow",
+        "operator": "tf-operator",
+        "apiVersion": "v1",
+        "storage": {"storageType": "nfs", "server": "nfs.example", "path": "/exports"},
+        "worker": {"replicas": 1, "command": "python3 mnist.py"},
+    },
+}
+GPUS = changed(TORCH, f"{MAIN}.resources", {"limits": {"nvidia.com/gpu": 2}})
+SHM = changed(GPUS, f"{MAIN}.volumeMounts", [{"name": "shm", "mountPath": "/dev/shm"}])
+OPTED_OUT = changed(TORCH, f"{ROLES}.Worker.template.metadata.labels", {INJECT: "false"})
+
+# The sound job, the place and the value that spoil it, the finding, and what it must say.
+CASES = [
+    (TORCH, "apiVersion", "kubeflow.org/v1beta2", "job.unknown-version", "apiVersion: kubeflow.org/v1"),
+    (TORCH, "kind", "PytorchJob", "job.unknown-version", "kind: PyTorchJob"),
+    (TORCH, f"{MAIN}.imagePullPolcy", "Always", "job.unknown-field", "imagePullPolicy:"),
+    (TORCH, "spec.cleanPodPolicy", "None", "job.unknown-field", "Move it under spec.runPolicy."),
+    (TORCH, f"{POD}.resources.limit", {}, "job.unknown-field", "limits:"),
+    (TORCH, f"{MAIN}.nodeSelector", {}, "job.unknown-field", f"Move it under {POD}."),
+    (TRAIN_JOB, "spec.numNodes", 2, "job.unknown-field", "Move it under spec.trainer."),
+    (TORCH, f"{ROLES}.Worker.replicas", "2", "job.wrong-type", "replicas: 2"),
+    (OPTED_OUT, f"{ROLES}.Worker.template.metadata.labels", {INJECT: False}, "job.wrong-type", f'{INJECT}: "false"'),
+    (TORCH, f"{MAIN}.env", [{"name": "PORT", "value": 80}], "job.wrong-type", 'value: "80"'),
+    (ADAPTDL, "spec.template.spec.containers.0.command", "train", "job.wrong-type", 'command: ["train"]'),
+    (TORCH, f"{MAIN}.resources.limits.memory", "16GB", "job.bad-value", "16Gi"),
+    (MPI, "spec.mpiImplementation", "OpenMpi", "job.bad-value", "OpenMPI"),
+    (TRAIN_JOB, "spec.runtimeRef.name", GONE, "job.missing-field", "name is missing"),
+    (TORCH, "metadata.name", "2_Nodes", "job.bad-name", "name: nodes"),
+    (TORCH, "metadata.name", "x" * 55, "job.bad-name", "at most 54"),
+    (TORCH, f"{MAIN}.image", "${IMAGE}", "job.placeholder", "envsubst"),
+    (TORCH, f"{ROLES}.Workers", WORKER, "job.bad-roles", "did you mean Worker"),
+    (TORCH, f"{ROLES}.Master", WORKER, "job.bad-roles", "replicas: 1"),
+    (MPI, LAUNCHER, GONE, "job.bad-roles", "no Launcher"),
+    (MPI, f"{LAUNCHER}.restartPolicy", "Always", "job.bad-roles", "Always"),
+    (TORCH, f"{MAIN}.name", "main", "job.container-name", "name: pytorch"),
+    (TORCH, f"{MAIN}.image", GONE, "job.invalid-pod", "no image"),
+    (TORCH, f"{MAIN}.volumeMounts", [{"name": "data", "mountPath": "/d"}], "job.invalid-pod", "no volume data"),
+    (TORCH, f"{MAIN}.resources.requests", {"nvidia.com/gpu": 1}, "job.invalid-pod", "limits: {nvidia.com/gpu: 1}"),
+    (ADAPTDL, "spec.template.spec.containers.0.resources.limits.cpu", "50m", "job.invalid-pod", "above its limit"),
+    (changed(ADAPTDL, "spec.maxReplicas", 2), "spec.minReplicas", 3, "job.conflicting-fields", "above maxReplicas"),
+    (JOB_SET, "spec.coordinator.replicatedJob", "rank", "job.conflicting-fields", "did you mean ranks"),
+    (TORCH, "metadata.annotations", {INJECT: "false"}, "job.opt-out-misplaced", f'{INJECT}: "false"'),
+    (TORCH, f"{MAIN}.resources", {"limits": {"nvidia.com/gpu": 2}}, "job.small-shm", "medium: Memory"),
+    (TORCH, "spec", WEIGHTED["spec"], "job.weights-are-no-ratio", "topologySpreadConstraints"),
+    (MPI, f"{LAUNCHER}.template.spec.securityContext.fsGroup", 7, "job.ssh-key-mode", "supplementalGroups: [7]"),
+    (NNI, "trial.command", GONE, "nni.no-command", "the trialCommand in this file is dropped"),
+    (NEW, "trialCommand", GONE, "nni.no-command", "trialCommand: python3 mnist.py"),
+    (NNI, "kubeflowConfig.nfs.server", "10.0.0.444", "nni.bad-setting", "10.0.0.444"),
+    (NEW, "trainingService.storage.path", "exports", "nni.bad-setting", "no absolute path"),
+    (NEW, "trainingService.apiVersion", "v1alpha2", "nni.bad-setting", "apiVersion: v1"),
+    (NNI, "maxTrialNumber", 1, "nni.mixed-schemas", "maxTrialNum:"),
+    (NEW, "trainingService.worker.gpuNum", 1, "nni.mixed-schemas", "gpuNumber:"),
+]
+
+
+@pytest.fixture
+def findings(tmp_path):
+    def of(body):
+        (tmp_path / "job.yaml").write_text(yaml.safe_dump(body))
+        report = product.lint(tmp_path / "job.yaml", offline=True)
+        assert report.verdict != "inconclusive"
+        return list(report.findings)
+
+    return of
+
+
+@pytest.mark.parametrize(("sound", "path", "value", "id", "words"), CASES, ids=[f"{c[3]} {c[1]}" for c in CASES])
+def test_one_change_gives_one_finding(sound, path, value, id, words, findings):
+    assert findings(sound) == []
+    (finding,) = findings(changed(sound, path, value))
+    assert finding.id == id
+    assert words in " ".join([finding.summary, *finding.evidence, finding.fix, finding.snippet])
+
+
+def test_every_rule_has_a_case():
+    assert {rule.id for rule in (*FILE_RULES, *SPEC_RULES)} - {case[3] for case in CASES} == {"file.unreadable"}
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        changed(SHM, f"{POD}.volumes", [{"name": "shm", "emptyDir": {"medium": "Memory"}}]),
+        changed(OPTED_OUT, "metadata.annotations", {INJECT: "false"}),
+        changed(changed(NNI, "trial.command", GONE), "kubeflowConfig.reuse", False),
+        changed(WEIGHTED, f"{ROLES}.Worker.replicas", 1),
+        changed(TORCH, "metadata", {"generateName": "mnist-"}),
+    ],
+)
+def test_a_look_alike_is_left_alone(body, findings):
+    assert findings(body) == []
+
+
+@pytest.mark.parametrize("body", [OLD, changed(NEW, "trialCommand", GONE)])
+def test_the_printed_nni_config_is_sound(body, findings):
+    assert findings(yaml.safe_load(findings(body)[0].snippet)) == []
+
+
+@pytest.mark.slow
+def test_nnis_own_converter_drops_the_reported_command_and_keeps_ours(findings, tmp_path):
+    run(sys.executable, "-m", "pip", "install", "--no-deps", "--no-compile", "--target", tmp_path, "nni==3.0")
+    convert = runpy.run_path(tmp_path / "nni/experiment/config/convert.py")["to_v2"]
+    assert not convert(OLD).get("trialCommand")
+    assert convert(yaml.safe_load(findings(OLD)[0].snippet))["trialCommand"] == "python3 mnist.py"
