@@ -75,8 +75,8 @@ class Kube:
         query = {"dryRun": "All" if dry_run else None, "fieldValidation": "Strict" if strict else None}
         return self._json("POST", path, query, WRITE_SECONDS, body)
 
-    def patch(self, resource: Resource, name: str, namespace: str | None, changes: Object) -> Object:
-        path = resource.path(namespace, name)
+    def patch(self, resource: Resource, name: str, namespace: str | None, changes: Object, part: str = "") -> Object:
+        path = resource.path(namespace, name) + f"/{part}" * bool(part)
         return self._json("PATCH", path, {}, WRITE_SECONDS, changes, "application/merge-patch+json")
 
     def replace(self, body: Object) -> Object:

@@ -96,9 +96,21 @@ def why(body, expected=None, *, state=None, record=None, seconds=90, probe=False
         time.sleep(1)
     assert isinstance(report, product.Report)
     assert all(finding.evidence and finding.fix for finding in report.findings)
-    if record and os.environ.get("SEATRIAL_RECORD"):
-        bundle.save(snapshot, ROOT / f"tests/unit/stuck/{record}.json")
+    _record(snapshot, record)
     return report
+
+
+def why_refused(body, folder, record=None, probe=False):
+    (folder / "job.json").write_text(json.dumps(body))
+    snapshot = engine.observe(None, folder / "job.json", False, probe, Lab().kubeconfig, None, None, lambda _: None)
+    _record(snapshot, record, folder)
+    return diagnose(snapshot)
+
+
+def _record(snapshot, name, folder=None):
+    if name and os.environ.get("SEATRIAL_RECORD"):
+        bundle.save(snapshot, file := ROOT / f"tests/unit/stuck/{name}.json")
+        file.write_text(file.read_text().replace(f"{folder}/", ""))
 
 
 def said(report):

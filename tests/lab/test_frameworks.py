@@ -6,8 +6,10 @@ import pytest
 
 from seatrial import jobs
 from seatrial.kube import PODS
+from tests.lab import stuck
 from tests.lab.conftest import COLD_BUILD_SECONDS
 from tests.lab.jobs import LINE, Job, source
+from tests.lab.stuck import causes, example, run_fix, said, state_of, submitted, why, why_refused
 from tests.lab.support import broken, check, claim, create, in_lab_shell, kubectl, on_claim, project_with, pulumi_up
 from tests.support import eventually, seatrial
 
@@ -44,11 +46,40 @@ def test_paddle():
     Job(kind, "team-b", image="lab.invalid/paddle", command=command).submit().assert_trained()
 
 
+def test_two_paddle_workers_behind_a_sidecar(tmp_path):
+    with broken("mesh-classic"), submitted(example("a-paddlejob", "team-b")) as body:
+        eventually(lambda: why(body, "job.mesh-sidecar", record="paddle").findings[0].confidence == "certain", 90)
+        run_fix(why(body, "job.mesh-sidecar"), tmp_path)
+        eventually(lambda: state_of(body) == "succeeded", 180)
+
+
+SSHD = "ssh-keygen -q -t ed25519 -N '' -f /tmp/key && exec $(which sshd) -De -h /tmp/key -o StrictModes=no"
+
+
+@pytest.mark.parametrize(
+    ("name", "worker", "launcher", "cause", "words"),
+    [
+        ("no-sshd", "sleep 900", {}, "job.ssh-fails", "port 22: Connection refused"),
+        ("wrong-port", f"{SSHD} -p 2222", {}, "job.ssh-fails", "Server listening on"),
+        ("shared-key", SSHD, {"securityContext": {"fsGroup": 1000}}, "job.ssh-key-refused", "fsGroup"),
+    ],
+)
+def test_a_launcher_whose_ssh_fails(name, worker, launcher, cause, words):
+    mpirun = "mpirun --allow-run-as-root --hostfile /etc/mpi/hostfile -np 2 hostname"
+    resolves = "for host in $(cut -d' ' -f1 /etc/mpi/hostfile); do until getent hosts $host; do sleep 1; done; done"
+    image = {"image": "lab.invalid/mpi", "imagePullPolicy": "IfNotPresent"}
+    body = stuck.job(name, f"{resolves}; sleep 3; {mpirun}", worker, kind=jobs.MPI, replicas=2, container=image)
+    body["spec"]["launcherCreationPolicy"] = "WaitForWorkersReady"
+    body["spec"]["mpiReplicaSpecs"]["Launcher"]["restartPolicy"] = "OnFailure"
+    body["spec"]["mpiReplicaSpecs"]["Launcher"]["template"]["spec"] |= launcher
+    with submitted(body):
+        assert words in said(why(body, cause, record=name))
+
+
 def test_open_mpi_over_ssh():
     job = Job(jobs.MPI, "team-b", image="lab.invalid/mpi")
     roles = job.body["spec"]["mpiReplicaSpecs"]
-    sshd = "ssh-keygen -q -t ed25519 -N '' -f /tmp/key && exec $(which sshd) -De -h /tmp/key -o StrictModes=no"
-    roles["Worker"]["template"]["spec"]["containers"][0]["command"] = ["sh", "-c", sshd]
+    roles["Worker"]["template"]["spec"]["containers"][0]["command"] = ["sh", "-c", SSHD]
     ssh = "ssh -o StrictHostKeyChecking=no"
     wait = f"for host in $(cut -d' ' -f1 /etc/mpi/hostfile); do until {ssh} $host true; do sleep 1; done; done"
     mpirun = f"mpirun --allow-run-as-root --hostfile /etc/mpi/hostfile --mca plm_ssh_agent '{ssh}' -np 2"
@@ -63,6 +94,7 @@ def test_open_mpi_over_ssh():
         eventually(job.succeeded, 120)
     finally:
         assert launcher_log().count(LINE) == 2, launcher_log()
+    assert why(job.body, state="succeeded").verdict == "pass"
     assert len({pod["spec"]["nodeName"] for pod in job.ranks()}) == 2
     job.delete()
 
@@ -76,6 +108,34 @@ def test_adaptdl_with_its_library():
 def test_check_tries_adaptdl_too():
     (trials,) = check("--only", "operator.jobs", "-n", "team-b")["checks"]
     assert trials["summary"] == "3 of 3 jobs trained: AdaptDLJob, MPIJob, TFJob"
+
+
+def test_an_adaptdl_job_that_times_out_behind_a_leftover_cni(tmp_path):
+    """The user is told to remove the file and to restart the pods, and does."""
+    body = example("d-adaptdljob", "team-a")
+    node = "worker-2"
+
+    def restart_validator():
+        kubectl("-n", "adaptdl", "rollout", "restart", "deployment/adaptdl-sched")
+        kubectl("-n", "adaptdl", "rollout", "status", "deployment/adaptdl-sched", "--timeout=120s")
+
+    with broken("cni-leftover", "--node", node):
+        kubectl("cordon", "worker-1", "control-plane")
+        try:
+            restart_validator()
+        finally:
+            kubectl("uncordon", "worker-1", "control-plane")
+        assert "failed calling webhook" in create(body, expect=1).stderr
+        assert causes(why_refused(body, tmp_path, "adaptdl-refused")) == ["network.stray-pods"]
+        (cause,) = why_refused(body, tmp_path, probe=True).findings
+        assert (cause.id, cause.subject) == ("network.foreign-cni", f"node/{node}")
+        assert {"job.webhook-fails", "dns.lookup-fails"} <= {each.id for each in cause.explains}
+        assert "/etc/cni/net.d" in cause.fix
+        seatrial("lab", "exec", node, "--", "sh", "-c", "rm /etc/cni/net.d/*containerd-net*")
+        restart_validator()
+        eventually(lambda: why_refused(body, tmp_path).verdict == "pass")
+        with submitted(body):
+            eventually(lambda: state_of(body) == "succeeded", 180)
 
 
 def assert_held_and_then_trained(*submitted):

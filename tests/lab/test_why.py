@@ -10,7 +10,7 @@ from seatrial import jobs
 from seatrial.checks.why.rules.admission import RESTRICTED
 from seatrial.lab.state import Lab
 from tests.lab.jobs import Job
-from tests.lab.stuck import PLAIN, TRAINS, causes, example, gpus, job, pods_of, run_fix, said, state_of, submitted, why
+from tests.lab.stuck import PLAIN, TRAINS, example, gpus, job, pods_of, run_fix, said, state_of, submitted, why
 from tests.lab.support import account_for, kubectl
 from tests.support import eventually, seatrial
 
@@ -169,6 +169,4 @@ def test_every_kind_from_its_start_to_its_end(kind):
         why(body, state="succeeded")
         assert state_of(body) == "succeeded"
     with submitted(Job(kind, "team-a", "unsound", image="lab.invalid/absent:1").body) as body:
-        assert causes(why(body, "job.image-pull-fails", record=f"no-image-{kind.kind.lower()}")) == [
-            "job.image-pull-fails"
-        ]
+        assert "lab.invalid/absent:1" in said(why(body, "job.image-pull-fails"))

@@ -1,8 +1,5 @@
 """Sound jobs on a broken lab: `why` follows each to the platform."""
 
-import json
-from pathlib import Path
-
 import pytest
 from ruamel.yaml import YAML
 
@@ -10,13 +7,25 @@ import seatrial as product
 from seatrial import jobs
 from seatrial.lab.faults.mesh import MEET
 from seatrial.lab.state import Lab
-from tests.lab.stuck import apart, causes, example, gpus, job, pods_of, run_fix, said, state_of, submitted, why
+from tests.lab.stuck import (
+    apart,
+    causes,
+    example,
+    gpus,
+    job,
+    pods_of,
+    run_fix,
+    said,
+    state_of,
+    submitted,
+    why,
+    why_refused,
+)
 from tests.lab.support import broken, kubeconfig_of, kubectl, probe_leftovers
-from tests.support import ROOT, eventually, needs_upstream
+from tests.support import ROOT, eventually
 
 pytestmark = pytest.mark.turn(0.3)
 slow = pytest.mark.slow
-RECORDED = ROOT.parent / "shared/gpu/recorded/torch"
 
 
 def meeting(name, namespace):
@@ -148,16 +157,16 @@ def test_a_dead_node_under_two_jobs_is_one_cause(researcher):
 
 @slow
 def test_a_job_that_is_refused(tmp_path):
-    file = tmp_path / "job.json"
-    file.write_text(json.dumps(meeting("refused", "team-a")))
-    assert product.why(file=file, kubeconfig=Lab().kubeconfig).verdict == "pass"
+    body = meeting("refused", "team-a")
+    assert why_refused(body, tmp_path).verdict == "pass"
+    assert causes(why_refused(meeting("nowhere", "absent"), tmp_path, "nowhere")) == ["job.refused"]
+    assert causes(why_refused(job("old", "true", "true", kind=jobs.MPI_V1), tmp_path, "old")) == ["job.kind-not-served"]
     for fault, cause in (("webhook-orphan", "webhook.orphan"), ("webhook-blocked", "job.webhook-fails")):
         with broken(fault):
-            assert causes(product.why(file=file, kubeconfig=Lab().kubeconfig)) == [cause]
+            assert causes(why_refused(body, tmp_path, fault)) == [cause]
 
 
 @slow
-@needs_upstream
 def test_nccl_is_asked_through_the_kubelet():
     """The answer is a recording from a real card. The way to it is real."""
     serves = (
@@ -165,7 +174,7 @@ def test_nccl_is_asked_through_the_kubelet():
         "while True:\n  with server.accept()[0] as peer:\n"
         "    if peer.recv(99) == b'verbose status\\n': peer.sendall(sys.argv[1].encode())"
     )
-    status = Path(RECORDED, "status-skipped-collective.txt").read_text()
+    status = (ROOT / "tests/unit/gpu_logs/status-skipped-collective.txt").read_text()
     with submitted(job("hung", ["python", "-c", serves, status])) as body:
         why(body, state="running")
         eventually(lambda: "serving" in kubectl("logs", pods_of(body)[0]["metadata"]["name"]))

@@ -4,8 +4,11 @@ from pydantic import BaseModel
 from ruamel.yaml import YAML
 
 from seatrial import settings
+from seatrial.checks.lint.offline import FILE_RULES
 from seatrial.checks.rules import INSTALL_RULES, RULES
+from seatrial.checks.specs import SPEC_RULES
 from seatrial.checks.table import CHECKS
+from seatrial.checks.why.rules import JOB_RULES
 from seatrial.lab.faults import FAULTS
 from tests.support import ROOT
 
@@ -15,7 +18,8 @@ def page(name):
 
 
 def test_every_check_finding_and_fault_is_documented():
-    assert [rule.id for rule in RULES if f"| `{rule.id}` | {rule.explanation} |" not in page("findings")] == []
+    rules = (*RULES, *JOB_RULES, *SPEC_RULES, *FILE_RULES)
+    assert [rule.id for rule in rules if f"| `{rule.id}` | {rule.explanation} |" not in page("findings")] == []
     described = {id: " ".join(check.observe.__doc__.split()) for id, check in CHECKS.items()}
     assert [id for id, text in described.items() if f"| `{id}` | {text} |" not in page("checking")] == []
     for name, ids in {"installing": [rule.id for rule in INSTALL_RULES], "lab": FAULTS}.items():

@@ -1,0 +1,236 @@
+"""What `why` says of the jobs that tests/lab/test_why*.py recorded, as they were and edited."""
+
+import json
+from datetime import UTC, datetime
+from pathlib import Path
+
+import pytest
+
+from seatrial.checks import bundle
+from seatrial.checks.snapshot import Snapshot
+from seatrial.checks.why.case import JOBS
+from seatrial.checks.why.diagnosis import diagnose
+from seatrial.checks.why.observers.cases import queue_entry
+from seatrial.checks.why.observers.logs import condensed
+from seatrial.checks.why.rules import JOB_RULES
+from tests.support import seatrial
+
+STUCK, GPU_LOGS = Path(__file__).parent / "stuck", Path(__file__).parent / "gpu_logs"
+# By recording: its cause or, if it has none, the job's state.
+RECORDED = {
+    "finished": "succeeded",
+    "fits": "training",
+    "quiet": "running",
+    "recovered": "training",
+    "secure": "training",
+    "suspended": "suspended",
+    "within-quota": "training",
+    "adaptdl-refused": "network.stray-pods",
+    "dns-down": "job.no-dns",
+    "first": "job.rank-failed",
+    "gpu-missing": "gpu.missing",
+    "half": "job.no-room",
+    "ignored": "operator.scoped",
+    "ignored-as-researcher": "job.ignored",
+    "late": "job.failed",
+    "loader": "job.shm-full",
+    "looping": "job.rank-failed",
+    "mesh-ambient": "job.mesh-ambient",
+    "mesh-sidecar": "job.mesh-sidecar",
+    "nniexp7kq2envb4x9": "job.nni-trial-failed",
+    "no-account": "job.pods-refused",
+    "no-claim": "job.claim-not-bound",
+    "no-command": "job.rank-failed",
+    "no-image": "job.image-pull-fails",
+    "no-map": "job.mount-fails",
+    "no-node": "job.no-matching-node",
+    "no-scheduler": "job.no-scheduler",
+    "no-secret": "job.container-not-made",
+    "no-sshd": "job.ssh-fails",
+    "node-lost": "cluster.node-not-ready",
+    "node-lost-as-researcher": "job.node-lost",
+    "nowhere": "job.refused",
+    "old": "job.kind-not-served",
+    "oom": "job.oom-killed",
+    "operator-down": "operator.down",
+    "operator-gang": "operator.gang-api-missing",
+    "paddle": "job.mesh-sidecar",
+    "picky": "job.taint-not-tolerated",
+    "policy-one-port": "job.policy-blocks",
+    "probed": "network.node-cut-off",
+    "quota": "job.over-quota",
+    "ranks-apart": "job.ranks-apart",
+    "scheduler-down": "job.scheduler-down",
+    "security": "job.pod-security",
+    "shared-key": "job.ssh-key-refused",
+    "stale-cni": "job.no-sandbox",
+    "too-big": "job.too-big",
+    "verbose": "job.rank-failed",
+    "webhook-blocked": "job.webhook-fails",
+    "webhook-orphan": "webhook.orphan",
+    "weighted": "job.weights-are-no-ratio",
+    "wide": "job.gpus-scattered",
+    "wrong-port": "job.ssh-fails",
+}
+# What a real card's ranks logged: for each of two, the log and the exit code.
+ON_A_CARD = [
+    ("out-of-memory", 1, None, None, "job.gpu-memory-full"),
+    ("card-full", 1, None, None, "job.gpu-occupied"),
+    ("no-device-nccl", 1, None, None, "job.no-gpu"),
+    ("no-device-cuda", 1, None, None, "job.no-gpu"),
+    ("invalid-ordinal", 1, None, None, "job.too-many-processes"),
+    ("invalid-ordinal-torchrun", 1, None, None, "job.too-many-processes"),
+    ("duplicate-gpu.rank0", 1, "duplicate-gpu.rank0", 1, "job.gpu-used-twice"),
+    ("absent-interface", 1, None, None, "job.nccl-interface"),
+    ("small-shm-dataloader", 1, None, None, "job.shm-full"),
+    ("small-shm-nccl.rank0", 1, "small-shm-nccl.rank1", None, "job.shm-full"),
+    ("rank-never-joins.rank0", 1, "rank-never-joins.rank1", 1, "job.peer-missing"),
+    ("master-absent.rank1", 1, None, None, "job.peer-missing"),
+    ("skipped-collective.rank0", 134, "skipped-collective.rank1", 0, "job.rank-late"),
+    ("peer-killed.rank0", 134, None, 137, "job.rank-failed"),
+    ("healthy-two-ranks.rank0", None, "healthy-one-rank", None, None),
+]
+EDITED = {"job.evicted", "job.name-not-found", "job.rank-gone", "job.silent"}
+
+
+class Recording:
+    def __init__(self, name="within-quota"):
+        self.data = json.loads((STUCK / f"{name}.json").read_text())["snapshot"]
+        self.seen = self.data["checks"][JOBS]["seen"]
+        (self.case,) = self.seen["cases"]
+        self.pods = self.case["pods"]
+
+    def stamp(self, ago=0):
+        return datetime.fromtimestamp(self.seen["now"] - ago, UTC).isoformat()
+
+    def logs(self, rank, name, exit_code):
+        text = (GPU_LOGS / f"{name}.log").read_text() if name else ""
+        pod, log = self.pods[rank], condensed("".join(f"{self.stamp()} {line}\n" for line in text.split("\n")))
+        pod["containers"][0]["log"] = log
+        if exit_code is not None:
+            ending = {"exitCode": exit_code, "reason": "Error", "message": None, "is_past": False}
+            ending |= {"startedAt": self.stamp(9), "finishedAt": self.stamp(5 - rank)}
+            pod["containers"][0] |= {"running_since": None, "ending": ending, "ended_log": log}
+            pod["phase"] = "Failed" if exit_code else "Succeeded"
+
+    def report(self):
+        return diagnose(Snapshot.from_json(self.data))
+
+    def causes(self):
+        return [finding.id for finding in self.report().findings]
+
+
+@pytest.mark.parametrize("name", RECORDED)
+def test_each_recording(name):
+    report = bundle.replay(STUCK / f"{name}.json")
+    assert ([each.id for each in report.findings] or [report.jobs[0].state]) == [RECORDED[name]]
+    assert all(each.evidence and each.fix for each in report.findings)
+
+
+def test_every_rule_is_the_cause_in_some_test():
+    assert {rule.id for rule in JOB_RULES} - {*RECORDED.values(), *(row[-1] for row in ON_A_CARD)} == EDITED
+
+
+@pytest.mark.parametrize(("first", "code", "second", "other_code", "cause"), ON_A_CARD)
+def test_logs_from_a_real_card(first, code, second, other_code, cause):
+    job = Recording()
+    job.logs(0, first, code)
+    job.logs(1, second, other_code)
+    assert job.causes() == [cause] * bool(cause)
+    if first in ("skipped-collective.rank0", "peer-killed.rank0"):  # the loud rank is the victim
+        assert job.report().findings[0].summary.startswith(job.pods[1]["name"])
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "causes"),
+    [
+        ("skipped-collective", "skipped-collective", ["job.rank-late"]),
+        ("peer-killed", "peer-killed", ["job.rank-gone"]),
+        ("skipped-collective", "healthy", []),
+        ("healthy", "healthy", []),
+    ],
+)
+def test_nccls_status_counts_only_if_it_stays(first, second, causes):
+    job = Recording("quiet")
+    job.case["nccl"] = [(GPU_LOGS / f"status-{name}.txt").read_text() for name in (first, second)]
+    assert job.causes() == causes
+    assert all(each.summary.startswith("Rank 1") for each in job.report().findings)
+
+
+@pytest.mark.parametrize(("seconds", "causes"), [(120, []), (3600, ["job.silent"])])
+def test_silence_is_no_proof_of_a_hang(seconds, causes):
+    job = Recording()
+    job.seen["now"] += seconds
+    assert (job.causes(), job.report().verdict) == (causes, "inconclusive")
+
+
+def test_an_eviction_is_the_cause_of_the_ends_that_follow():
+    job = Recording()
+    job.logs(0, "peer-killed.rank0", 134)
+    job.logs(1, None, 137)
+    job.pods[1] |= {"reason": "Evicted", "message": "The node was low on resource: ephemeral-storage."}
+    assert job.causes() == ["job.evicted"]
+
+
+@pytest.mark.parametrize(("seconds", "causes"), [(0, []), (120, ["job.name-not-found"])])
+def test_a_name_may_take_a_while(seconds, causes):
+    job = Recording("dns-down")
+    job.seen["dns"] = Recording().seen["dns"]
+    job.seen["now"] += seconds
+    assert job.causes() == causes
+
+
+def workload(*conditions):
+    """Written from Kueue's types. No Kueue has run here."""
+    return {"kind": "Workload", "metadata": {}, "spec": {"queueName": "main"}, "status": {"conditions": conditions}}
+
+
+def pod_group(phase, *conditions):
+    """Written from Volcano's types. No Volcano has run here."""
+    status = {"phase": phase, "conditions": conditions}
+    return {"kind": "PodGroup", "metadata": {}, "spec": {"queue": "main"}, "status": status}
+
+
+@pytest.mark.parametrize(
+    ("recorded", "waits", "admitted", "system"),
+    [
+        (
+            "suspended",
+            workload({"type": "QuotaReserved", "status": "False", "message": "no unused quota"}),
+            workload({"type": "QuotaReserved", "status": "True"}, {"type": "Admitted", "status": "True"}),
+            "Kueue",
+        ),
+        (
+            "no-scheduler",
+            pod_group("Inqueue", {"type": "Unschedulable", "status": "True", "message": "no unused quota"}),
+            pod_group("Running"),
+            "Volcano",
+        ),
+    ],
+)
+def test_a_queue_is_no_fault(recorded, waits, admitted, system):
+    job = Recording(recorded)
+    job.case["queue"] = queue_entry(waits)
+    report = job.report()
+    assert (report.verdict, report.findings, report.jobs[0].state) == ("pass", (), "queued")
+    assert report.jobs[0].summary.endswith(f"waits in {system}'s queue main: no unused quota")
+    job.case["queue"] = queue_entry(admitted)
+    assert job.report().jobs[0].state != "queued"
+
+
+def test_causes_are_ordered_by_the_gpus_that_their_jobs_hold():
+    first, half = Recording("first"), Recording("half")
+    half.seen["cases"].insert(0, first.case)
+    assert half.causes() == ["job.no-room", "job.rank-failed"]
+
+
+@pytest.mark.parametrize("format", ["text", "markdown", "html", "junit", "json"])
+def test_a_log_stays_text_in_every_format(format, tmp_path):
+    job = Recording("looping")
+    job.pods[0]["containers"][0]["ended_log"] = [[0, "<script>\x1b[2J``` done"]]
+    bundle.save(Snapshot.from_json(job.data), tmp_path / "bundle")
+    shown = seatrial("why", "--from", tmp_path / "bundle", "--format", format, expect=1).stdout
+    assert "``` done" in shown
+    assert "\x1b" not in shown
+    assert format not in ("html", "junit") or "<script>" not in shown
+    assert format == "junit" or "submitted" in shown  # the timeline
