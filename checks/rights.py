@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from seatrial import facts, jobs
-from seatrial.checks.observers.inventory import FLANNEL_CONFIG
+from seatrial.checks.observers.inventory import CILIUM_CONFIG, FLANNEL_CONFIG
 from seatrial.kube import Object
 from seatrial.names import PULL_SECRET, REGISTRY, REGISTRY_NAMESPACE
 
@@ -47,7 +47,7 @@ def to_read() -> list[Right]:
         Right(CLUSTER, "discovery.k8s.io", "endpointslices", "list"),
         Right(CLUSTER, "networking.k8s.io", "servicecidrs", "list"),
         Right(CLUSTER, "", "configmaps", "get", facts.NAME),
-        Right(CLUSTER, "", "configmaps", "get", FLANNEL_CONFIG),
+        Right(CLUSTER, "", "configmaps", "get", f"{CILIUM_CONFIG} {FLANNEL_CONFIG}"),
         Right("kube-system", "", "pods/log", "get"),  # why CoreDNS or the device plugin fails
         Right(TEAMS, "", "persistentvolumeclaims", "list"),
         *(Right(TEAMS, group, plurals, "list") for group, plurals in _plurals(list(jobs.KINDS)).items()),

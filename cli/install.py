@@ -8,7 +8,7 @@ import typer
 
 from seatrial import stacks
 from seatrial.cli.check import check
-from seatrial.cli.options import Format, FormatOption, Kubeconfig, open_stack
+from seatrial.cli.options import Bundle, Format, FormatOption, Kubeconfig, StackName, open_stack
 from seatrial.cli.terminal import say
 from seatrial.errors import SeatrialError, UsageError
 from seatrial.kube import Kube, Unreachable
@@ -17,7 +17,6 @@ from seatrial.target import connect
 if TYPE_CHECKING:
     from seatrial.cli.stack import Stack
 
-StackName = Annotated[str, typer.Option("--stack", "-s", metavar="ENV", help="Reads stacks/Pulumi.ENV.yaml.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
 ExpectNoChanges = Annotated[bool, typer.Option("--expect-no-changes", help="Fail if anything would change.")]
 
@@ -27,6 +26,7 @@ def up(
     yes: Yes = False,
     expect_no_changes: ExpectNoChanges = False,
     kubeconfig: Kubeconfig = None,
+    bundle: Bundle = None,
     output: FormatOption = Format.TEXT,
 ) -> None:
     """Install the stack with Pulumi, then check it."""
@@ -37,7 +37,7 @@ def up(
         if not yes and program.preview(say):
             _confirm(f"Make these changes on {kube.server}?")
         program.up(say)
-    check(stack=stack, kubeconfig=kubeconfig, output=output)
+    check(stack=stack, kubeconfig=kubeconfig, bundle=bundle, output=output)
 
 
 def preview(stack: StackName, expect_no_changes: ExpectNoChanges = False, kubeconfig: Kubeconfig = None) -> None:
@@ -82,7 +82,10 @@ def _open(stack: str, kubeconfig: Path | None, *, asks: bool, create: bool = Tru
         raise UsageError("there is no terminal to ask on: pass --yes")
     from seatrial.cli.stack import Stack
 
-    return Stack(stack, stacks.require_project(), create=create), kube
+    program = Stack(stack, stacks.require_project(), create=create)
+    if settings.mirror.files:
+        program.install_plugin_from(settings.mirror.files)
+    return program, kube
 
 
 def _confirm(question: str) -> None:

@@ -12,7 +12,7 @@ from seatrial.cli.terminal import say
 from seatrial.errors import SeatrialError
 
 # Each with its module. Only the one that is asked for is imported, since all of them take a second.
-COMMANDS = {"check": "check", "why": "why", "lint": "lint", "explain": "explain", "rbac": "rbac", "lab": "lab"}
+COMMANDS = {name: name for name in ("check", "why", "lint", "explain", "init", "artifacts", "ci", "rbac", "lab")}
 COMMANDS |= dict.fromkeys(("up", "preview", "down"), "install")
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -65,3 +65,7 @@ def main() -> None:
         else:
             say(f"seatrial: internal error: {error!r}. SEATRIAL_DEBUG=1 shows where.")
         sys.exit(error.exit_code if isinstance(error, SeatrialError) else 3)
+
+
+if __name__ == "__main__":
+    main()

@@ -21,6 +21,7 @@ class Format(StrEnum):
     HTML = "html"
 
 
+StackName = Annotated[str, typer.Option("--stack", "-s", metavar="ENV", help="Its file is stacks/Pulumi.ENV.yaml.")]
 Kubeconfig = Annotated[Path | None, typer.Option(help="As for kubectl.", metavar="FILE")]
 Context = Annotated[str | None, typer.Option(help="As for kubectl. The stack's, if it names one.", metavar="NAME")]
 Bundle = Annotated[Path | None, typer.Option(metavar="FILE", help="Save all that was seen, with no secret.")]

@@ -6,12 +6,15 @@ import re
 import shutil
 import socket
 import sys
+import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import chdir, contextmanager
+from importlib.metadata import version
 from pathlib import Path
 
 from pulumi import automation
 
+from seatrial import artifacts, downloads
 from seatrial.cli.terminal import printable, say
 from seatrial.errors import SeatrialError, UsageError
 from seatrial.processes import Process
@@ -36,6 +39,19 @@ class Stack:
                 raise UsageError(
                     f"Pulumi has no state for stack {name}: log in to where it was installed from"
                 ) from None
+
+    def install_plugin_from(self, mirror: str) -> None:
+        """Or Pulumi would download it."""
+        wanted, workspace = version("pulumi-kubernetes"), self._stack.workspace
+        with self._errors("install its plugin"):
+            if shutil.which("pulumi-resource-kubernetes") or ("kubernetes", wanted) in (
+                (each.name, each.version) for each in workspace.list_plugins()
+            ):
+                return
+            with tempfile.TemporaryDirectory() as folder, chdir(workspace.work_dir):
+                (file := Path(folder, "plugin.tar.gz")).write_bytes(downloads.obtain(artifacts.plugin(), mirror))
+                arguments = ["plugin", "install", "resource", "kubernetes", wanted, "--file", str(file)]
+                workspace.pulumi_command.run(arguments, folder, {})
 
     def contexts(self) -> set[str | None]:
         """Those through which its objects were made."""

@@ -8,7 +8,6 @@ import yaml
 from pulumi_kubernetes.apiextensions import CustomResource
 
 from seatrial import catalog
-from seatrial.components import downloads
 from seatrial.components.part import Part
 from seatrial.kube import CRDS, Object
 
@@ -18,9 +17,6 @@ LITERAL_KEYS = ("default", "enum", "example")
 
 def declare(part: Part, files: Sequence[catalog.File]) -> list[pulumi.Resource]:
     """They are kept, since deleting a CRD deletes every job of its kind."""
-    mirror = part.site.mirror.files
-    if not mirror and (unpinned := [file.url for file in files if not file.sha256]):
-        pulumi.log.warn(f"seatrial knows no checksum for {', '.join(unpinned)}", part)
     return [
         CustomResource(
             **part.named(CRDS, definition["metadata"]["name"], keep=True),
@@ -28,8 +24,8 @@ def declare(part: Part, files: Sequence[catalog.File]) -> list[pulumi.Resource]:
             kind=CRDS.kind,
             spec=without_descriptions(definition["spec"]),
         )
-        for file in files
-        for definition in _definitions(downloads.obtain(file, mirror))
+        for data in part.obtain(files)
+        for definition in _definitions(data)
     ]
 
 

@@ -7,6 +7,7 @@ import pulumi
 from pulumi_kubernetes.core.v1 import Namespace, Secret
 from pulumi_kubernetes.meta.v1 import ObjectMetaArgsDict
 
+from seatrial import catalog, downloads
 from seatrial.components import keys
 from seatrial.components.site import Claim, Site
 from seatrial.kube import NAMESPACES, SECRETS, Resource
@@ -71,6 +72,12 @@ class Part(pulumi.ComponentResource):
         """Always kept, since deleting a namespace deletes whatever anyone has put in it."""
         labels = {POD_SECURITY_LABEL: pod_security, **(labels or {})}
         return Namespace(**self.named(NAMESPACES, name, labels=labels, keep=True))
+
+    def obtain(self, files: Sequence[catalog.File]) -> list[bytes]:
+        mirror = self.site.mirror.files
+        if not mirror and (unpinned := [file.url for file in files if not file.sha256]):
+            pulumi.log.warn(f"seatrial knows no checksum for {', '.join(unpinned)}", self)
+        return [downloads.obtain(file, mirror) for file in files]
 
     def secret(
         self,

@@ -1,11 +1,15 @@
 """The whole platform, as one component."""
 
+from collections.abc import Collection
+from pathlib import Path
+
 import pulumi
 import pulumi_kubernetes
 from pulumi_kubernetes.apps.v1 import DaemonSet
 
 from seatrial.checks import conflicts
 from seatrial.components import guard, operators, readiness
+from seatrial.components.charts import BUNDLES, Charted
 from seatrial.components.config import reported
 from seatrial.components.controller import Controller
 from seatrial.components.device_plugin import DevicePlugin
@@ -14,69 +18,96 @@ from seatrial.components.flannel import Flannel
 from seatrial.components.registry import Registry
 from seatrial.components.site import Site
 from seatrial.components.team import Team
+from seatrial.errors import UsageError, suggest
 from seatrial.kube.storage import default_class
 from seatrial.settings import Settings
 from seatrial.target import connect
 
 
 class TrainingPlatform(pulumi.ComponentResource):
-    """Installs each part whose mode is `install`, on the cluster that KUBECONFIG and the settings name."""
+    """Installs each part whose mode is `install`, on the cluster that the kubeconfig and the settings name.
+
+    `only` narrows that to some parts, by their paths in a stack: "gpu", "operators.mpi", "teams", "facts" and so on.
+    A Kubernetes provider in `opts`, or its parent's, makes the objects. It must lead to the same cluster.
+    """
 
     namespaces: pulumi.Output[list[str]]
     registry: str | None  # its address
     storage_class: str | None
 
-    def __init__(self, name: str, settings: Settings, opts: pulumi.ResourceOptions | None = None) -> None:
+    def __init__(
+        self,
+        name: str,
+        settings: Settings,
+        opts: pulumi.ResourceOptions | None = None,
+        *,
+        only: Collection[str] | None = None,
+        kubeconfig: str | Path | None = None,
+    ) -> None:
         with reported():
-            site = Site(connect(settings.cluster), settings.mirror)
+            wanted = _parts(settings, only)
+            site = Site(connect(settings.cluster, kubeconfig), settings.mirror)
             conflicts.require_none(site.kube, settings, site.stack)
         super().__init__("seatrial:index:TrainingPlatform", name, None, opts)
-        provider = self._own_provider(name, site.kube.context)
+        if provider := self.get_provider("kubernetes:core/v1:Namespace"):
+            site.require_same_cluster(name, pulumi.ResourceOptions(parent=self, provider=provider))
+        providers = [provider or self._own_provider(name, kubeconfig, site.kube.context)]
         with site.declaring():
-            daemons = self._declare(site, settings, pulumi.ResourceOptions(parent=self, providers=[provider]))
-        readiness.wait_after(daemons, site.kube, settings)
+            made = self._declare(site, settings, wanted, pulumi.ResourceOptions(parent=self, providers=providers))
+        readiness.wait_after(*made, site.kube, settings, wanted)
         self.register_outputs(
             {"namespaces": self.namespaces, "registry": self.registry, "storageClass": self.storage_class}
         )
 
-    def _declare(self, site: Site, settings: Settings, part: pulumi.ResourceOptions) -> list[DaemonSet]:
+    def _declare(
+        self, site: Site, settings: Settings, wanted: set[str], part: pulumi.ResourceOptions
+    ) -> tuple[list[DaemonSet], list[pulumi.CustomResource]]:
+        """The DaemonSets and the Helm releases."""
+        providers = {name: provider for name, provider in settings.providers().items() if name in wanted}
+        charted = {
+            name: Charted(name, site, BUNDLES[provider](settings), part)
+            for name, provider in providers.items()
+            if provider in BUNDLES
+        }
         daemons = []
-        if settings.network.installed:
+        if providers.get("network") == "flannel":
             daemons.append(Flannel("network", site, settings.network, part).daemons)
-        if settings.gpu.installed:
+        if providers.get("gpu") == "device-plugin":
             daemons.append(DevicePlugin("gpu", site, settings.gpu, part).daemons)
         controllers: dict[str, Controller] = {}
         for operator, placed in settings.operators.by_name().items():
-            if placed.installed:
+            if f"operators.{operator}" in wanted:
                 needs = controllers["jobset"].definitions if operator == "trainer" and "jobset" in controllers else []
                 controllers[operator] = Controller(
                     f"operators.{operator}", operators.SPECS[operator](settings), site, placed, part, needs
                 )
-        if settings.guard.installed:
+        if "guard" in wanted:
             Controller("guard", guard.spec(), site, settings.guard, part)
 
         storage = settings.storage
         self.storage_class = (storage.class_name or default_class(site.kube)) if storage.present else None
         access = None
-        if settings.registry.installed:
+        if "registry" in wanted:
             volume_class = settings.registry.storage_class or storage.class_name
-            registry = Registry("registry", site, settings.registry, volume_class, part)
+            after = pulumi.ResourceOptions(depends_on=[charted["storage"].last] if "storage" in charted else [])
+            registry = Registry("registry", site, settings.registry, volume_class, part.merge(after))
             access = registry.access
             daemons += registry.daemons
         self.registry = access.address if access else settings.registry.address if settings.registry.present else None
 
         kinds = settings.operators.kinds()
-        teams = [Team(namespace, site, team, kinds, access, part) for namespace, team in settings.teams.items()]
+        chosen = settings.teams if "teams" in wanted else {}
+        teams = [Team(namespace, site, team, kinds, access, part) for namespace, team in chosen.items()]
         self.namespaces = pulumi.Output.all(*(team.namespace.metadata.name for team in teams))
         registry_facts = {"address": self.registry, "ca": access.ca if access else None}
-        publish(site, settings, {"registry": registry_facts, "storageClass": self.storage_class}, part)
-        return daemons
+        if "facts" in wanted:
+            publish(site, settings, {"registry": registry_facts, "storageClass": self.storage_class}, part)
+        return daemons, [each.last for each in charted.values()]
 
-    def _own_provider(self, name: str, context: str | None) -> pulumi_kubernetes.Provider:
-        """Never the caller's: it might lead to another cluster than the one that we have just examined."""
+    def _own_provider(self, name: str, kubeconfig: str | Path | None, context: str | None) -> pulumi.ProviderResource:
         return pulumi_kubernetes.Provider(
             name,
-            kubeconfig="",  # found anew on each run as kubectl would, and never stored
+            kubeconfig=str(kubeconfig or ""),  # empty, it is found anew on each run as kubectl would
             context=context,  # by name, so that a destroy does not follow the current context
             # While this stays the same, no change of context replaces the provider and all that it made.
             cluster_identifier="seatrial",
@@ -85,3 +116,13 @@ class TrainingPlatform(pulumi.ComponentResource):
             enable_secret_mutable=True,
             opts=pulumi.ResourceOptions(parent=self),
         )
+
+
+def _parts(settings: Settings, only: Collection[str] | None) -> set[str]:
+    installed = {"teams", "facts", *(name for name, part in settings.parts().items() if part.installed)}
+    wanted = installed if only is None else {only} if isinstance(only, str) else set(only)
+    for name in sorted(wanted - installed):
+        raise UsageError(f"these settings install no part {name}; {suggest(name, installed)}")
+    if "teams" in wanted and settings.teams and "registry" in installed - wanted:
+        raise UsageError("the teams need the registry's login: name both in `only`")
+    return wanted

@@ -19,7 +19,7 @@ from seatrial.kube import (
     Resource,
 )
 from seatrial.kube.objects import name_of
-from seatrial.names import PART_LABEL, STACK_LABEL
+from seatrial.names import CHARTED_LABEL, PART_LABEL, STACK_LABEL
 from seatrial.settings import Settings
 
 SECONDS = 300
@@ -29,6 +29,10 @@ def purge(kube: Kube, stack: str, settings: Settings, say: Callable[[str], None]
     # A part that has been handed over may still carry our labels.
     handed_over = [name for name, part in settings.parts().items() if part.mode == "existing"]
     ours = ",".join([f"{STACK_LABEL}={stack}", *(f"{PART_LABEL}!={name}" for name in handed_over)])
+    # Uninstalling these can wipe disks, and each has its own steps for that.
+    for namespace in map(name_of, kube.items(NAMESPACES, labels=f"{ours},{CHARTED_LABEL}")):
+        say(f"Leaving the namespace {namespace}. For what Helm still has there: helm list -n {namespace}")
+    ours += f",!{CHARTED_LABEL}"
 
     def remove(resource: Resource, fields: str = "") -> None:
         for item in kube.items(resource, labels=ours, fields=fields):

@@ -18,14 +18,19 @@ from seatrial.kube.objects import is_ready, name_of, ready_endpoints
 from seatrial.settings import Settings
 
 NETWORK_SECONDS = 300  # with a first pull of its images
+DRIVER_SECONDS = 900  # it is compiled on each node
 FOLLOWER_SECONDS = 90
 
 
-def wait_after(daemons: list[DaemonSet], kube: Kube, settings: Settings) -> None:
+def wait_after(
+    daemons: list[DaemonSet], releases: list[pulumi.CustomResource], kube: Kube, settings: Settings, parts: set[str]
+) -> None:
     async def wait() -> None:
-        made = [await each.id.future() for each in daemons]
+        for release in releases:
+            await release.id.future()
+        made = [name for each in daemons if (name := await each.id.future())]
         with reported():
-            for warning in await asyncio.to_thread(_wait, kube, settings, [each for each in made if each]):
+            for warning in await asyncio.to_thread(_wait, kube, settings, parts, made):
                 pulumi.log.warn(f"{warning}; `seatrial check` will say why")
 
     if not pulumi.runtime.is_dry_run():
@@ -33,7 +38,7 @@ def wait_after(daemons: list[DaemonSet], kube: Kube, settings: Settings) -> None
         pulumi.Output.from_input(waiting)  # Pulumi ends only when every output has its value
 
 
-def _wait(kube: Kube, settings: Settings, daemon_sets: list[str]) -> list[str]:
+def _wait(kube: Kube, settings: Settings, parts: set[str], daemon_sets: list[str]) -> list[str]:
     def lagging(lags: Callable[[Object], bool], seconds: float) -> list[str]:
         nodes = kube.wait(NODES, None, lambda nodes: not any(map(lags, nodes)), seconds)
         return [name_of(node) for node in nodes if lags(node)]
@@ -42,7 +47,7 @@ def _wait(kube: Kube, settings: Settings, daemon_sets: list[str]) -> list[str]:
         return is_ready(node) and is_meant_for_gpus(node, settings.gpu.node_selector) and not gpus(node)
 
     warnings = []
-    if settings.network.installed:
+    if "network" in parts:
         if late := lagging(lacks_pod_network, NETWORK_SECONDS):
             if not any(map(is_ready, kube.items(NODES))):
                 raise SeatrialError(f"no node got a pod network in {NETWORK_SECONDS} s: run `seatrial check`")
@@ -65,7 +70,8 @@ def _wait(kube: Kube, settings: Settings, daemon_sets: list[str]) -> list[str]:
             kube.wait(DAEMON_SETS, namespace, rolled_out, FOLLOWER_SECONDS, fields=f"metadata.name={name}")
         ):
             warnings.append(f"{name} is not ready on every node")
-    if settings.gpu.installed and (late := lagging(awaits_gpus, FOLLOWER_SECONDS)):
+    patience = DRIVER_SECONDS if settings.gpu.driver_os else FOLLOWER_SECONDS
+    if "gpu" in parts and (late := lagging(awaits_gpus, patience)):
         warnings.append(f"no GPU is offered yet on {', '.join(late)}")
     return warnings
 

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 import pulumi
+from pulumi_kubernetes.core.v1 import Namespace
 
 from seatrial import catalog
 from seatrial.components.config import reported
@@ -34,6 +35,12 @@ class Site:
         self.stack = pulumi.get_stack()
         self._claims: list[Claim] = []
         self._cleared: asyncio.Future[None] = asyncio.get_event_loop().create_future()
+        self._id = ""
+        self._their_cluster: pulumi.Output[str | None] | None = None
+
+    def require_same_cluster(self, name: str, opts: pulumi.ResourceOptions) -> None:
+        """For a provider that we did not make."""
+        self._id, self._their_cluster = self.kube.cluster_id(), Namespace.get(name, "kube-system", opts).metadata.uid
 
     def image(self, image: catalog.Image) -> str:
         return image.reference(self.mirror.images)
@@ -44,6 +51,11 @@ class Site:
     async def once_cleared(self, resources: list[pulumi.Resource]) -> list[pulumi.Resource]:
         """For `depends_on`: holds an object back until all are declared and none is someone else's."""
         await self._cleared
+        if self._their_cluster and (found := await self._their_cluster.future()) not in (None, self._id):
+            raise pulumi.RunError(
+                f"the provider leads to cluster {found}, and seatrial has examined {self._id} at {self.kube.server}: "
+                "give it the same kubeconfig and context"
+            )
         return resources
 
     @contextmanager

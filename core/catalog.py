@@ -10,7 +10,13 @@ class Image:
     tag: str
 
     def reference(self, mirror: str | None = None) -> str:
-        return f"{mirror}/{self.name}:{self.tag}" if mirror else f"{self.repository}:{self.tag}"
+        return f"{self.path(mirror)}:{self.tag}"
+
+    def path(self, mirror: str | None) -> str:
+        return f"{mirror}/{self.name}" if mirror else self.repository
+
+    def folder(self, mirror: str | None) -> str:
+        return self.path(mirror).rpartition("/")[0]
 
 
 @dataclass(frozen=True)
@@ -46,6 +52,8 @@ REGISTRY = Image("registry", "docker.io/library/registry", REGISTRY_VERSION)
 # Runs the probes, the guard, and the init container that Training Operator adds to PyTorch workers.
 PYTHON = Image("python", "docker.io/library/python", f"{PYTHON_VERSION}-slim")
 TORCH = Image("torch", "docker.io/pytorch/pytorch", f"{TORCH_VERSION}.0-cuda13.0-cudnn9-runtime")
+# AdaptDL's placeholder pods name it in their code, so no mirror can redirect it.
+BUSYBOX = Image("busybox", "docker.io/library/busybox", "latest")
 
 
 def _on_github(repository: str, tag: str, path: str, sha256: str | None) -> File:
@@ -87,3 +95,97 @@ ADAPTDL_CRD = _on_github(
     "helm/adaptdl-sched/templates/adaptdl-crd.yaml",
     "0d5203e749264ea944ecafb29e7a7a6678fe4e897647ed61284e141b99c3881b",
 )
+
+
+def _image(repository: str, tag: str, steps: int = 1) -> Image:
+    """A mirror keeps the last `steps` of its path."""
+    return Image("/".join(repository.split("/")[-steps:]), repository, tag)
+
+
+def _chart(url: str, sha256: str | None = None) -> File:
+    return File(f"charts/{url.rpartition('/')[2]}", url, sha256)
+
+
+# The parts that come as charts. Where images are in a table, the keys are those of the chart's values.
+CALICO_VERSION = "v3.31.7"  # from 3.32, its CRDs are a chart of their own
+CALICO_CHART = _chart(
+    f"https://github.com/projectcalico/calico/releases/download/{CALICO_VERSION}/tigera-operator-{CALICO_VERSION}.tgz"
+)
+TIGERA_OPERATOR = _image("quay.io/tigera/operator", "v1.40.15", 2)
+CALICO_IMAGES = [
+    _image(f"quay.io/calico/{name}", CALICO_VERSION, 2) for name in ("cni", "kube-controllers", "node", "typha")
+]
+
+GPU_OPERATOR_VERSION = "v26.7.0"
+GPU_OPERATOR_CHART = _chart(f"https://helm.ngc.nvidia.com/nvidia/charts/gpu-operator-{GPU_OPERATOR_VERSION}.tgz")
+GPU_OPERATOR_IMAGES = {
+    **dict.fromkeys(("operator", "validator"), _image("nvcr.io/nvidia/gpu-operator", GPU_OPERATOR_VERSION)),
+    **dict.fromkeys(("devicePlugin", "gfd"), _image(DEVICE_PLUGIN.repository, "v0.20.0")),
+    "dcgmExporter": _image("nvcr.io/nvidia/k8s/dcgm-exporter", "4.6.0-4.8.3-distroless"),
+    "migManager": _image("nvcr.io/nvidia/cloud-native/k8s-mig-manager", "v0.15.0"),
+    "ccManager": _image("nvcr.io/nvidia/cloud-native/k8s-cc-manager", "v0.4.3"),
+}
+GPU_DRIVER_IMAGES = {
+    "driver": _image("nvcr.io/nvidia/driver", "595.91.07"),  # the operator adds the node's system to the tag
+    "manager": _image("nvcr.io/nvidia/cloud-native/k8s-driver-manager", "v0.12.0"),
+    "toolkit": _image("nvcr.io/nvidia/k8s/container-toolkit", "v1.20.0"),
+}
+NODE_FEATURES = _image("registry.k8s.io/nfd/node-feature-discovery", "v0.19.0")
+
+ISTIO_VERSION = "1.30.3"
+ISTIO_BASE_CHART, ISTIOD_CHART = (
+    _chart(f"https://blob.istio.io/istio-release/charts/{name}-{ISTIO_VERSION}.tgz") for name in ("base", "istiod")
+)
+ISTIOD, ISTIO_PROXY = (_image(f"docker.io/istio/{name}", ISTIO_VERSION, 2) for name in ("pilot", "proxyv2"))
+
+_SIG_STORAGE = "registry.k8s.io/sig-storage"
+NFS_VERSION = "v4.13.4"
+NFS_CHART = _chart(
+    f"https://raw.githubusercontent.com/kubernetes-csi/csi-driver-nfs/{NFS_VERSION}/charts/{NFS_VERSION}/"
+    f"csi-driver-nfs-{NFS_VERSION[1:]}.tgz",
+    "815ac441a2dd0e48c82fa92d043e96caac4dd8ac422fbba91ed76892ed32da54",
+)
+NFS_IMAGES = {
+    "nfs": _image(f"{_SIG_STORAGE}/nfsplugin", NFS_VERSION),
+    "csiProvisioner": _image(f"{_SIG_STORAGE}/csi-provisioner", "v6.3.0"),
+    "csiResizer": _image(f"{_SIG_STORAGE}/csi-resizer", "v2.2.0"),
+    "livenessProbe": _image(f"{_SIG_STORAGE}/livenessprobe", "v2.19.0"),
+    "nodeDriverRegistrar": _image(f"{_SIG_STORAGE}/csi-node-driver-registrar", "v2.17.0"),
+}
+
+ROOK_VERSION = "v1.19.10"  # from 1.20, its drivers are a chart of their own
+ROOK_CHART, ROOK_CLUSTER_CHART = (
+    _chart(f"https://charts.rook.io/release/{name}-{ROOK_VERSION}.tgz") for name in ("rook-ceph", "rook-ceph-cluster")
+)
+ROOK = _image("docker.io/rook/ceph", ROOK_VERSION, 2)
+CEPH = _image("quay.io/ceph/ceph", "v19.2.6", 2)
+CEPH_CSI_OPERATOR = _image("quay.io/cephcsi/ceph-csi-operator", "v0.6.0")
+CEPH_CSI_IMAGES = {
+    "cephcsi": _image("quay.io/cephcsi/cephcsi", "v3.16.2"),
+    "attacher": _image(f"{_SIG_STORAGE}/csi-attacher", "v4.11.0"),
+    "provisioner": _image(f"{_SIG_STORAGE}/csi-provisioner", "v6.1.1"),
+    "registrar": _image(f"{_SIG_STORAGE}/csi-node-driver-registrar", "v2.16.0"),
+    "resizer": _image(f"{_SIG_STORAGE}/csi-resizer", "v2.1.0"),
+    "snapshotter": _image(f"{_SIG_STORAGE}/csi-snapshotter", "v8.5.0"),
+}
+
+# By provider.
+CHARTS = {
+    "calico": [CALICO_CHART],
+    "gpu-operator": [GPU_OPERATOR_CHART],
+    "istio": [ISTIO_BASE_CHART, ISTIOD_CHART],
+    "nfs": [NFS_CHART],
+    "rook": [ROOK_CHART, ROOK_CLUSTER_CHART],
+}
+CHART_IMAGES = {
+    "calico": [TIGERA_OPERATOR, *CALICO_IMAGES],
+    "gpu-operator": [*GPU_OPERATOR_IMAGES.values(), NODE_FEATURES],
+    "istio": [ISTIOD, ISTIO_PROXY],
+    "nfs": [*NFS_IMAGES.values()],
+    "rook": [ROOK, CEPH, CEPH_CSI_OPERATOR, *CEPH_CSI_IMAGES.values()],
+}
+
+
+def provider_plugin(version: str, system: str) -> File:
+    name = f"pulumi-resource-kubernetes-v{version}-{system}.tar.gz"
+    return File(f"plugins/{name}", f"https://get.pulumi.com/releases/plugins/{name}", None)

@@ -18,6 +18,7 @@ def describe(settings: Settings, stack: str) -> dict[str, Any]:
     """The facts, less their date."""
     # A waiver is for whoever runs with the stack: it must not hide a finding from everyone else.
     private: Any = {"cluster": True, "waivers": True, "mirror": {"files"}}
+    private |= {part: {"values", "operator_values"} for part in ("network", "gpu", "mesh", "storage")}
     public = settings.model_dump(mode="json", by_alias=True, exclude_none=True, exclude=private)
     watches = {name: ALL_NAMESPACES for name, part in settings.operators.by_name().items() if part.installed}
     return {"schema": 1, "stack": stack, "settings": public, "watches": watches}

@@ -5,6 +5,7 @@ from pathlib import Path
 
 STACK_LABEL = "seatrial.dev/stack"
 PART_LABEL = "seatrial.dev/part"
+CHARTED_LABEL = "seatrial.dev/charted"  # on a namespace whose Helm releases are the stack's
 RUN_LABEL = "seatrial.dev/run"
 EXPECTED_GPUS_LABEL = "seatrial.dev/gpus"
 

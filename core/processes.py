@@ -1,11 +1,18 @@
-"""Processes that are known again by more than their id, which the kernel gives out anew."""
+"""Other processes: knowing one again by more than its id, and running one so that nothing of it is left."""
 
 import json
 import os
 import select
 import signal
+import subprocess
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import TextIO
+
+from seatrial.errors import SeatrialError
+
+GRACE_SECONDS = 5
 
 
 @dataclass(frozen=True)
@@ -51,3 +58,32 @@ def record_self(file: Path) -> None:
     own = Process.find(int(Path("/proc/self").readlink().name))
     assert own
     file.write_text(json.dumps(asdict(own)))
+
+
+def run_to_end(command: list[str], env: dict[str, str], seconds: float, output: TextIO | None = None) -> int:
+    """Its exit code, as a shell gives it. It can ask nothing, and what it started ends with it, or with us."""
+    process = subprocess.Popen(command, env=env, stdin=subprocess.DEVNULL, stdout=output, start_new_session=True)
+    try:
+        code = process.wait(seconds)
+    except subprocess.TimeoutExpired:
+        raise SeatrialError(f"{Path(command[0]).name} did not end in {seconds:.0f} s") from None
+    finally:
+        try:
+            _signal_session(process.pid, signal.SIGTERM)
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(GRACE_SECONDS)
+        finally:
+            _signal_session(process.pid, signal.SIGKILL)
+            process.wait(GRACE_SECONDS)
+    return code if code >= 0 else 128 - code
+
+
+def _signal_session(leader: int, number: int) -> None:
+    """Pulumi gives its plugins process groups of their own. Without /proc, only the leader's is reached."""
+    groups = {leader}
+    for pid in (int(entry.name) for entry in Path("/proc").glob("[0-9]*")):
+        with suppress(ProcessLookupError, PermissionError):
+            groups |= {os.getpgid(pid)} if os.getsid(pid) == leader else set()
+    for group in groups:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(group, number)

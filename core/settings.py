@@ -4,8 +4,7 @@ import datetime
 import re
 from collections.abc import Mapping
 from ipaddress import IPv4Network
-from types import UnionType
-from typing import Annotated, Any, Literal, Self, get_args, get_origin
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -18,21 +17,29 @@ from pydantic import (
     model_validator,
 )
 from pydantic.alias_generators import to_camel
-from pydantic_core import ErrorDetails
 
 from seatrial import jobs
 from seatrial.errors import UsageError, suggest
+from seatrial.validation import described
 
 PREFIX = "seatrial"
 PLATFORM_NAMESPACES = (
     "adaptdl",
+    "calico-system",
+    "csi-driver-nfs",
     "default",
+    "gpu-operator",
     "istio-system",
     "jobset-system",
     "kubeflow",
     "kubeflow-system",
     "mpi-operator",
+    "rook-ceph",
+    "tigera-operator",
 )
+CEPH_COPIES = 3
+# What in Rook's cephClusterSpec.storage can choose a disk.
+DISK_CHOICES = {"useAllNodes", "useAllDevices", "deviceFilter", "devicePathFilter", "devices", "nodes"}
 
 
 def _matching(pattern: str, expected: str) -> AfterValidator:
@@ -57,6 +64,7 @@ RegistryPath = Annotated[
     str, _matching(r"[A-Za-z0-9.-]+(:\d+)?(/[a-z0-9._-]+)*", "a registry path such as harbor.example.com/ml")
 ]
 Host = Annotated[str, _matching(r"[A-Za-z0-9]([A-Za-z0-9.-]*[A-Za-z0-9])?", "a host name or IPv4 address")]
+Disk = Annotated[str, _matching(r"/dev/\S+", "a device such as /dev/disk/by-id/nvme-1234")]
 Text = Annotated[str, Field(min_length=1)]
 Size = Annotated[str, BeforeValidator(str), _matching(r"[1-9]\d*(\.\d+)?[MGTP]i?", "a size such as 200Gi")]
 
@@ -122,14 +130,32 @@ class Cluster(Section):
     id: str | None = None
 
 
-class Network(Part):
-    provider: Literal["flannel"] = "flannel"
+class Provided(Part):
+    """A part of which there are several makes. Those that come as charts take Helm values."""
+
+    only_for: ClassVar[dict[str, str]] = {}  # the settings that only one provider takes
+    provider: str
+    values: dict[str, Any] = {}
+
+    @model_validator(mode="after")
+    def _fits_its_provider(self) -> Self:
+        for name, provider in self.only_for.items():
+            if getattr(self, name) and provider != self.provider:
+                raise ValueError(f"{to_camel(name)} is only for provider {provider}")
+        return self
+
+
+class Network(Provided):
+    only_for: ClassVar = {"values": "calico"}
+    provider: Literal["flannel", "calico"] = "flannel"
     pod_cidr: Annotated[IPv4Network, BeforeValidator(str)] = IPv4Network("10.244.0.0/16")
     interface: str | None = None
 
 
-class Gpu(Placed):
-    provider: Literal["device-plugin"] = "device-plugin"
+class Gpu(Provided, Placed):
+    only_for: ClassVar = {"values": "gpu-operator", "driver_os": "gpu-operator"}
+    provider: Literal["device-plugin", "gpu-operator"] = "device-plugin"
+    driver_os: Annotated[str, _matching(r"[a-z]+\d[\d.]*", "a system such as ubuntu24.04")] | None = None
     runtime_class: Name | None = None
 
 
@@ -182,14 +208,34 @@ class Registry(Placed):
         return self
 
 
-class Provided(Part):
-    """A part that someone else must install."""
-
-    mode: Literal["existing", "none"]
+class Mesh(Provided):
+    provider: Literal["istio"] = "istio"
 
 
 class Storage(Provided):
-    class_name: str | None = None
+    only_for: ClassVar = {"server": "nfs", "share": "nfs", "disks": "rook", "operator_values": "rook"}
+    provider: Literal["nfs", "rook"] = "nfs"
+    own_class: str | None = Field(None, alias="className")
+    server: Host | None = None
+    share: Annotated[str, _matching(r"/.*", "an absolute path")] | None = None
+    disks: dict[str, Annotated[list[Disk], Field(min_length=1)]] = {}  # by node
+    operator_values: dict[str, Any] = {}
+
+    @property
+    def class_name(self) -> str | None:
+        return self.own_class or ("shared" if self.installed else None)
+
+    @model_validator(mode="after")
+    def _is_complete(self) -> Self:
+        if self.installed and self.provider == "nfs" and not (self.server and self.share):
+            raise ValueError("provider nfs needs server and share")
+        if self.installed and self.provider == "rook" and len(self.disks) < CEPH_COPIES:
+            raise ValueError(f"provider rook needs disks on {CEPH_COPIES} nodes or more, as {{node: [/dev/...]}}")
+        spec = self.values.get("cephClusterSpec", {})
+        storage = spec.get("storage", {}) if isinstance(spec, dict) else None
+        if not isinstance(storage, dict) or storage.keys() & DISK_CHOICES:
+            raise ValueError("values may not choose or unset the disks in cephClusterSpec.storage: name them in disks")
+        return self
 
 
 class Team(Section):
@@ -225,7 +271,7 @@ class Settings(Section):
     operators: Operators = Operators()
     registry: Registry = Registry(mode="none")
     guard: Placed = Placed(mode="none")
-    mesh: Provided = Provided(mode="none")
+    mesh: Mesh = Mesh(mode="none")
     storage: Storage = Storage(mode="none")
     teams: dict[Annotated[Name, AfterValidator(_not_reserved)], Team] = {}
     mirror: Mirror = Mirror()
@@ -239,13 +285,17 @@ class Settings(Section):
         others = ("network", "gpu", "registry", "guard", "mesh", "storage")
         return {**operators, **{name: getattr(self, name) for name in others}}
 
+    def providers(self) -> dict[str, str]:
+        """Of the parts that are installed."""
+        return {name: p.provider for name, p in self.parts().items() if isinstance(p, Provided) and p.installed}
+
     @classmethod
     def parse(cls, values: Mapping[str, Any], source: str = "the stack") -> "Settings":
         """Validate settings keyed as in a stack file, less the prefix. All errors come at once."""
         try:
             return cls.model_validate(values)
         except ValidationError as error:
-            problems = "".join(f"\n  {_describe(problem)}" for problem in error.errors())
+            problems = "".join(f"\n  {PREFIX}:{described(problem, cls)}" for problem in error.errors())
             raise UsageError(f"{source} has wrong settings:{problems}") from None
 
 
@@ -261,34 +311,3 @@ def own_values(config: Mapping[str, Any]) -> dict[str, Any]:
         elif suggest(prefix, [PREFIX]).startswith("did you mean"):
             raise UsageError(f"{key}: unknown setting; did you mean {PREFIX}:{name}?")
     return values
-
-
-def _describe(problem: ErrorDetails) -> str:
-    steps = list(problem["loc"])
-    path = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in steps)[1:].removesuffix(".[key]")
-    message = problem["msg"].removeprefix("Value error, ")
-    match problem["type"]:
-        case "extra_forbidden":
-            message = f"unknown setting; {suggest(str(steps[-1]), _keys_at(steps[:-1]))}"
-        case "literal_error":
-            choices = re.findall("'(.*?)'", problem["ctx"]["expected"])
-            message = f"{problem['input']!r} is not allowed; {suggest(str(problem['input']), choices)}"
-        case "missing":
-            message = "is required"
-        case "model_type" | "dict_type":
-            message = f"should be a mapping, not {problem['input']!r}"
-        case "ip_v4_network":
-            message = f"{problem['input']!r} is not an IPv4 range such as 10.244.0.0/16"
-    return f"{PREFIX}:{path}: {message}"
-
-
-def _keys_at(path: list[str | int]) -> list[str]:
-    section: Any = Settings
-    for step in path:
-        if get_origin(section) in (list, dict):
-            section = get_args(section)[-1]
-        else:
-            section = next(f.annotation for f in section.model_fields.values() if f.alias == step)
-        if get_origin(section) is UnionType:  # an optional section
-            section = get_args(section)[0]
-    return [field.alias for field in section.model_fields.values()]

@@ -7,7 +7,7 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
 from seatrial.errors import UsageError, suggest
-from seatrial.settings import Settings, own_values
+from seatrial.settings import PREFIX, Settings, own_values
 
 PROJECT_FILE = "Pulumi.yaml"
 
@@ -21,12 +21,21 @@ def find_project() -> Path | None:
 def require_project() -> Path:
     if project := find_project():
         return project
-    raise UsageError(f"there is no {PROJECT_FILE} in {Path.cwd()} or above it: run this in the project's folder")
+    raise UsageError(
+        f"there is no {PROJECT_FILE} in {Path.cwd()} or above it: run this in the project's folder, or make one with `seatrial init`"
+    )
+
+
+def is_ours(project: Path) -> bool:
+    return _read_mapping(project / PROJECT_FILE).get("name") == PREFIX
+
+
+def stack_folder(project: Path) -> Path:
+    return project / str(_read_mapping(project / PROJECT_FILE).get("stackConfigDir", "."))
 
 
 def stack_files(project: Path) -> dict[str, Path]:
-    folder = project / str(_read_mapping(project / PROJECT_FILE).get("stackConfigDir", "."))
-    return {path.stem.removeprefix("Pulumi."): path for path in folder.glob("Pulumi.*.yaml")}
+    return {path.stem.removeprefix("Pulumi."): path for path in stack_folder(project).glob("Pulumi.*.yaml")}
 
 
 def load(stack: str, project: Path | None = None) -> Settings:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from seatrial import artifacts
+from seatrial import artifacts, catalog
 from seatrial.errors import UsageError, suggest
 from seatrial.lab.build import crds, debian, images, programs, store
 from seatrial.lab.build.steps import Step
@@ -30,6 +30,9 @@ def kit_for(settings: Settings, extra_images: Sequence[str] = ()) -> Kit:
     known = {image.name: image for image in images.RECIPES}
     for name in set(extra_images) - known.keys():
         raise UsageError(f"the lab has no image {name}; {suggest(name, known)}")
+    for part, provider in settings.providers().items():
+        if provider in catalog.CHARTS:
+            raise UsageError(f"the lab cannot run {provider}: change seatrial:{part}")
     mesh, storage = settings.mesh.present, settings.storage.present
     wanted = {images.PAUSE, images.COREDNS, *artifacts.images(settings), *map(known.__getitem__, extra_images)}
     wanted |= {images.MESH} if mesh else set()

@@ -2,14 +2,13 @@
 
 from ipaddress import ip_address, ip_network
 
+from seatrial.checks import cnis
 from seatrial.checks.observers import inventory, reads
 from seatrial.checks.observers.run import NotObserved, Run, if_allowed
-from seatrial.kube import Object
+from seatrial.kube import CONFIG_MAPS, Object
 from seatrial.kube.nodes import address, lacks_pod_network
 from seatrial.kube.objects import condition, is_ready, labels_of, name_of
 from seatrial.names import RUN_LABEL
-
-FLANNEL = "flannel.alpha.coreos.com"
 
 
 def api(run: Run) -> Object:
@@ -42,7 +41,7 @@ def pod_network(run: Run) -> Object:
     flannel = if_allowed(lambda: inventory.flannel_ranges(run.kube)) if runs_flannel else None
     return {
         "nodes": alive,
-        "addresses": {name_of(node): addresses(node) for node in run.nodes()},
+        "addresses": {name_of(node): addresses(run, node) for node in run.nodes()},
         "flannel_ranges": flannel or [],
         "stray_pods": _stray_pods(run) if flannel else [],
         "service_ranges": if_allowed(lambda: inventory.service_ranges(run.kube)) or [],
@@ -63,14 +62,16 @@ def _stray_pods(run: Run) -> list[Object]:
     ]
 
 
-def addresses(node: Object) -> Object:
-    annotations = node["metadata"].get("annotations", {})
-    return {
-        "address": address(node),
-        "pod_ranges": node["spec"].get("podCIDRs", []),
-        "flannel_backend": annotations.get(f"{FLANNEL}/backend-type"),
-        "announced": annotations.get(f"{FLANNEL}/public-ip"),
-    }
+def addresses(run: Run, node: Object) -> Object:
+    cni = cnis.of_node(node["metadata"].get("annotations", {}), run.shared(_cilium))
+    return {"address": address(node), "pod_ranges": node["spec"].get("podCIDRs", []), **cni}
+
+
+def _cilium(run: Run) -> dict[str, str] | None:
+    """Its settings, if it runs. It leaves no mark on a node."""
+    homes = [each["metadata"]["namespace"] for each in run.shared(reads.daemon_sets) or [] if name_of(each) == "cilium"]
+    found = if_allowed(lambda: [run.kube.find(CONFIG_MAPS, inventory.CILIUM_CONFIG, home) for home in homes])
+    return found[0].get("data", {}) if found and found[0] else None
 
 
 def troubled_daemons(run: Run, pattern: str) -> list[Object]:

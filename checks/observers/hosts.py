@@ -5,8 +5,8 @@ import re
 import subprocess
 from typing import TYPE_CHECKING, Any
 
+from seatrial.checks import cnis
 from seatrial.checks.observers.run import NotObserved, Run
-from seatrial.checks.observers.sweep import OVERLAY_PORT
 from seatrial.kube import Object
 from seatrial.kube.nodes import address
 from seatrial.kube.objects import name_of
@@ -21,6 +21,7 @@ TRUST_FOLDER = "/etc/containerd/certs.d"
 SETTINGS = ("net.ipv4.ip_forward", "net.bridge.bridge-nf-call-iptables")
 MODULES = ("br_netfilter", "overlay", "vxlan", "nvidia", "nvidia_uvm")
 PROGRAMS = ("containerd", "crio", "mount.nfs", "nvidia-container-runtime")
+OVERLAY_DROP = rf"(?i)(dport ({'|'.join(map(str, cnis.UDP_PORTS))})|(-p|proto\w*) (4|ipip|ipencap))\b.*(drop|reject)"
 SEARCH_PATH = "PATH=$PATH:/usr/local/sbin:/usr/sbin:/sbin:/usr/local/nvidia/toolkit"
 
 
@@ -91,9 +92,7 @@ def _facts(host: "Host", node_address: str, registry: Object) -> Object:
         "cni": [{"file": name, "plugin": _plugin(text(f"{CNI_FOLDER}/{name}"))} for name in files],
         "link": next(({"name": link["ifname"], "mtu": link["mtu"]} for link in own), None),
         "links_down": [link["ifname"] for link in links if "UP" not in link.get("flags", ["UP"])],
-        "overlay_drops": [
-            rule.strip() for rule in firewall if re.search(rf"(?i)dport {OVERLAY_PORT}\b.*(drop|reject)", rule)
-        ],
+        "overlay_drops": [rule.strip() for rule in firewall if re.search(OVERLAY_DROP, rule)],
         "driver": driver and driver[0],
         "trusts_registry": registry["ca"].strip() in (trusted or "") if registry.get("ca") else None,
     }

@@ -10,6 +10,7 @@ from seatrial.kube import (
     DAEMON_SETS,
     DEPLOYMENTS,
     MUTATING_WEBHOOKS,
+    NAMESPACES,
     NODES,
     SERVICES,
     STORAGE_CLASSES,
@@ -20,11 +21,11 @@ from seatrial.kube import (
 from seatrial.kube.nodes import address, gpus, lacks_pod_network
 from seatrial.kube.objects import is_ready, labels_of, name_of
 from seatrial.kube.storage import default_class
-from seatrial.names import GUARD, REGISTRY_NAMESPACE, STACK_LABEL
+from seatrial.names import CHARTED_LABEL, GUARD, REGISTRY_NAMESPACE, STACK_LABEL
 from seatrial.threads import each_in_background
 
 SERVICE_RANGES = Resource.of("networking.k8s.io/v1", "ServiceCIDR")
-FLANNEL_CONFIG = "kube-flannel-cfg"
+FLANNEL_CONFIG, CILIUM_CONFIG = "kube-flannel-cfg", "cilium-config"
 
 # Each part's workload is known by its name, or by its image's: a mirror may change the rest.
 WORKLOADS = {
@@ -39,6 +40,14 @@ WORKLOADS = {
     "registry": (DEPLOYMENTS, r"^(docker-|harbor-)?registry$"),
     "guard": (DEPLOYMENTS, rf"^{GUARD}$"),
 }
+# The Deployments by which the parts that come as charts are known, by provider.
+CHARTED = {
+    "network": {"calico": r"^tigera-operator$"},
+    "gpu": {"gpu-operator": r"^gpu-operator$"},
+    "mesh": {"istio": r"^istiod"},
+    "storage": {"nfs": r"^csi-nfs-controller$", "rook": r"^rook-ceph-operator$"},
+}
+MADE_FROM = {"calico-system": "tigera-operator"}  # the namespace of the operator that fills it
 
 
 def inventory(kube: Kube) -> Object:
@@ -46,14 +55,23 @@ def inventory(kube: Kube) -> Object:
     definitions = sorted({f"{kind.plural}.{kind.group}" for kind in jobs.KINDS})
     found = each_in_background(lambda name: kube.find(CRDS, name), definitions)
     webhooks = (webhook["name"] for each in kube.items(MUTATING_WEBHOOKS) for webhook in each.get("webhooks", []))
+    charted = {name_of(each): labels_of(each).get(STACK_LABEL) for each in kube.items(NAMESPACES, labels=CHARTED_LABEL)}
+    running = {
+        part: [_workload(resource, item, charted) for item in workloads[resource] if is_called(item, pattern)]
+        for part, (resource, pattern) in WORKLOADS.items()
+    }
+    for part, patterns in CHARTED.items():
+        running.setdefault(part, []).extend(
+            _workload(DEPLOYMENTS, item, charted) | {"provider": provider}
+            for provider, pattern in patterns.items()
+            for item in workloads[DEPLOYMENTS]
+            if is_called(item, pattern)
+        )
     return {
         "nodes": [_node(node) for node in kube.items(NODES)],
         "service_ranges": service_ranges(kube),
         "pod_ranges": _declared_pod_ranges(kube),
-        "workloads": {
-            part: [_workload(resource, item) for item in workloads[resource] if is_called(item, pattern)]
-            for part, (resource, pattern) in WORKLOADS.items()
-        },
+        "workloads": running,
         "crds": {name_of(definition): _definition(definition) for definition in found if definition},
         "injector": any(name.endswith("sidecar-injector.istio.io") for name in webhooks),
         "storage_classes": [name_of(each) for each in kube.items(STORAGE_CLASSES)],
@@ -81,9 +99,11 @@ def is_called(workload: Object, pattern: str) -> bool:
     return any(re.search(pattern, name) for name in names)
 
 
-def _workload(resource: Resource, item: Object) -> Object:
-    where = f"{resource.kind} {name_of(item)} in {item['metadata']['namespace']}"
-    return {"where": where, "stack": labels_of(item).get(STACK_LABEL)}
+def _workload(resource: Resource, item: Object, charted: dict[str, str | None]) -> Object:
+    """A chart's objects do not carry the stack's label, and their namespace does."""
+    namespace = item["metadata"]["namespace"]
+    stack = labels_of(item).get(STACK_LABEL) or charted.get(MADE_FROM.get(namespace, namespace))
+    return {"where": f"{resource.kind} {name_of(item)} in {namespace}", "stack": stack}
 
 
 def _definition(definition: Object) -> Object:

@@ -10,6 +10,7 @@ from seatrial.checks.observers.run import Run
 from seatrial.checks.policies import End, barring
 from seatrial.checks.probe import PORT
 from seatrial.kube import Object
+from seatrial.kube.nodes import address as address_of
 from seatrial.kube.objects import name_of
 
 # By the key of a path under which the outcome stands: the probe's way, its port and its protocol.
@@ -19,7 +20,6 @@ WAYS = {
     "udp": ("udp", PORT, "UDP"),
     "full": ("full", PORT, "TCP"),
 }
-OVERLAY_PORT = 8472
 RETEST_SECONDS = 2
 MOST_EXAMINED = 40
 
@@ -39,7 +39,7 @@ def sweep(run: Run, namespace: str) -> Sweep:
     paths = pairing.survey(list(prober.agents), prober.probe, _is_sound)
     prober.examine(paths)
     nodes = {
-        name: cluster.addresses(prober.nodes[name]) | {"pod_address": agent.address}
+        name: cluster.addresses(run, prober.nodes[name]) | {"pod_address": agent.address}
         for name, agent in prober.agents.items()
     }
     return Sweep(paths, nodes, prober.asker.coverage(fleet))
@@ -86,7 +86,7 @@ class _Prober:
                 path["barred"][key] = barred
                 targets[key]["seconds"] = 0
         node = self.nodes[peer.node]
-        if path["from"] != path["to"] and (address := cluster.addresses(node)["address"]):
+        if path["from"] != path["to"] and (address := address_of(node)):
             # Only evidence: a firewall may well keep pods from the kubelet.
             port = node["status"]["daemonEndpoints"]["kubeletEndpoint"]["Port"]
             targets["host"] = {"way": "host", "address": address, "port": port, "seconds": 0}
@@ -97,11 +97,12 @@ class _Prober:
         broken = [path for path in paths if path["from"] != path["to"] and not _is_sound(path)][:MOST_EXAMINED]
         looks: dict[Agent, list[tuple[Object, Object]]] = {self.agents[p["to"]]: [] for p in broken}
         for path in broken:
-            own, far = looks.setdefault(self.agents[path["from"]], []), cluster.addresses(self.nodes[path["to"]])
+            own = looks.setdefault(self.agents[path["from"]], [])
+            far = cluster.addresses(self._run, self.nodes[path["to"]])
             if path["outcome"] == "ok" != path["full"]:
                 own.append((path, {"look": "size", "address": self.agents[path["to"]].address, "port": PORT}))
-            elif path["outcome"] != "ok" and far["flannel_backend"] == "vxlan" and far["address"]:
-                own.append((path, {"look": "overlay", "address": far["address"], "port": OVERLAY_PORT}))
+            elif path["outcome"] != "ok" and far["address"] and (port := (far["tunnel"] or {}).get("port")):
+                own.append((path, {"look": "overlay", "address": far["address"], "port": port}))
         answers = self.asker.each("examine", {agent: [look for _, look in own] for agent, own in looks.items()})
         for agent, answer in answers.items():
             for (path, look), outcome in zip(looks[agent], answer["outcomes"], strict=True):

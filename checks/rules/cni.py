@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from ipaddress import ip_network
 
+from seatrial.checks.cnis import CALICO, CNIS, FLANNEL
 from seatrial.checks.rule import Claim, rule
 from seatrial.checks.rules import cluster, hosts
 from seatrial.checks.rules.paths import ends, grouped, where
@@ -149,7 +150,7 @@ def foreign_cni(snapshot: Snapshot) -> Iterator[Claim]:
     foreign = [
         node | {"node": name}
         for name, node in _isolated(snapshot).items()
-        if is_foreign(node) and (node["flannel_backend"] or is_exception)
+        if is_foreign(node) and (node["cni"] == FLANNEL or (is_exception and node["cni"] != CALICO))
     ]
     for subject, own in grouped(foreign, nodes).items():
         proof = hosts.oddity(snapshot, own[0]["node"], hosts.CNI)
@@ -169,7 +170,7 @@ def foreign_cni(snapshot: Snapshot) -> Iterator[Claim]:
 
 @rule("network.wrong-interface", PAIRS)
 def wrong_interface(snapshot: Snapshot) -> Iterator[Claim]:
-    """A node is cut off, and Flannel announces another address there than the node's own."""
+    """A node is cut off, and its CNI announces another address there than the node's own."""
     nodes = snapshot.seen(PAIRS)["nodes"]
 
     def is_odd(node: Object) -> bool:
@@ -181,9 +182,10 @@ def wrong_interface(snapshot: Snapshot) -> Iterator[Claim]:
     for subject, own in grouped([n | {"node": name} for name, n in lost.items() if is_odd(n)], nodes).items():
         yield Claim(
             subject,
-            f"Flannel uses the wrong interface on {where(subject)}.",
-            at_most(f"Flannel announces {n['announced']} on {n['node']}, which has {n['address']}" for n in own),
-            "Name the right one in seatrial:network.interface (flanneld's --iface), and drop any public-ip-overwrite.",
+            f"{own[0]['cni']} uses the wrong interface on {where(subject)}.",
+            at_most(f"{n['cni']} announces {n['announced']} on {n['node']}, which has {n['address']}" for n in own),
+            f"Name the right one in seatrial:network.interface ({CNIS[own[0]['cni']].interface}), and drop any "
+            "annotation that overrides the address.",
             "likely",
             explains=_lost_traffic(snapshot, subject),
             width=len(own),

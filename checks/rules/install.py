@@ -21,12 +21,12 @@ def _opened(snapshot: Snapshot) -> tuple[Object, Settings]:
     return seen, Settings.model_validate(seen["settings"])
 
 
-def _others(seen: Object, part: str) -> list[str]:
+def _others(seen: Object, part: str, provider: str | None = None) -> list[str]:
     """The part's workloads that this stack did not make."""
     return [
         each["where"] + (f", of stack {each['stack']}" if each["stack"] else "")
         for each in seen["workloads"].get(part, [])
-        if each["stack"] != seen["stack"]
+        if each["stack"] != seen["stack"] and provider in (None, each.get("provider"))
     ]
 
 
@@ -39,6 +39,11 @@ def second_cni(snapshot: Snapshot) -> Iterator[Claim]:
     """The stack installs a pod network, and the cluster has one. Two on a node break each other's pods."""
     seen, settings = _opened(snapshot)
     evidence = _others(seen, "network")
+    own = [each["where"] for each in seen["workloads"]["network"] if each["stack"] == seen["stack"]]
+    is_calico = settings.network.provider == "calico"
+    if not evidence and settings.network.installed and (old := [w for w in own if ("flannel" in w) == is_calico]):
+        fix = "Set seatrial:network.provider back. To change it, take the old one off every node by hand first."
+        yield Claim("part/network", "This stack has installed another CNI, which would stay.", old, fix)
     connected = [node["name"] for node in seen["nodes"] if node["has_network"] and not node["ran_flannel"]]
     if connected and not seen["workloads"]["network"]:
         evidence.append(f"there is a pod network on {listed(connected)}")
@@ -61,7 +66,8 @@ def pod_range(snapshot: Snapshot) -> Iterator[Claim]:
     for node in seen["nodes"]:
         if node["address"] and any(each.overlaps(ours) for each in _ipv4([node["address"]])):
             evidence.append(f"it holds {node['address']}, the address of {node['name']}")
-        if not any(each.subnet_of(ours) for each in _ipv4(node["pod_ranges"])):
+        is_given = any(each.subnet_of(ours) for each in _ipv4(node["pod_ranges"]))
+        if not is_given and settings.network.provider == "flannel":  # Calico gives out its own
             evidence.append(f"{node['name']} was given {listed(node['pod_ranges']) or 'no pod range'}")
     if settings.network.installed and evidence:
         fix = "Set seatrial:network.podCidr to the controller manager's --cluster-cidr, which must overlap nothing."
@@ -98,7 +104,8 @@ def part_taken(snapshot: Snapshot) -> Iterator[Claim]:
     """A part is set to `install`, and someone else has installed it. Two would fight over the same objects."""
     seen, settings = _opened(snapshot)
     for name, part in settings.parts().items():
-        if part.installed and name not in MAY_HAVE_A_TWIN and (others := _others(seen, name)):
+        others = _others(seen, name, settings.storage.provider if name == "storage" else None)
+        if part.installed and name not in MAY_HAVE_A_TWIN and others:
             yield Claim(
                 f"part/{name}", f"Someone else has installed {name}.", others, f"Set seatrial:{name} to `existing`."
             )
@@ -112,16 +119,16 @@ def part_absent(snapshot: Snapshot) -> Iterator[Claim]:
         if part.mode != "existing":
             continue
         own = [each["where"] for each in seen["workloads"].get(name, []) if each["stack"] == seen["stack"]]
-        # The network stays when it leaves the stack, and a registry may move to another address.
-        if own and name != "network" and not (name == "registry" and settings.registry.address):
+        # The network and storage stay when they leave the stack, and a registry may move to another address.
+        if own and name not in ("network", "storage") and not (name == "registry" and settings.registry.address):
             fix = "Set it back to `install`. To hand it over, first run `up` with it set to `none`."
             yield Claim(f"part/{name}", f"This stack installed {name}, and `existing` would remove it.", own, fix)
-        elif lack := next(_lacks(seen, settings, name), None):
+        elif lack := next(lacks(seen, settings, name), None):
             fix = f"Install it, or change seatrial:{name}."
             yield Claim(f"part/{name}", f"{name} is set to `existing`, and is absent.", [lack], fix)
 
 
-def _lacks(seen: Object, settings: Settings, name: str) -> Iterator[str]:
+def lacks(seen: Object, settings: Settings, name: str) -> Iterator[str]:
     runs = bool(seen["workloads"].get(name))
     if name == "storage":
         yield from _lacks_class(seen, settings.storage.class_name)
@@ -156,6 +163,16 @@ def _lacks_class(seen: Object, name: str | None) -> Iterator[str]:
         yield "the stack names no storage class, and the cluster has no default"
 
 
+@rule("storage.unknown-node", INVENTORY)
+def unknown_node(snapshot: Snapshot) -> Iterator[Claim]:
+    """The stack gives Rook a disk on a node that the cluster does not have, so Ceph would never be whole."""
+    seen, settings = _opened(snapshot)
+    known = [node["name"] for node in seen["nodes"]]
+    if settings.storage.installed and (unknown := [name for name in settings.storage.disks if name not in known]):
+        evidence = [f"the cluster has {listed(known)}"]
+        yield Claim("part/storage", f"There is no node {listed(unknown)}.", evidence, "Correct seatrial:storage.disks.")
+
+
 @rule("registry.volume", INVENTORY)
 def registry_volume(snapshot: Snapshot) -> Iterator[Claim]:
     """The registry's claim could never be bound, or could be changed only by losing its images."""
@@ -164,11 +181,12 @@ def registry_volume(snapshot: Snapshot) -> Iterator[Claim]:
     if not registry.installed:
         return
     wanted = registry.storage_class or settings.storage.class_name
-    if not claim:
+    is_coming = settings.storage.installed and wanted == settings.storage.class_name
+    if not claim and not is_coming:
         for lack in _lacks_class(seen, wanted):
             fix = "Name a class in seatrial:registry.storageClass."
             yield Claim("part/registry", "The registry would get no volume.", [lack], fix)
-    elif wanted not in (None, claim["class"]):
+    elif claim and wanted not in (None, claim["class"]):
         fix = f"Set seatrial:registry.storageClass to {claim['class']}, or delete the claim with its images."
         evidence = [f"it has the class {claim['class']}, and the stack asks for {wanted}"]
         yield Claim("part/registry", "The registry's claim cannot change its class.", evidence, fix)

@@ -1,8 +1,10 @@
 """Pods that do not reach each other."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 
+from seatrial.checks.cnis import carrier
 from seatrial.checks.rule import Claim, rule
 from seatrial.checks.rules.cni import PAIRS, daemon_trouble
 from seatrial.checks.rules.hosts import host
@@ -11,7 +13,7 @@ from seatrial.checks.snapshot import Snapshot
 from seatrial.checks.wording import at_most, counted, listed
 from seatrial.kube import Object
 
-OPEN_OVERLAY_PORT = "Allow UDP 8472 between all nodes, in the host firewall or the security group."
+OPEN_OVERLAY = "Allow {} between all nodes, in the host firewall or the security group."
 OTHER_POLICIES = "Look also for a policy of the CNI's own kind, such as Calico's or Cilium's."
 
 
@@ -45,38 +47,48 @@ def node_cut_off(snapshot: Snapshot) -> Iterator[Claim]:
             evidence.append(f"{node} does not answer on its node address either, as the others do")
             summary = f"The other nodes cannot reach {node} at all."
             fix = f"Look at the link, the routes and the firewall between {node} and the other machines."
-        if snapshot.seen(PAIRS)["nodes"][node]["flannel_backend"] == "vxlan" and (
-            _any(inward, "host") or not hosts_answer
-        ):
-            summary, fix, signs, proof = _overlay_fault(host(snapshot, node), node, inward, outward) or (
-                summary,
-                fix,
-                [],
-                [],
-            )
+        is_host_sound = _any(inward, "host") or not hosts_answer
+        if is_host_sound and (fault := _overlay_fault(snapshot, node, inward, outward)):
+            summary, fix, signs, proof = fault
             evidence += signs
         evidence += [*daemon_trouble(snapshot, node), *proof]
         yield Claim(f"node/{node}", summary, evidence, fix, "certain" if proof else "likely")
 
 
+def _drops(snapshot: Snapshot, node: str) -> list[str]:
+    """The host's firewall rules against its own tunnel."""
+    tunnel, rules = snapshot.seen(PAIRS)["nodes"][node]["tunnel"], host(snapshot, node).get("overlay_drops", [])
+    wanted = tunnel and (rf"dport {tunnel['port']}\b" if tunnel["port"] else r"(-p|proto\w*) (4|ipip|ipencap)\b")
+    return [rule for rule in rules if wanted and re.search(wanted, rule)]
+
+
+def _way(node: Object) -> str:
+    return f"{carrier(node['tunnel'])}, {node['cni']}'s overlay{' port' * bool(node['tunnel']['port'])},"
+
+
 def _overlay_fault(
-    facts: Object, node: str, inward: list[Object], outward: list[Object]
+    snapshot: Snapshot, node: str, inward: list[Object], outward: list[Object]
 ) -> tuple[str, str, list[str], list[str]] | None:
     """A summary, a fix, the signs that pods saw, and the proof from the host."""
-    is_down, drops = "flannel.1" in facts.get("links_down", []), facts.get("overlay_drops", [])
+    own = snapshot.seen(PAIRS)["nodes"][node]
+    if not own["tunnel"]:
+        return None
+    device, way, drops = own["tunnel"]["device"], carrier(own["tunnel"]), _drops(snapshot, node)
+    is_down = device in host(snapshot, node).get("links_down", [])
     if is_down or (_any(inward, "overlay", "refused") and not drops):
         return (
             f"The overlay's device is down on {node}.",
-            f"Bring flannel.1 up on {node}, by restarting Flannel's pod there. If it is up, look for a REJECT rule.",
-            [f"{node} answers that nothing listens on UDP 8472"] * _any(inward, "overlay", "refused"),
-            ["on the host, flannel.1 is down"] * is_down,
+            f"Bring {device} up on {node}, by restarting {own['cni']}'s pod there. "
+            "If it is up, look for a REJECT rule.",
+            [f"{node} answers that nothing listens on {way}"] * _any(inward, "overlay", "refused"),
+            [f"on the host, {device} is down"] * is_down,
         )
     leaves, enters = _any(outward, "arrives", True), _any(inward, "arrives", True)
     if leaves == enters and not drops:
         return None
     return (
-        f"UDP 8472, Flannel's overlay port, is blocked on the way {'from' if enters else 'to'} {node}.",
-        f"{OPEN_OVERLAY_PORT} If it is open, compare the routes over flannel.1 on both sides.",
+        f"{_way(own)} is blocked on the way {'from' if enters else 'to'} {node}.",
+        f"{OPEN_OVERLAY.format(way)} If it is open, compare the routes over {device} on both sides.",
         [f"packets {'to' if enters else 'from'} {node} arrive, and none in the other direction"] * (leaves != enters),
         [f"on the host, the firewall has: {each}" for each in drops[:2]],
     )
@@ -93,11 +105,7 @@ def nodes_apart(snapshot: Snapshot) -> Iterator[Claim]:
         "Pod traffic between nodes is lost.",
         "Look at the firewall between the nodes, and at the CNI's logs.",
     )
-    drops = [
-        f"on {node}, the firewall has: {each}"
-        for node in seen["nodes"]
-        for each in host(snapshot, node).get("overlay_drops", [])
-    ]
+    drops = [f"on {node}, the firewall has: {each}" for node in seen["nodes"] for each in _drops(snapshot, node)]
     if _any(paths, "host"):
         evidence.append("nodes answer on their own addresses, so the host network is up")
     if within and not _any(within, "outcome"):
@@ -105,11 +113,14 @@ def nodes_apart(snapshot: Snapshot) -> Iterator[Claim]:
         summary = f"No pod in {seen['namespace']} reaches another, even on its own node."
         fix = OTHER_POLICIES if seen["saw_policies"] else f"Read the network policies of {seen['namespace']}."
         drops = []
-    elif _any(paths, "host") and all(node["flannel_backend"] == "vxlan" for node in seen["nodes"].values()):
-        summary, fix = "UDP 8472, Flannel's overlay port, is blocked between the nodes.", OPEN_OVERLAY_PORT
+    elif _any(paths, "host") and all(node["tunnel"] for node in seen["nodes"].values()):
+        own = next(iter(seen["nodes"].values()))
+        summary, fix = f"{_way(own)} is blocked between the nodes.", OPEN_OVERLAY.format(carrier(own["tunnel"]))
+        if not own["tunnel"]["port"]:
+            fix += " Its routes come by BGP, on TCP 179. Some clouds never pass it: use VXLAN there."
         if closed := sorted({path["to"] for path in paths if path.get("overlay") == "refused"}):
-            evidence.append(f"nothing listens on UDP 8472 on {listed(closed)}")
-            summary, fix = f"The overlay's device is down on {listed(closed)}.", "Restart Flannel's pods there."
+            evidence.append(f"nothing listens on {carrier(own['tunnel'])} on {listed(closed)}")
+            summary, fix = f"The overlay's device is down on {listed(closed)}.", f"Restart {own['cni']}'s pods there."
     symptoms = [("network.same-node-fails", "cluster")]
     yield Claim(
         "cluster",

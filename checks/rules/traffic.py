@@ -3,6 +3,7 @@
 import statistics
 from collections.abc import Iterator
 
+from seatrial.checks.cnis import CNIS
 from seatrial.checks.rule import Claim, rule
 from seatrial.checks.rules import hosts, links
 from seatrial.checks.rules.paths import ends, failed, line, narrowed, where
@@ -31,6 +32,8 @@ def mtu(snapshot: Snapshot) -> Iterator[Claim]:
             largest = min(size["largest"] for size in sizes)
             evidence.insert(0, f"pods send packets of {sizes[0]['mtu']} bytes; the largest that passes has {largest}")
             fix += f" to {largest}"
+        if cni := snapshot.seen("network.pairs").get("nodes", {}).get(paths[0]["from"], {}).get("cni"):
+            fix += f" (for {cni}: {CNIS[cni].mtu})"
         proof = hosts.oddity(snapshot, where(subject), hosts.MTU)
         # One failed path does not say which of its ends is at fault.
         is_narrowed = subject == "cluster" or len(ends(paths)) > 2

@@ -1,0 +1,54 @@
+"""`seatrial artifacts`."""
+
+import json
+from collections.abc import Iterator
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from seatrial import artifacts as needed
+from seatrial import catalog, downloads, stacks
+from seatrial.cli.options import StackName
+from seatrial.cli.terminal import say
+from seatrial.settings import Settings
+
+
+class Format(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+
+
+def artifacts(
+    stack: StackName,
+    download: Annotated[Path | None, typer.Option(metavar="FOLDER", help="Put all but the images there.")] = None,
+    output: Annotated[Format, typer.Option("--format", help="Of the list, on stdout.")] = Format.TEXT,
+) -> None:
+    """List every image, chart, CRD file and plugin that a stack needs: its kind, its source, its place in a mirror."""
+    settings = stacks.load(stack)
+    files = {"chart": needed.charts(settings), "crd": needed.files(settings), "plugin": [needed.plugin()]}
+    rows = list(_images(settings))
+    for kind, own in files.items():
+        rows += [{"kind": kind, "source": file.url, "mirrored": file.name, "sha256": file.sha256} for file in own]
+    if output == Format.JSON:
+        print(json.dumps({"schema": 1, "artifacts": rows}, indent=1))
+    else:
+        print("\n".join(f"{row['kind']}\t{row['source']}\t{row['mirrored'] or '-'}" for row in rows))
+    if download:
+        downloads.fill(download, _announced([file for own in files.values() for file in own]))
+        say(f"Set seatrial:mirror.files to {download}, and copy the images with a tool such as crane or skopeo.")
+
+
+def _images(settings: Settings) -> Iterator[dict[str, str | None]]:
+    mirror = settings.mirror.images
+    for image in needed.images(settings) + needed.images_of_charts(settings):
+        yield {"kind": "image", "source": image.reference(), "mirrored": mirror and image.reference(mirror)}
+    if settings.operators.adaptdl.installed:
+        yield {"kind": "image", "source": catalog.BUSYBOX.reference(), "mirrored": None}
+
+
+def _announced(files: list[catalog.File]) -> Iterator[catalog.File]:
+    for file in files:
+        say(f"Getting {file.name}" + ", for which seatrial knows no checksum" * (not file.sha256))
+        yield file

@@ -1,0 +1,49 @@
+"""The clusters that `seatrial ci` can make. Each has a new name, and a Pulumi state that goes with it."""
+
+import json
+import os
+import secrets
+import shutil
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from seatrial.errors import UsageError
+from seatrial.lab import environment
+from seatrial.lab.state import Lab
+from seatrial.settings import Settings
+
+SEATRIAL = [sys.executable, "-P", "-m", "seatrial.cli.main"]
+
+
+@dataclass(frozen=True)
+class Throwaway:
+    create: list[str]
+    delete: list[str]
+    env: dict[str, str]
+
+
+def lab() -> Throwaway:
+    os.environ["SEATRIAL_LAB"] = f"ci-{secrets.token_hex(3)}"
+    return Throwaway([*SEATRIAL, "lab", "up"], [*SEATRIAL, "lab", "down"], os.environ | environment.variables(Lab()))
+
+
+def kind(settings: Settings, scratch: Path) -> Throwaway:
+    for program in (each for each in ("kind", "pulumi") if not shutil.which(each)):
+        raise UsageError(f"there is no `{program}` on PATH. Only stack `lab` needs neither it nor Docker")
+    if settings.cluster.context:
+        raise UsageError("the cluster will have a new name: leave seatrial:cluster.context out of this stack")
+    config = {
+        "apiVersion": "kind.x-k8s.io/v1alpha4",
+        "kind": "Cluster",
+        "networking": {"disableDefaultCNI": settings.network.installed, "podSubnet": str(settings.network.pod_cidr)},
+        "nodes": [{"role": role} for role in ("control-plane", "worker", "worker")],
+    }
+    (scratch / "kind.json").write_text(json.dumps(config))
+    own = ["cluster", "--name", f"seatrial-{secrets.token_hex(3)}", "--kubeconfig", str(scratch / "kubeconfig")]
+    wait = [] if settings.network.installed else ["--wait", "5m"]
+    env = {"PULUMI_CONFIG_PASSPHRASE": environment.PASSPHRASE, **os.environ}
+    env |= {"KUBECONFIG": str(scratch / "kubeconfig"), "PULUMI_BACKEND_URL": scratch.as_uri()}
+    return Throwaway(
+        ["kind", "create", *own, "--config", str(scratch / "kind.json"), *wait], ["kind", "delete", *own], env
+    )

@@ -1,0 +1,24 @@
+"""Istio, with sidecars for every pod that asks for one, and for no training pod that does not."""
+
+from seatrial import catalog, jobs
+from seatrial.components.charts.release import Bundle, Release
+from seatrial.settings import Settings
+
+
+def bundle(settings: Settings) -> Bundle:
+    users = settings.mesh.values  # Istio's charts share one set of values
+    # Or istiod would change the policy after each install, and the next upgrade would change it back.
+    base = {"base": {"validationFailurePolicy": "Fail"}}
+    labels = sorted({kind.job_label for kind in jobs.KINDS})
+    istiod = base | {
+        # The chart's own default is a registry that is being shut down.
+        "global": {"hub": catalog.ISTIOD.folder(settings.mirror.images), "tag": catalog.ISTIOD.tag},
+        "sidecarInjectorWebhook": {
+            "neverInjectSelector": [{"matchExpressions": [{"key": key, "operator": "Exists"}]} for key in labels]
+        },
+    }
+    releases = [
+        Release("istio-base", catalog.ISTIO_BASE_CHART, base, users, keep=True),  # it holds the CRDs
+        Release("istiod", catalog.ISTIOD_CHART, istiod, users),
+    ]
+    return Bundle("istio-system", releases, "baseline")

@@ -1,0 +1,88 @@
+"""Installs charts as Helm does, hooks and all, into a namespace of the stack's own."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import pulumi
+from pulumi.runtime.config import is_config_secret
+from pulumi_kubernetes.helm import v3 as helm
+
+from seatrial import catalog, downloads
+from seatrial.components.part import Part
+from seatrial.components.site import Site
+from seatrial.kube import SECRETS, Object
+from seatrial.names import CHARTED_LABEL
+from seatrial.settings import PREFIX
+
+FOLDER = Path(".charts")  # in the project, since its path is in the state and must be the same for everyone
+SECONDS = 900  # with a first pull of the images
+
+
+@dataclass(frozen=True)
+class Release:
+    name: str
+    chart: catalog.File
+    ours: Object
+    users: Object = field(default_factory=dict)
+    keep: bool = False  # removing it would lose data, or the cluster's network
+
+    @property
+    def values(self) -> Object:
+        return merged(self.ours, self.users)
+
+
+@dataclass(frozen=True)
+class Bundle:
+    namespace: str
+    releases: Sequence[Release]  # in order
+    pod_security: str = "privileged"
+
+
+def merged(base: Object, over: Object) -> Object:
+    """As Helm does it: mappings are joined, and all else is replaced."""
+    both = (key for key in over if isinstance(over[key], dict) and isinstance(base.get(key), dict))
+    return base | over | {key: merged(base[key], over[key]) for key in both}
+
+
+class Charted(Part):
+    def __init__(self, name: str, site: Site, bundle: Bundle, opts: pulumi.ResourceOptions | None = None) -> None:
+        super().__init__(name, site, opts, name)
+        # Whoever has the namespace has the releases in it.
+        self.last: pulumi.CustomResource = self.own_namespace(
+            bundle.namespace, bundle.pod_security, {CHARTED_LABEL: "true"}
+        )
+        is_secret = is_config_secret(f"{PREFIX}:{name}")
+        for release in bundle.releases:
+            is_there = site.kube.items(SECRETS, bundle.namespace, labels=f"owner=helm,name={release.name}")
+            nulls = _nulls(release.values)
+            self.last = helm.Release(
+                release.name,
+                name=release.name,
+                namespace=bundle.namespace,
+                chart=self._stored(release.chart),
+                values=pulumi.Output.secret(release.values) if is_secret else release.values,
+                # The SDK drops a null. Without the flag the provider does too, and an empty list as well.
+                value_yaml_files=[pulumi.StringAsset(json.dumps(nulls))] if nulls else None,
+                allow_null_values=True,
+                timeout=SECONDS,
+                opts=pulumi.ResourceOptions(
+                    parent=self,
+                    depends_on=pulumi.Output.from_input(site.once_cleared([self.last])),
+                    retain_on_delete=release.keep,
+                    import_=f"{bundle.namespace}/{release.name}" if is_there else None,  # nothing, if the state has it
+                ),
+            )
+        self.register_outputs({})
+
+    def _stored(self, chart: catalog.File) -> str:
+        (data,) = self.obtain([chart])
+        downloads.store(FOLDER / ".gitignore", b"*\n")
+        downloads.store(file := FOLDER / Path(chart.name).name, data)
+        return f"./{file.as_posix()}"
+
+
+def _nulls(values: Object) -> Object:
+    inner = {key: _nulls(value) for key, value in values.items() if isinstance(value, dict)}
+    return {key: inner.get(key) for key, value in values.items() if value is None or inner.get(key)}

@@ -1,0 +1,30 @@
+# Proves every night that a cluster still trains. The secret's account needs what `seatrial rbac check` prints.
+name: nightly check
+on:
+  schedule:
+    - cron: "17 3 * * *"
+  workflow_dispatch:
+permissions:
+  contents: read
+jobs:
+  check:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v5
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.13"
+      - run: pip install -r requirements.txt  # with seatrial in it
+      - name: Check
+        env:
+          CLUSTER: ${{ secrets.KUBECONFIG }}
+          KUBECONFIG: ${{ runner.temp }}/kubeconfig
+        run: |
+          printf '%s\n' "$CLUSTER" > "$KUBECONFIG"
+          seatrial check --stack production --format markdown --bundle bundle.json >> "$GITHUB_STEP_SUMMARY"
+      - uses: actions/upload-artifact@v4
+        if: failure()
+        with:
+          name: bundle
+          path: bundle.json

@@ -1,0 +1,3 @@
+name: infrastructure
+description: Someone's own program, with seatrial's parts in it
+runtime: python

@@ -1,0 +1,3 @@
+word: default
+pools: [every-disk]
+limits: {cpu: 1, memory: 1}
