@@ -22,7 +22,7 @@ class Right:
     def rule(self) -> Object:
         if self.resources.startswith("/"):
             return {"nonResourceURLs": [self.resources], "verbs": self.verbs.split()}
-        named = {"resourceNames": [self.name]} if self.name else {}
+        named = {"resourceNames": self.name.split()} if self.name else {}
         return {"apiGroups": [self.group], "resources": self.resources.split(), **named, "verbs": self.verbs.split()}
 
 

@@ -22,7 +22,7 @@ def require_project() -> Path:
     if project := find_project():
         return project
     raise UsageError(
-        f"there is no {PROJECT_FILE} in {Path.cwd()} or above it: run this in the project's folder, or make one with `seatrial init`"
+        f"there is no {PROJECT_FILE} in {Path.cwd()} or above it: go to the project, or run `seatrial init`"
     )
 
 

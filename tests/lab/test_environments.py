@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from seatrial import stacks
+from seatrial.names import cache_folder
 from tests.lab.support import get, in_lab_shell, kubectl, project_with
 from tests.support import ROOT, seatrial
 
@@ -23,7 +24,7 @@ from seatrial.kube import Kube
 from seatrial.settings import Mirror
 
 site, chart, users = Site(Kube(), Mirror(files="mirror")), File("sample.tgz", "", None), json.load(open("values.json"))
-releases = [Release(name, chart, {"pools": [], "word": "ours"}, users, keep=name == "kept") for name in ("kept", "other")]
+releases = [Release(name, chart, {"pools": [], "word": "ours"}, users, keep=name == "kept") for name in ("kept", "new")]
 provider = pulumi_kubernetes.Provider("cluster", upsert_existing_objects=True)
 with site.declaring():
     Charted("sample", site, Bundle("sample", releases), pulumi.ResourceOptions(providers=[provider]))
@@ -122,8 +123,9 @@ def test_init_writes_a_stack_that_changes_nothing_of_what_is_there(tmp_path):
 )
 @pytest.mark.slow
 def test_a_bad_download_stops_the_preview(answer, said, server, tmp_path):
+    shutil.rmtree(cache_folder() / "files", ignore_errors=True)
     server.answers += [answer] * 3
     project = project_with(tmp_path, mirror={"images": "lab.invalid", "files": server.url})
-    done = in_lab_shell("pulumi preview -s lab", cwd=project, env={"SEATRIAL_CACHE_FILES": ""}, expect=None)
+    done = in_lab_shell("pulumi preview -s lab", cwd=project, expect=None)
     assert done.returncode
     assert re.search(rf"{server.url}/trainer-v1\S+jaxjobs.yaml.* {said}", done.stdout)
