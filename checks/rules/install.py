@@ -1,5 +1,6 @@
 """Conflicts between a stack and what its cluster already has."""
 
+import re
 from collections.abc import Iterator
 from ipaddress import IPv4Network, ip_network
 
@@ -40,8 +41,8 @@ def second_cni(snapshot: Snapshot) -> Iterator[Claim]:
     seen, settings = _opened(snapshot)
     evidence = _others(seen, "network")
     own = [each["where"] for each in seen["workloads"]["network"] if each["stack"] == seen["stack"]]
-    is_calico = settings.network.provider == "calico"
-    if not evidence and settings.network.installed and (old := [w for w in own if ("flannel" in w) == is_calico]):
+    other = {"flannel": "calico|tigera", "calico": "flannel"}[settings.network.provider]
+    if not evidence and settings.network.installed and (old := [each for each in own if re.search(other, each)]):
         fix = "Set seatrial:network.provider back. To change it, take the old one off every node by hand first."
         yield Claim("part/network", "This stack has installed another CNI, which would stay.", old, fix)
     connected = [node["name"] for node in seen["nodes"] if node["has_network"] and not node["ran_flannel"]]

@@ -100,13 +100,12 @@ def test_init_writes_a_stack_that_changes_nothing_of_what_is_there(tmp_path):
     def versions():
         kinds = "deployments,daemonsets,crds,namespaces,clusterroles,mutatingwebhookconfigurations,storageclasses"
         items = [
-            *get(kinds, "-A", "-l", "seatrial.dev/stack")["items"],
+            *get(kinds, "-A", "-l", "seatrial.dev/stack=lab")["items"],
             *get("configmaps", "-n", "kube-public")["items"],
         ]
         return {
             each["metadata"]["uid"]: each["metadata"].get("generation") or each["metadata"]["resourceVersion"]
             for each in items
-            if each["metadata"].get("labels", {}).get("seatrial.dev/stack") != "test"
         }
 
     before = versions()

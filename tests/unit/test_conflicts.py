@@ -32,6 +32,24 @@ def mpijobs(version, stack=None):
 
 ALL_PARTS = ("network", "gpu", "registry", "guard", "mesh", "storage")
 CASES = {
+    "Calico over our Flannel": (
+        cluster(workloads={"network": [{"where": "DaemonSet kube-flannel-ds in kube-flannel", "stack": "ours"}]}),
+        {"network": {"mode": "install", "provider": "calico"}},
+        ["network.second-cni"],
+    ),
+    "NFS beside another's Rook, and a registry on it": (
+        cluster(workloads={"network": [], "storage": [{"where": "there", "stack": None, "provider": "rook"}]}),
+        {"network": "install", "storage": {"mode": "install", "server": "nas", "share": "/"}, "registry": "install"},
+        [],
+    ),
+    "a second Rook, on nodes that are not there": (
+        cluster(workloads={"network": [], "storage": [{"where": "there", "stack": None, "provider": "rook"}]}),
+        {
+            "network": "install",
+            "storage": {"mode": "install", "provider": "rook", "disks": {n: ["/dev/sdb"] for n in "nop"}},
+        },
+        ["cluster.part-taken", "storage.unknown-node"],
+    ),
     "bare nodes": (cluster(), {"network": "install"}, []),
     "a built-in CNI": (cluster({"has_network": True}), {"network": "install"}, ["network.second-cni"]),
     "nodes of a purged stack": (cluster({"has_network": True, "ran_flannel": True}), {"network": "install"}, []),

@@ -1,11 +1,12 @@
 """CRD files: getting them, and trimming them."""
 
 import hashlib
+import os
+from dataclasses import replace
 
 import pytest
 
-from seatrial import catalog
-from seatrial.components import downloads
+from seatrial import catalog, downloads
 from seatrial.components.crds import without_descriptions
 from seatrial.errors import SeatrialError
 from tests.support import UPSTREAM, needs_upstream
@@ -21,9 +22,9 @@ def file(server, tmp_path, monkeypatch):
 
 
 def test_a_download_is_retried_and_then_cached(file, server):
-    server.answers += [(503, b""), (200, DATA)]
+    server.answers += [(503, b""), (200, DATA[:5], {"Content-Length": 99}), (200, DATA)]
     assert [downloads.obtain(file, None), downloads.obtain(file, None)] == [DATA, DATA]
-    assert len(server.requests) == 2
+    assert len(server.requests) == 3
 
 
 @pytest.mark.parametrize(
@@ -31,7 +32,7 @@ def test_a_download_is_retried_and_then_cached(file, server):
     [((200, b"other"), "checksum"), ((404, b""), "HTTP 404"), ((200, DATA, {"Content-Length": 999}), "cut short")],
 )
 def test_a_bad_download_is_named_and_not_kept(file, server, tmp_path, answer, said):
-    server.answers.append(answer)
+    server.answers += [answer] * downloads.TRIES_IF_CUT
     with pytest.raises(SeatrialError, match=said):
         downloads.obtain(file, None)
     assert not (tmp_path / "cache").exists()
@@ -45,6 +46,31 @@ def test_a_mirror_is_held_to_its_own_sums(file, tmp_path, line):
     (tmp_path / "crd.yaml").write_bytes(b"changed")
     with pytest.raises(SeatrialError, match="checksum"):
         downloads.obtain(file, str(tmp_path))
+
+
+def test_a_download_goes_through_the_proxy(file, server, monkeypatch):
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("http_proxy", server.url)
+    server.answers.append((200, DATA))
+    assert downloads.obtain(replace(file, url="http://127.0.0.1:9/crd.yaml"), None) == DATA
+    assert server.requests[0].path == "http://127.0.0.1:9/crd.yaml"
+
+
+def test_a_served_mirror_gives_the_checksum_that_we_lack_and_its_login_is_not_shown(file, server):
+    server.answers += [(200, f"{SUM}  crd.yaml".encode()), (200, b"other")]
+    with pytest.raises(SeatrialError, match=f"^{server.url}/crd.yaml has the checksum"):
+        downloads.obtain(replace(file, sha256=None), server.url.replace("//", "//me:private@"))
+
+
+def test_filling_a_mirror_pins_what_had_no_checksum_and_mends_what_has_changed(file, server, tmp_path):
+    mirror, unpinned = tmp_path / "mirror", replace(file, name="charts/a.tgz", sha256=None)
+    server.answers += [(200, DATA), (200, b"chart")]
+    downloads.fill(mirror, [file])
+    downloads.fill(mirror, [unpinned])
+    (mirror / unpinned.name).write_bytes(b"damaged")
+    downloads.fill(mirror, [unpinned])
+    assert [downloads.obtain(each, str(mirror)) for each in (file, unpinned)] == [DATA, b"chart"]
 
 
 def test_an_unset_variable_in_the_mirror_is_named(file):
