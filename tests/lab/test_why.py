@@ -130,7 +130,7 @@ class TestManyAtOnce:
 
     def test_expired_events_are_not_needed(self):
         for body, cause, _ in (row for row in STUCK if name_of(row[0]) in ("quota", "security", "too-big")):
-            kubectl("delete", "events", "--all", "-n", body["metadata"]["namespace"])
+            kubectl("delete", "--raw", f"/api/v1/namespaces/{body['metadata']['namespace']}/events")
             why(body, cause, seconds=0)
 
     def test_every_job_at_once(self):

@@ -50,7 +50,7 @@ def describe(pod: Object) -> Object:
         "gates": [gate["name"] for gate in spec.get("schedulingGates", [])],
         "unschedulable": scheduled.get("message", "") if scheduled.get("reason") == "Unschedulable" else None,
         "gpus": gpus_of(spec),
-        "requests": requests_of(spec),
+        "requests": dict(requests_of(spec)),
         "selector": spec.get("nodeSelector", {}),
         "tolerations": [each for each in spec.get("tolerations", []) if "tolerationSeconds" not in each],
         "mesh": mesh_signs(pod),

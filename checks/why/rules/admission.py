@@ -122,8 +122,8 @@ def pod_security(case: Case) -> Iterator[Claim]:
 
 
 def _is_overdue(case: Case) -> bool:
-    """An operator has seen it, and has had the time to make its pods."""
-    return case.is_active and bool(case.missing and case.job.get("status")) and case.age > GRACE_SECONDS
+    """Training Operator gives a job no status while its pods are refused, so only time can tell."""
+    return case.is_active and bool(case.missing) and case.age > GRACE_SECONDS
 
 
 def _needs(case: Case) -> Counter[str]:
@@ -200,7 +200,7 @@ def ignored(case: Case) -> Iterator[Claim]:
     is_short = bool(case.missing) or not case.spec.roles
     if not case.is_active or not is_short or case.age < (SLOW_OPERATOR_SECONDS if has_status else GRACE_SECONDS):
         return
-    if case.advances:  # an elastic job trains with fewer
+    if case.advances or _pod_refusals(case):  # an elastic job trains with fewer
         return
     title, operator = TITLES[case.kind.operator], case.kind.operator
     evidence = [
@@ -227,6 +227,6 @@ def ignored(case: Case) -> Iterator[Claim]:
         evidence,
         fix,
         "likely",
-        follows=[*of_operator(case), *[("job.*", case.subject)] * has_status],
+        follows=[*of_operator(case), ("job.*", case.subject)],
         alike=operator,
     )
