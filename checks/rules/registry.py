@@ -1,5 +1,6 @@
 """The stack's registry, and the nodes' way to it."""
 
+import json
 import re
 import shlex
 from collections.abc import Iterator
@@ -12,8 +13,8 @@ from seatrial.checks.rules.hosts import host
 from seatrial.checks.rules.paths import grouped, where
 from seatrial.checks.snapshot import Snapshot
 from seatrial.checks.wording import at_most, listed
-from seatrial.kube import Object
-from seatrial.names import PULL_SECRET, REGISTRY, REGISTRY_NAMESPACE
+from seatrial.kube import SECRETS, Object
+from seatrial.names import PULL_SECRET, REGISTRY, REGISTRY_NAMESPACE, STACK_LABEL
 
 PULL = "registry.pull"
 # By what the runtime says. The first that fits counts.
@@ -108,11 +109,15 @@ def no_login(snapshot: Snapshot) -> Iterator[Claim]:
 
 
 def _copy_command(source: str, target: str) -> str:
-    template = '--output=go-template={{index .data ".dockerconfigjson" | base64decode}}'
-    create = ["create", "secret", "generic", PULL_SECRET, "--type=kubernetes.io/dockerconfigjson"]
+    """With the stack's label, without which the next `up` would take it for someone else's."""
+    copy = {
+        **SECRETS.header,
+        "type": "{{.type}}",
+        "metadata": {"name": PULL_SECRET, "labels": {STACK_LABEL: f"{{{{index .metadata.labels `{STACK_LABEL}`}}}}"}},
+        "data": {".dockerconfigjson": "{{index .data `.dockerconfigjson`}}"},
+    }
     steps = [
-        ["-n", source, "get", "secret", PULL_SECRET, template],
-        ["-n", target, *create, "--from-file=.dockerconfigjson=/dev/stdin", "--dry-run=client", "--output=json"],
+        ["-n", source, "get", "secret", PULL_SECRET, f"--output=go-template={json.dumps(copy)}"],
         ["-n", target, "apply", "--server-side", "--force-conflicts", "-f", "-"],
     ]
     return " | ".join(shlex.join(["kubectl", *step]) for step in steps)

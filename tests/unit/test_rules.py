@@ -180,7 +180,8 @@ def registry_full(seen):
 
 @case("registry.pull-fails node/worker-1")
 def pull_times_out(seen):
-    seen["registry.pull"]["pulls"][1] |= {"reason": "ErrImagePull", "message": "dial tcp 10.96.0.9:5000: i/o timeout"}
+    (pull,) = (each for each in seen["registry.pull"]["pulls"] if each["node"] == "worker-1")
+    pull |= {"reason": "ErrImagePull", "message": "dial tcp 10.96.0.9:5000: i/o timeout"}
 
 
 @case("storage.no-volume storageclass/lab-shared")
