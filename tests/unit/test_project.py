@@ -109,7 +109,7 @@ def test_ci_finds_wrong_usage_before_it_makes_anything(arguments, said):
 
 @pytest.mark.slow
 def test_the_workflows_pass_actionlint():
-    runner.build([tools := conda.environment("actionlint", ["actionlint=1.*", "shellcheck"], seconds=20)], print)
+    runner.build([tools := conda.environment("actionlint", ["actionlint 1.*", "shellcheck"], seconds=20)], print)
     files = [*ROOT.glob(".github/workflows/*.yml"), *ROOT.glob("examples/github/*.yml")]
     assert len(files) == 3
     run(tools.path / "bin/actionlint", "-shellcheck", tools.path / "bin/shellcheck", *files)

@@ -23,7 +23,7 @@ def survey(count, is_lost):
         ]
 
     paths = pairing.survey(names, probe, lambda path: path["outcome"] == "ok")
-    node = {"address": "", "announced": None, "flannel_backend": None, "pod_ranges": [], "pod_address": ""}
+    node = {"address": "", "announced": None, "cni": None, "tunnel": None, "pod_ranges": [], "pod_address": ""}
     seen = {"paths": paths, "nodes": dict.fromkeys(names, node), "namespace": "default", "saw_policies": True}
     report = judge(Snapshot({"network.pairs": Observation("observed", seen)}))
     return len(paths), [f"{finding.id} {finding.subject}" for finding in report.findings]
