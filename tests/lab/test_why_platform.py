@@ -1,5 +1,8 @@
 """Sound jobs on a broken lab: `why` follows each to the platform."""
 
+from contextlib import ExitStack
+from functools import partial
+
 import pytest
 from ruamel.yaml import YAML
 
@@ -70,9 +73,9 @@ def test_an_operator_that_watches_another_namespace(tmp_path, researcher):
 def test_the_printed_command_makes_the_job_succeed(fault, namespace, cause, words, tmp_path, researcher):
     body = example("e-mpijob", namespace) if "operator" in fault else meeting("meets", namespace)
     with broken(fault), submitted(body):
-        report = why(body, cause, record=fault, kubeconfig=researcher if namespace == "team-b" else None)
-        assert words in said(report)
-        mend_and_finish(report, body, tmp_path)
+        ask = partial(why, body, cause, record=fault, kubeconfig=researcher if namespace == "team-b" else None)
+        eventually(lambda: words in said(ask()))
+        mend_and_finish(ask(), body, tmp_path)
 
 
 @slow
@@ -100,8 +103,8 @@ def test_probes_settle_why_ranks_never_meet():
     [("stale-cni", "job.no-sandbox"), ("scheduler-down", "job.scheduler-down"), ("gpu-missing", "gpu.missing")],
 )
 def test_a_job_that_cannot_start(fault, cause):
-    with broken(fault), submitted(job("held", replicas=2, container=gpus(2))) as body:
-        why(body, cause, record=fault)
+    with ExitStack() as once_healed, broken(fault):  # a broken CNI cannot take a pod away either
+        why(once_healed.enter_context(submitted(job("held", replicas=2, container=gpus(2)))), cause, record=fault)
 
 
 @slow
