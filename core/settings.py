@@ -57,6 +57,16 @@ def _not_reserved(name: str) -> str:
     return name
 
 
+def _without_nulls(values: dict[str, Any], path: str = "") -> dict[str, Any]:
+    for key, value in values.items():
+        if value is None:
+            raise ValueError(f"{path}{key} is null, which Pulumi would drop before Helm sees it: give it a value")
+        if isinstance(value, dict):
+            _without_nulls(value, f"{path}{key}.")
+    return values
+
+
+ChartValues = Annotated[dict[str, Any], AfterValidator(lambda values: _without_nulls(values))]
 Name = Annotated[
     str, _matching(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", "a name of up to 63 lower-case letters, digits and '-'")
 ]
@@ -135,7 +145,7 @@ class Provided(Part):
 
     only_for: ClassVar[dict[str, str]] = {}  # the settings that only one provider takes
     provider: str
-    values: dict[str, Any] = {}
+    values: ChartValues = {}
 
     @model_validator(mode="after")
     def _fits_its_provider(self) -> Self:
@@ -219,7 +229,7 @@ class Storage(Provided):
     server: Host | None = None
     share: Annotated[str, _matching(r"/.*", "an absolute path")] | None = None
     disks: dict[str, Annotated[list[Disk], Field(min_length=1)]] = {}  # by node
-    operator_values: dict[str, Any] = {}
+    operator_values: ChartValues = {}
 
     @property
     def class_name(self) -> str | None:

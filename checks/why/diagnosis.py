@@ -13,7 +13,7 @@ from seatrial.checks.snapshot import Snapshot
 from seatrial.checks.specs import pitfalls, validity
 from seatrial.checks.table import CHECKS
 from seatrial.checks.why import stages
-from seatrial.checks.why.case import JOBS, PODS, SUBMIT, Case, cases_in
+from seatrial.checks.why.case import JOBS, PODS, SUBMIT, TRAINS, Case, cases_in
 from seatrial.checks.why.rules import JOB_RULES, placement
 from seatrial.checks.wording import counted
 
@@ -100,7 +100,7 @@ def _stage(stage: str, cases: list[Case], own: dict[str, Claims], stuck: set[str
         status, summary = stages.outcome(case, stage)
         if any(claim.severity == "error" for _, claim in said):
             status, summary = "fail", said[0][1].summary
-        elif status == "error" and case.subject in stuck:
+        elif case.subject in stuck and (status == "error" or (status, stage) == ("pass", TRAINS)):
             status = "blocked"
         elif status != "error" and said:
             status = "warn"

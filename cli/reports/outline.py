@@ -110,7 +110,10 @@ def scope(report: Report) -> list[str]:
     lines = []
     if report.command != "check":
         verb = "Could not read" if report.command == "why" else "Not tested"
-        gaps = (f"{gap.what or gap.check} ({gap.why})" for gap in coverage.not_tested)
+        by_reason: dict[str, list[str]] = {}
+        for gap in coverage.not_tested:
+            by_reason.setdefault(gap.why, []).append(gap.what or gap.check)
+        gaps = (f"{', '.join(missed)} ({why})" for why, missed in by_reason.items())
         return [one_line(f"{verb}: {gap}.") for gap in at_most(gaps, MOST_GAPS)]
     if coverage.nodes is not None or coverage.nodes_probed or coverage.namespaces:
         if coverage.nodes is None:

@@ -1,6 +1,5 @@
 """Installs charts as Helm does, hooks and all, into a namespace of the stack's own."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -56,16 +55,13 @@ class Charted(Part):
         is_secret = is_config_secret(f"{PREFIX}:{name}")
         for release in bundle.releases:
             is_there = site.kube.items(SECRETS, bundle.namespace, labels=f"owner=helm,name={release.name}")
-            nulls = _nulls(release.values)
             self.last = helm.Release(
                 release.name,
                 name=release.name,
                 namespace=bundle.namespace,
                 chart=self._stored(release.chart),
                 values=pulumi.Output.secret(release.values) if is_secret else release.values,
-                # The SDK drops a null. Without the flag the provider does too, and an empty list as well.
-                value_yaml_files=[pulumi.StringAsset(json.dumps(nulls))] if nulls else None,
-                allow_null_values=True,
+                allow_null_values=True,  # without it the provider drops an empty list
                 timeout=SECONDS,
                 opts=pulumi.ResourceOptions(
                     parent=self,
@@ -81,8 +77,3 @@ class Charted(Part):
         downloads.store(FOLDER / ".gitignore", b"*\n")
         downloads.store(file := FOLDER / Path(chart.name).name, data)
         return f"./{file.as_posix()}"
-
-
-def _nulls(values: Object) -> Object:
-    inner = {key: _nulls(value) for key, value in values.items() if isinstance(value, dict)}
-    return {key: inner.get(key) for key, value in values.items() if value is None or inner.get(key)}

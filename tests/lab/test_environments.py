@@ -57,8 +57,8 @@ def test_a_chart_is_installed_upgraded_kept_and_taken_back(tmp_path):
         up()
         uid, values = seen()["kept"]
         assert values == {"word": "ours", "pools": [], "limits": {"cpu": 1, "memory": 1}}
-        up(word="theirs", limits={"cpu": None})
-        assert seen()["kept"] == (uid, {"word": "theirs", "pools": [], "limits": {"memory": 1}})
+        up(word="theirs", limits={"cpu": 2})
+        assert seen()["kept"] == (uid, {"word": "theirs", "pools": [], "limits": {"cpu": 2, "memory": 1}})
         assert get("configmap", "kept-hook", "-n", "sample")["data"] == {"word": "theirs"}
         pulumi(tmp_path, "destroy")
         assert seen().keys() == {"kept"}
