@@ -1,3 +1,4 @@
+import contextlib
 import json
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -38,12 +39,19 @@ def server():
         def do_GET(self):
             state.requests.append(SimpleNamespace(path=self.path, headers=self.headers))
             status, body, *headers = state.answers.pop(0)
-            data = body if isinstance(body, bytes) else json.dumps(body).encode()
+            self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            data = json.dumps(body).encode() if isinstance(body, dict | list) else body
+            parts, length = ([data], len(data)) if isinstance(data, bytes) else (data, None)
             self.send_response(status)
-            for name, value in ({"Content-Length": len(data)} | dict(*headers)).items():
+            for name, value in ({"Content-Length": length} | dict(*headers)).items():
                 self.send_header(name, value)
             self.end_headers()
-            self.wfile.write(data)
+            with contextlib.suppress(ConnectionError):
+                for part in parts:
+                    self.wfile.write(part)
+
+        def do_POST(self):
+            self.do_GET()
 
         def log_message(self, *_):
             pass

@@ -36,10 +36,10 @@ def seatrial(*arguments, **options):
     return run(SEATRIAL, *arguments, **options)
 
 
-def write_kubeconfig(path, server, user=None, name="test"):
+def write_kubeconfig(path, server, user=None, name="test", **cluster):
     config = {
         "current-context": name,
-        "clusters": [{"name": name, "cluster": {"server": server}}],
+        "clusters": [{"name": name, "cluster": {"server": server, **cluster}}],
         "users": [{"name": name, "user": user or {"token": "secret"}}],
         "contexts": [{"name": name, "context": {"cluster": name, "user": name}}],
     }

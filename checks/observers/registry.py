@@ -8,7 +8,7 @@ from functools import partial
 from seatrial.checks.observers import agents, reads, tiny_image
 from seatrial.checks.observers.pod_specs import probe_pod
 from seatrial.checks.observers.run import NotObserved, Run
-from seatrial.kube import DEPLOYMENTS, PODS, SECRETS, Object
+from seatrial.kube import DEPLOYMENTS, PODS, SECRETS, KubeError, Object
 from seatrial.kube.objects import as_selector, is_ready, name_of
 from seatrial.names import PULL_SECRET, REGISTRY, REGISTRY_NAMESPACE, REGISTRY_PORT
 from seatrial.threads import each_in_background
@@ -79,6 +79,8 @@ def _push_and_pull(run: Run, pod: str, login: str, teams: list[str], nodes: dict
                 client.push(f"{run.name}-{architecture}", *tiny_image.build(architecture, run.name))
         except requests.RequestException as error:
             status = error.response.status_code if error.response is not None else None
+            if not status and "CERTIFICATE" not in str(error):  # our tunnel is as likely to be at fault
+                raise KubeError(f"the port-forward to the registry broke: {type(error).__name__}") from None
             return {
                 "push_error": str(error).partition(" for url")[0][:300],
                 "push_status": status,

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from seatrial.kube import config
+from seatrial.kube import config, streams
 from seatrial.kube.errors import Absent, Refused, Unreachable
 from seatrial.kube.objects import Object
 from seatrial.kube.resources import NAMESPACES, PODS, Resource
@@ -23,7 +23,7 @@ LOG_BYTES = 1 << 20
 class Kube:
     def __init__(self, kubeconfig: str | Path | None = None, context: str | None = None) -> None:
         connection = config.load(kubeconfig, context)
-        self._transport = Transport(connection.configuration)
+        self._transport = Transport(connection.log_in)
         self.server = self._transport.server
         self.context = connection.context
         self.namespace = connection.namespace
@@ -101,7 +101,10 @@ class Kube:
         labels: str = "",
         fields: str = "",
     ) -> list[Object]:
-        """Watch the matching objects until they are `done` or the time is up. Returns them either way."""
+        """Watch the matching objects until they are `done` or the time is up. Returns them either way.
+
+        A watch may lag, so what is not done is listed once more.
+        """
         deadline = time.monotonic() + seconds
         path, selectors = resource.path(namespace), _selectors(labels, fields)
         while True:
@@ -118,7 +121,7 @@ class Kube:
                 current[event["object"]["metadata"]["uid"]] = event["object"]
                 if event["type"] == "DELETED":
                     del current[event["object"]["metadata"]["uid"]]
-                if done(list(current.values())) or time.monotonic() >= deadline:
+                if done(list(current.values())):
                     return list(current.values())
             time.sleep(min(0.2, max(deadline - time.monotonic(), 0)))  # a watch that keeps breaking must not spin
 
@@ -147,11 +150,12 @@ class Kube:
     ) -> tuple[int, str, str]:
         """Run a command in a pod: its exit code, output and error output."""
         query = {"container": container, "command": list(command), "stdout": "true", "stderr": "true"}
-        return self._transport.execute(PODS.path(namespace, pod) + "/exec", query, seconds)
+        return self._transport.over_websocket(PODS.path(namespace, pod) + "/exec", query, seconds, streams.result_of)
 
     def forward(self, pod: str, namespace: str, port: int) -> socket.socket:
         """One connection to a pod's port, through the kubelet."""
-        return self._transport.forward(PODS.path(namespace, pod) + "/portforward", port, READ_SECONDS)
+        path = PODS.path(namespace, pod) + "/portforward"
+        return self._transport.over_websocket(path, {"ports": port}, READ_SECONDS, streams.tunnel)
 
     def metrics(self) -> str:
         return self._transport.request("GET", "/metrics", {}, READ_SECONDS).decode(errors="replace")

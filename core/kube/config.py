@@ -2,12 +2,18 @@
 
 import logging
 import os
-from dataclasses import dataclass
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 from seatrial.errors import UsageError, suggest
+from seatrial.kube import kubeconfigs, proxies
 from seatrial.kube.errors import Unreachable
+from seatrial.kube.objects import Object
 from seatrial.threads import in_background
 
 LOGIN_SECONDS = 120  # a credential plugin may wait for a person with a browser
@@ -15,8 +21,14 @@ POD_NAMESPACE_FILE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespa
 
 
 @dataclass(frozen=True)
+class Login:
+    configuration: Any  # the client's: server, certificates and proxy
+    headers: list[tuple[str, str]] = field(repr=False)
+
+
+@dataclass(frozen=True)
 class Connection:
-    configuration: Any
+    log_in: Callable[[], Login]  # again, once the credentials have expired
     context: str | None
     namespace: str
 
@@ -26,67 +38,90 @@ def load(kubeconfig: str | Path | None, context: str | None) -> Connection:
     wanted = [Path(part).expanduser() for part in (named or "~/.kube/config").split(os.pathsep) if part]
     files = [path for path in wanted if path.exists()]
     if not files and not named and "KUBERNETES_SERVICE_HOST" in os.environ and POD_NAMESPACE_FILE.exists():
-        return _from_pod()
+        return Connection(_log_in_from_pod, None, POD_NAMESPACE_FILE.read_text().strip())
     if not files:
         raise UsageError(
             f"there is no kubeconfig at {' or '.join(map(str, wanted))}: pass --kubeconfig or set KUBECONFIG"
         )
-    try:
-        return in_background(lambda: _from_files(files, context)).result(LOGIN_SECONDS)
-    except TimeoutError:
-        raise Unreachable(f"the kubeconfig's credential plugin gave no answer in {LOGIN_SECONDS} s") from None
-    except (UsageError, Unreachable):
-        raise
-    except Exception as error:  # the client checks little, so a malformed file can raise anything
-        reason = " ".join(str(error).split())[:200]
-        raise UsageError(f"cannot use the kubeconfig {', '.join(map(str, files))}: {reason}") from None
+    merged = kubeconfigs.merged(files)
+    if not (context := context or merged.current):
+        raise UsageError(f"the kubeconfig has no current context: pass --context; {suggest('', merged.contexts)}")
+    if context not in merged.contexts:
+        raise UsageError(f"the kubeconfig has no context {context}; {suggest(context, merged.contexts)}")
+    chosen = merged.contexts[context]
+    cluster = merged.clusters.get(str(chosen.get("cluster")), {})
+    if not cluster.get("server"):
+        raise UsageError(f"the kubeconfig has no server for the cluster {chosen.get('cluster')} of context {context}")
+    user = merged.users.get(str(chosen.get("user")), {})
+    return Connection(partial(_log_in_in_time, cluster, user), context, str(chosen.get("namespace") or "default"))
 
 
-def _from_pod() -> Connection:
+def _log_in_from_pod() -> Login:
     from kubernetes.client import Configuration
     from kubernetes.config import load_incluster_config
 
     configuration = Configuration()
     load_incluster_config(configuration)
-    return Connection(configuration, None, POD_NAMESPACE_FILE.read_text().strip())
+    return _login(configuration, {}, {})
 
 
-def _from_files(files: list[Path], context: str | None) -> Connection:
+def _log_in_in_time(cluster: Object, user: Object) -> Login:
+    try:
+        return in_background(partial(_log_in, cluster, user)).result(LOGIN_SECONDS)
+    except TimeoutError:
+        raise Unreachable(f"the kubeconfig's credential plugin gave no answer in {LOGIN_SECONDS} s") from None
+    except (UsageError, Unreachable):
+        raise
+    except Exception as error:  # the client checks little, so a malformed entry can raise anything
+        raise UsageError(f"cannot use the kubeconfig: {' '.join(str(error).split())[:200]}") from None
+
+
+def _log_in(cluster: Object, user: Object) -> Login:
     from kubernetes.client import Configuration
-    from kubernetes.config.kube_config import KubeConfigLoader, KubeConfigMerger
+    from kubernetes.config.kube_config import KubeConfigLoader
 
-    filled = [str(path) for path in files if path.read_bytes().strip()]
-    if not filled:
-        raise ValueError("it is empty")
-    merger = KubeConfigMerger(os.pathsep.join(filled))
-    contexts = [entry["name"] for entry in merger.config.value["contexts"]]
-    # The client lets the last file choose the context. For kubectl the first one does.
-    chosen = (file.get("current-context") for file in merger.config_files.values())
-    context = context or next(filter(None, chosen), None)
-    if not context:
-        raise UsageError(f"the kubeconfig has no current context: pass --context; {suggest('', contexts)}")
-    if context not in contexts:
-        raise UsageError(f"the kubeconfig has no context {context}; {suggest(context, contexts)}")
-
-    loader = KubeConfigLoader(merger.config, active_context=context, config_base_path=None)
+    server = cluster["server"] if "://" in cluster["server"] else f"https://{cluster['server']}"
+    entries = {"cluster": cluster | {"server": server}, "user": user, "context": {"cluster": "-", "user": "-"}}
+    alone = {f"{kind}s": [{"name": "-", kind: entry}] for kind, entry in entries.items()}
     configuration = Configuration()
-    with _PluginFailures():
-        loader.load_and_set(configuration)
-    return Connection(configuration, context, loader.current_context["context"].get("namespace") or "default")
+    with _PluginFailures(user.get("exec", {}).get("installHint", "")):
+        KubeConfigLoader(alone, active_context="-").load_and_set(configuration)
+    return _login(configuration, cluster, user)
+
+
+def _login(configuration: Any, cluster: Object, user: Object) -> Login:
+    # Or the client would run the plugin for every call in a token's last five minutes, and with no deadline.
+    configuration.refresh_api_key_hook = None
+    proxies.choose(configuration, cluster.get("proxy-url"))
+    headers = [(auth["key"], auth["value"].strip()) for auth in configuration.auth_settings().values()]
+    headers += [(f"Impersonate-{name}", user[key]) for name, key in (("User", "as"), ("Uid", "as-uid")) if key in user]
+    headers += [("Impersonate-Group", group) for group in user.get("as-groups", [])]
+    for key, values in user.get("as-user-extra", {}).items():
+        headers += [(f"Impersonate-Extra-{quote(key, safe='')}", value) for value in values]
+    if not all(value.isprintable() and value.isascii() for _, value in headers):
+        raise ValueError("its token or user name holds a line break, or a character that is not ASCII")
+    return Login(configuration, [*headers, *[("Accept-Encoding", "gzip")] * (not cluster.get("disable-compression"))])
 
 
 class _PluginFailures(logging.Handler):
     """The client only logs a credential plugin's failure, and goes on as nobody."""
 
-    def __enter__(self) -> None:
+    def __init__(self, install_hint: str) -> None:
+        super().__init__(logging.ERROR)
+        self._install_hint = install_hint
+        self._thread = threading.get_ident()
         self._messages: list[str] = []
+
+    def __enter__(self) -> None:
         logging.root.addHandler(self)
 
     def emit(self, record: logging.LogRecord) -> None:
-        if record.levelno >= logging.ERROR:
+        if record.thread == self._thread:
             self._messages.append(record.getMessage())
 
     def __exit__(self, *_: object) -> None:
         logging.root.removeHandler(self)
-        if self._messages:
-            raise Unreachable(f"the kubeconfig's credential plugin failed: {self._messages[0]}")
+        for message in self._messages:
+            said = "see above" if "'NoneType'" in message else message  # on a terminal, the plugin has spoken itself
+            hint = f". {self._install_hint}" * bool(self._install_hint and "No such file" in message)
+            raise Unreachable(f"the kubeconfig's credential plugin failed: {said}{hint}")

@@ -1,167 +1,191 @@
 """HTTP and WebSocket calls to the API server, with their failures put into our terms."""
 
 import json
-import socket
 import time
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import urlencode
 
 import urllib3
 
+from seatrial.kube.config import Login
 from seatrial.kube.errors import Absent, Forbidden, KubeError, Refused, Unreachable
+from seatrial.kube.session import Session
+from seatrial.kube.streams import PROTOCOL
 from seatrial.threads import in_background
 
+if TYPE_CHECKING:
+    from websocket import WebSocket
+
 CONNECT_SECONDS = 5.0
+SILENCE_SECONDS, IMPATIENT_SECONDS = 20.0, 2.0  # after so long with no answer at all, calls get only this much
+READ_TRIES, PAUSE_SECONDS = 3, 0.3
+BROKEN = (urllib3.exceptions.HTTPError, OSError)
 Query = Mapping[str, Any]
 T = TypeVar("T")
 
 
-class Transport:
-    def __init__(self, configuration: Any) -> None:
-        from kubernetes.client import ApiClient
+class _Expired(Unreachable):
+    pass
 
-        configuration.connection_pool_maxsize = 32
-        if not configuration.verify_ssl:
-            urllib3.disable_warnings(urllib3.exceptions.InsecureRequestWarning)
-        self._configuration = configuration
-        self._pool = ApiClient(configuration).rest_client.pool_manager
-        self.server: str = configuration.host
+
+class _Passing(Unreachable):
+    """Worth another try."""
+
+    def __init__(self, message: str, retry_after: float | None = None) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after  # set where the server says that it has done nothing
+
+
+class Transport:
+    def __init__(self, log_in: Callable[[], Login]) -> None:
+        self._session = Session(log_in)
+        self.server = self._session.server
+        self._answered = time.monotonic()
+        self._is_silent = False
 
     def request(
         self, method: str, path: str, query: Query, seconds: float, body: Any = None, content_type: str = ""
     ) -> bytes:
-        deadline = time.monotonic() + seconds
-        while True:
-            try:
-                response = self._open(method, path, query, deadline, body, content_type, preload=True)
-            except (urllib3.exceptions.HTTPError, OSError) as error:
-                raise self._unreachable(error) from None
-            pause = response.headers.get("Retry-After", "")
-            wait = int(pause) if pause.isdigit() else 1
-            if response.status != 429 or time.monotonic() + wait >= deadline:
-                return self._checked(response).data
-            time.sleep(wait)
+        def send(session: Session, left: float) -> bytes:
+            response = self._open(session, method, path, query, left, body, content_type)
+            return b"".join(_chunks(response, time.monotonic() + left))
+
+        return self._persisting(send, seconds, is_safe_twice=method != "POST" or bool(query.get("dryRun")))
 
     def lines(self, path: str, query: Query, seconds: float) -> Iterator[bytes]:
         """A streamed answer. It simply ends when the time is up or the connection breaks."""
+        deadline, pending = time.monotonic() + seconds, b""
         try:
-            response = self._open("GET", path, query, time.monotonic() + seconds, None, "", preload=False)
-            try:
-                pending = b""
-                for chunk in self._checked(response).stream(None):
-                    *complete, pending = (pending + chunk).split(b"\n")
-                    yield from complete
-            finally:
-                response.close()
-                response.release_conn()
-        except (urllib3.exceptions.HTTPError, OSError):
+            for chunk in _chunks(self._open(self._session, "GET", path, query, seconds), deadline):
+                *complete, pending = (pending + chunk).split(b"\n")
+                yield from complete
+        except (*BROKEN, Unreachable):
             return
 
-    def execute(self, path: str, query: Query, seconds: float) -> tuple[int, str, str]:
-        """An exec: its exit code, output and error output."""
-        from kubernetes.stream.ws_client import ERROR_CHANNEL, WSClient
+    def over_websocket(self, path: str, query: Query, seconds: float, use: Callable[["WebSocket"], T]) -> T:
+        import websocket
 
-        def run() -> tuple[int, str, str]:
-            client = WSClient(
-                self._configuration, self._socket_url(path, query), self._credentials(), capture_all=False
+        def connect(session: Session, left: float) -> "WebSocket":
+            url, opened = (
+                "ws" + self._url(path, query).removeprefix("http"),
+                session.connect(min(left, CONNECT_SECONDS)),
             )
+            opened.settimeout(left)
+            headers = [f"{name}: {value}" for name, value in session.headers if name != "Accept-Encoding"]
             try:
-                client.run_forever(seconds)
-                if client.is_open():
-                    raise TimeoutError
-                status = json.loads(client.read_channel(ERROR_CHANNEL) or "{}")
-                return _exit_code(status), client.read_stdout(0), client.read_stderr(0)
-            finally:
-                client.close(timeout=0)
+                return websocket.create_connection(url, seconds, socket=opened, header=headers, subprotocols=[PROTOCOL])
+            except websocket.WebSocketBadStatusException as refusal:
+                pause = (refusal.resp_headers or {}).get("retry-after", "")
+                raise self._refusal(refusal.status_code, refusal.resp_body or b"", pause) from None
+            except websocket.WebSocketTimeoutException:
+                raise TimeoutError from None
+            except websocket.WebSocketException as error:
+                raise ConnectionResetError(str(error)) from None
 
-        return self._over_websocket("exec", run, seconds)
-
-    def forward(self, path: str, port: int, seconds: float) -> socket.socket:
-        from kubernetes.stream.ws_client import PortForward, create_websocket
-
-        def run() -> socket.socket:
-            url = self._socket_url(path, {"ports": port})
-            headers = {**self._credentials(), "sec-websocket-protocol": "v4.channel.k8s.io"}
-            tunnel = PortForward(create_websocket(self._configuration, url, headers), [port])
-            return socket.socket(fileno=tunnel.socket(port).detach())  # the tunnel ends when this is closed
-
-        return self._over_websocket("port-forward", run, seconds)
-
-    def _socket_url(self, path: str, query: Query) -> str:
-        return "ws" + self._url(path, query).removeprefix("http")
-
-    def _over_websocket(self, what: str, run: Callable[[], T], seconds: float) -> T:
+        what = path.rpartition("/")[2]
         try:
-            return in_background(run).result(seconds)
-        except TimeoutError:
+            return in_background(lambda: use(self._persisting(connect, seconds, is_safe_twice=True))).result(seconds)
+        except (TimeoutError, websocket.WebSocketTimeoutException):
             raise KubeError(f"{what} gave no result in {seconds:.0f} s") from None
-        except KubeError:
-            raise
-        except Exception as error:  # the WebSocket library's own, which share no useful base
-            status = getattr(error, "status_code", None)
-            if status:
-                raise self._refusal(status, getattr(error, "resp_body", None) or b"") from None
+        except (websocket.WebSocketException, OSError, ValueError) as error:
             raise KubeError(f"{what} failed: {error}") from None
 
-    def _open(
-        self, method: str, path: str, query: Query, deadline: float, body: Any, content_type: str, preload: bool
-    ) -> urllib3.BaseHTTPResponse:
-        left = max(deadline - time.monotonic(), 0.01)
-        headers = {"Accept": "application/json, */*", "User-Agent": "seatrial", **self._credentials()}
-        if body is not None:
-            headers["Content-Type"] = content_type or "application/json"
-        # A pooled connection may have been closed meanwhile; only a read is safe to send twice.
-        for last in (method != "GET", True):
+    def _persisting(self, call: Callable[[Session, float], T], seconds: float, *, is_safe_twice: bool) -> T:
+        began, tries, is_renewed = time.monotonic(), 0, False
+        deadline = began + (min(seconds, IMPATIENT_SECONDS) if self._is_silent else seconds)
+        while True:
+            session = self._session
             try:
-                response: urllib3.BaseHTTPResponse = self._pool.request(
-                    method,
-                    self._url(path, query),
-                    body=None if body is None else json.dumps(body),
-                    headers=headers,
-                    timeout=urllib3.Timeout(total=left, connect=min(left, CONNECT_SECONDS)),
-                    retries=False,
-                    preload_content=preload,
-                )
-                break
-            except urllib3.exceptions.ProtocolError:
-                if last:
+                return self._once(call, session, deadline)
+            except _Expired:
+                if is_renewed:
                     raise
+                left = deadline - time.monotonic()
+                self._session, is_renewed = session.renewed(), True
+                deadline = time.monotonic() + left
+            except _Passing as failure:
+                tries += failure.retry_after is None
+                pause = max(failure.retry_after or 0, PAUSE_SECONDS)
+                may_repeat = failure.retry_after is not None or (is_safe_twice and tries < READ_TRIES)
+                if not may_repeat or time.monotonic() + pause >= deadline:
+                    self._is_silent |= time.monotonic() - max(began, self._answered) >= SILENCE_SECONDS
+                    raise
+                time.sleep(pause)
+
+    def _once(self, call: Callable[[Session, float], T], session: Session, deadline: float) -> T:
+        try:
+            result = call(session, max(deadline - time.monotonic(), 0.01))
+        except BROKEN as error:
+            raise _Passing(f"the cluster at {self.server} does not answer: {_reason(error)}") from None
+        except Refused:
+            self._heard()
+            raise
+        self._heard()
+        return result
+
+    def _heard(self) -> None:
+        self._answered, self._is_silent = time.monotonic(), False
+
+    def _open(
+        self, session: Session, method: str, path: str, query: Query, left: float, body: Any = None, kind: str = ""
+    ) -> urllib3.BaseHTTPResponse:
+        headers = urllib3.HTTPHeaderDict([("Accept", "application/json, */*"), *session.headers])
+        if body is not None:
+            headers["Content-Type"] = kind or "application/json"
+        response = session.pool.request(
+            method,
+            self._url(path, query),
+            body=None if body is None else json.dumps(body),
+            headers=headers,
+            timeout=urllib3.Timeout(total=left, connect=min(left, CONNECT_SECONDS)),
+            retries=False,
+            preload_content=False,
+        )
+        if response.status >= 300:
+            said = b"".join(_chunks(response, time.monotonic() + left))
+            raise self._refusal(response.status, said, response.headers.get("Retry-After", ""))
         return response
 
     def _url(self, path: str, query: Query) -> str:
         given = {key: value for key, value in query.items() if value is not None}
         return self.server + path + (f"?{urlencode(given, doseq=True)}" if given else "")
 
-    def _credentials(self) -> dict[str, str]:
-        return {auth["key"]: auth["value"] for auth in self._configuration.auth_settings().values()}
-
-    def _checked(self, response: urllib3.BaseHTTPResponse) -> urllib3.BaseHTTPResponse:
-        if response.status >= 300:
-            raise self._refusal(response.status, response.data)
-        return response
-
-    def _refusal(self, status: int, body: bytes) -> KubeError:
+    def _refusal(self, status: int, body: bytes, retry_after: str) -> KubeError:
         if status == 401:
-            return Unreachable(f"the cluster at {self.server} does not accept the kubeconfig's credentials")
+            return _Expired(f"the cluster at {self.server} does not accept the kubeconfig's credentials")
         try:
-            message = json.loads(body)["message"]
-        except (ValueError, KeyError, TypeError):
+            message = str(json.loads(body)["message"])
+        except (ValueError, KeyError, TypeError):  # then something on the way has answered, or the server's limiter
             message = f"HTTP {status} from {self.server}: {body[:200].decode(errors='replace').strip()}"
+            is_about_the_way = status not in (403, 404)
+        else:
+            is_about_the_way = (status in (429, 502, 503, 504) or "etcdserver:" in message) and "webhook" not in message
+        if is_about_the_way:
+            pause = (int(retry_after) if retry_after.isdigit() else 1) if status == 429 else None
+            return _Passing(f"the cluster at {self.server} is busy or out of reach: {message}", pause)
         return {403: Forbidden, 404: Absent}.get(status, Refused)(status, message)
 
-    def _unreachable(self, error: BaseException) -> Unreachable:
-        while cause := error.__cause__ or next((a for a in error.args if isinstance(a, Exception)), None):
-            error = cause
-        timed_out = isinstance(error, TimeoutError)
-        reason = "timed out" if timed_out else getattr(error, "strerror", None) or str(error)
-        return Unreachable(f"the cluster at {self.server} does not answer: {reason}")
+
+def _chunks(response: urllib3.BaseHTTPResponse, deadline: float) -> Iterator[bytes]:
+    """A socket's timeout begins anew with each byte, so an answer that trickles needs a deadline of ours."""
+    try:
+        while True:
+            if (left := deadline - time.monotonic()) <= 0:
+                raise TimeoutError
+            if opened := getattr(response.connection, "sock", None):
+                opened.settimeout(left)
+            if not (chunk := response.read1(1 << 20, decode_content=True)):
+                return
+            yield chunk
+    except BaseException:
+        response.close()
+        raise
+    finally:
+        response.release_conn()
 
 
-def _exit_code(status: dict[str, Any]) -> int:
-    if status.get("status") == "Success":
-        return 0
-    for cause in status.get("details", {}).get("causes", []):
-        if cause.get("reason") == "ExitCode":
-            return int(cause["message"])
-    raise KubeError(f"exec failed: {status.get('message', 'the connection closed early')}")
+def _reason(error: BaseException) -> str:
+    while cause := error.__cause__ or next((a for a in error.args if isinstance(a, Exception)), None):
+        error = cause
+    return "timed out" if isinstance(error, TimeoutError) else getattr(error, "strerror", None) or str(error)

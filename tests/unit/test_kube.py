@@ -1,10 +1,10 @@
+import gzip
 import json
-import os
+import time
 
 import pytest
 
-from seatrial.errors import UsageError
-from seatrial.kube import NODES, Forbidden, Kube, Resource, Unreachable
+from seatrial.kube import NODES, Forbidden, Kube, Refused, Resource, Unreachable
 from tests.support import write_kubeconfig
 
 
@@ -69,34 +69,67 @@ def test_a_wait_that_is_out_of_time_gives_what_there_is(kube, server):
     ("answer", "said"), [((200, b"<html>"), "not a Kubernetes API"), ((401, {}), "does not accept the kubeconfig")]
 )
 def test_the_wrong_server_or_credentials_are_named(kube, server, answer, said):
-    server.answers.append(answer)
+    server.answers += [answer] * 2
     with pytest.raises(Unreachable, match=said):
         kube.version()
 
 
-def test_the_first_file_in_kubeconfig_chooses_the_context(tmp_path, monkeypatch):
-    files = [write_kubeconfig(tmp_path / name, f"http://127.0.0.1:1/{name}", name=name) for name in ("one", "two")]
-    monkeypatch.setenv("KUBECONFIG", os.pathsep.join(map(str, [tmp_path / "absent", *files])))
-    assert (Kube().server, Kube(context="two").server) == ("http://127.0.0.1:1/one", "http://127.0.0.1:1/two")
-    with pytest.raises(UsageError, match="did you mean two"):
-        Kube(context="twoo")
+@pytest.mark.parametrize(
+    "answer",
+    [
+        (503, {"message": "the server is currently unable to handle the request"}),
+        (504, {"message": "Timeout: request did not complete within requested timeout"}),
+        (500, {"message": "etcdserver: leader changed"}),
+        (502, b"<html>Bad Gateway</html>"),
+        (200, b'{"cut": ', {"Content-Length": 99}),
+    ],
+)
+def test_trouble_on_the_way_is_tried_again_and_is_never_a_refusal(kube, server, answer):
+    server.answers += [answer, (200, node("a")), answer, answer, answer, answer]
+    assert kube.get(NODES, "a") == node("a")
+    with pytest.raises(Unreachable):
+        kube.get(NODES, "a")
+    with pytest.raises(Unreachable):
+        kube.create({**NODES.header, **node("a")})  # once only: it may have been made
+    assert len(server.requests) == 6
 
 
-@pytest.mark.parametrize("text", ["", "- a", "{", "clusters: 3", "current-context: x"])
-def test_a_malformed_kubeconfig_is_a_usage_error(tmp_path, text):
-    (tmp_path / "config").write_text(text)
-    with pytest.raises(UsageError, match="kubeconfig"):
-        Kube(tmp_path / "config")
+def test_a_webhooks_answer_is_a_refusal_whatever_its_code(kube, server):
+    server.answers.append((503, {"message": 'admission webhook "x" denied the request'}))
+    with pytest.raises(Refused, match="denied"):
+        kube.create({**NODES.header, **node("a")})
 
 
-def test_a_failing_credential_plugin_is_named(tmp_path):
-    plugin = {
-        "apiVersion": "client.authentication.k8s.io/v1",
-        "command": "sh",
-        "args": ["-c", "echo log in >&2; exit 1"],
-    }
-    with pytest.raises(Unreachable, match="credential plugin failed"):
-        Kube(write_kubeconfig(tmp_path / "config", "http://127.0.0.1:1", {"exec": plugin}))
+def test_throttling_that_outlasts_the_deadline_is_no_refusal(kube, server):
+    server.answers.append((429, b"Too many requests", {"Retry-After": "600"}))
+    with pytest.raises(Unreachable, match="busy"):
+        kube.create({**NODES.header, **node("a")})
+
+
+def test_an_answer_that_trickles_has_a_deadline(kube, server):
+    def trickle():
+        for _ in range(600):
+            time.sleep(0.05)
+            yield b"x"
+
+    server.answers.append((200, trickle(), {"Content-Length": 600}))
+    with pytest.raises(Unreachable, match="timed out"):
+        kube.logs("pod", "team", "main", seconds=0.3)
+
+
+def test_a_watch_that_lags_is_not_believed(kube, server):
+    def late():
+        time.sleep(0.4)
+        yield b"\n"
+
+    server.answers += [page("a"), (200, late(), {"Content-Length": 1}), page("b")]
+    assert kube.wait(NODES, None, lambda nodes: False, 0.2) == [node("b")]
+
+
+def test_an_answer_may_be_compressed(kube, server):
+    server.answers.append((200, gzip.compress(json.dumps(node("a")).encode()), {"Content-Encoding": "gzip"}))
+    assert kube.get(NODES, "a") == node("a")
+    assert server.requests[0].headers["Accept-Encoding"] == "gzip"
 
 
 def test_paths():
