@@ -3,7 +3,7 @@ VENV := .venv/.complete
 # mypy and import-linter cannot follow the package mapping, so they read a tree of links with the installed shape.
 TREE := .installed
 
-.PHONY: install up down test test-all unit lint
+.PHONY: install up down test test-all unit lint docs
 
 up: $(VENV)
 	@$(BIN)/seatrial lab up
@@ -13,6 +13,9 @@ install: $(VENV)
 
 down: $(VENV)
 	@$(BIN)/seatrial lab down
+
+docs: $(VENV)
+	$(BIN)/python scripts/write-docs
 
 unit: lint
 	$(BIN)/pytest tests/unit

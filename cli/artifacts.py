@@ -11,7 +11,7 @@ import typer
 from seatrial import artifacts as needed
 from seatrial import catalog, downloads, stacks
 from seatrial.cli.options import StackName
-from seatrial.cli.terminal import say
+from seatrial.cli.terminal import say, show
 from seatrial.settings import Settings
 
 
@@ -25,16 +25,16 @@ def artifacts(
     download: Annotated[Path | None, typer.Option(metavar="FOLDER", help="Put all but the images there.")] = None,
     output: Annotated[Format, typer.Option("--format", help="Of the list, on stdout.")] = Format.TEXT,
 ) -> None:
-    """List every image, chart, CRD file and plugin that a stack needs: its kind, its source, its place in a mirror."""
+    """List what a stack downloads. For each image, chart, CRD file and plugin: its kind, source and mirrored place."""
     settings = stacks.load(stack)
     files = {"chart": needed.charts(settings), "crd": needed.files(settings), "plugin": [needed.plugin()]}
     rows = list(_images(settings))
     for kind, own in files.items():
         rows += [{"kind": kind, "source": file.url, "mirrored": file.name, "sha256": file.sha256} for file in own]
     if output == Format.JSON:
-        print(json.dumps({"schema": 1, "artifacts": rows}, indent=1))
+        show(json.dumps({"schema": 1, "artifacts": rows}, indent=1))
     else:
-        print("\n".join(f"{row['kind']}\t{row['source']}\t{row['mirrored'] or '-'}" for row in rows))
+        show("\n".join(f"{row['kind']}\t{row['source']}\t{row['mirrored'] or '-'}" for row in rows))
     if download:
         downloads.fill(download, _announced([file for own in files.values() for file in own]))
         say(f"Set seatrial:mirror.files to {download}, and copy the images with a tool such as crane or skopeo.")

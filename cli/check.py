@@ -24,7 +24,10 @@ def check(
     skip: Annotated[Ids, typer.Option(metavar="IDS", help="Leave these out.")] = None,
     require: Annotated[Ids, typer.Option(metavar="IDS", help="If one of these is skipped, exit 3.")] = None,
     namespace: Annotated[
-        str | None, typer.Option("--namespace", "-n", help="Check only this one. Else the context's, or every team's.")
+        str | None,
+        typer.Option(
+            "--namespace", "-n", metavar="NAME", help="Check only this one. Else the context's, or every team's."
+        ),
     ] = None,
     node: Annotated[
         str | None, typer.Option(metavar="NAME", help="Test this node, even if cordoned, against good peers.")

@@ -33,7 +33,7 @@ def ci(
     results: Annotated[Path, typer.Option(metavar="FOLDER", help="For junit.xml and bundle.json.")] = Path("results"),
     timeout: Annotated[int, typer.Option(min=1, metavar="SECONDS", help="For COMMAND.")] = 21600,
 ) -> None:
-    """Make a cluster (the lab for stack `lab`, else kind), install and check the stack, run COMMAND, and tear down."""
+    """Run COMMAND on a new, checked cluster, and tear it down. Stack `lab` runs on the lab, and any other on kind."""
     settings = stacks.load(stack)
     if settings.cluster.id:
         raise UsageError(f"stack {stack} has a seatrial:cluster.id, so it belongs to a cluster that exists")

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from seatrial.cli.terminal import show
 from seatrial.errors import UsageError, suggest
 
 OWNERS = {"platform": "whoever runs the platform", "job": "the job's author"}
@@ -25,7 +26,7 @@ def explain(
     statements = {name: check.statement for name, check in CHECKS.items()}
     meanings = {rule.id: " ".join(rule.explanation.partition("\n\n")[0].split()) for rule in rules}
     if id is None:
-        print(_table("Checks", statements), _table("Findings", meanings), sep="\n\n")
+        show(_table("Checks", statements) + "\n\n" + _table("Findings", meanings))
         return
     paragraphs = []
     if check := CHECKS.get(id):
@@ -45,7 +46,7 @@ def explain(
         ]
     if not paragraphs:
         raise UsageError(f"there is no check or finding {id}; {suggest(id, {*statements, *meanings})}")
-    print(*filter(None, paragraphs), sep="\n\n")
+    show("\n\n".join(filter(None, paragraphs)))
 
 
 def _table(title: str, rows: dict[str, str]) -> str:

@@ -1,6 +1,8 @@
 """`seatrial up`, `preview` and `down`."""
 
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,7 +11,7 @@ import typer
 from seatrial import stacks
 from seatrial.cli.check import check
 from seatrial.cli.options import Bundle, Format, FormatOption, Kubeconfig, StackName, open_stack
-from seatrial.cli.terminal import say
+from seatrial.cli.terminal import say, show
 from seatrial.errors import SeatrialError, UsageError
 from seatrial.kube import Kube, Unreachable
 from seatrial.target import connect
@@ -36,14 +38,15 @@ def up(
     else:
         if not yes and program.preview(say):
             _confirm(f"Make these changes on {kube.server}?")
-        program.up(say)
+        with _telling_a_lost_cluster(kube):
+            program.up(say)
     check(stack=stack, kubeconfig=kubeconfig, bundle=bundle, output=output)
 
 
 def preview(stack: StackName, expect_no_changes: ExpectNoChanges = False, kubeconfig: Kubeconfig = None) -> None:
     """Show what `up` would change."""
     program, _ = _open(stack, kubeconfig, asks=False)
-    program.preview(print, expect_no_changes=expect_no_changes)
+    program.preview(show, expect_no_changes=expect_no_changes)
 
 
 def down(
@@ -67,7 +70,8 @@ def down(
     if not yes:
         lost = ", with its teams' data, everyone's training jobs and the pod network" if purge else ""
         _confirm(f"Remove stack {stack} from {kube.server}{lost}?")
-    program.destroy(say)
+    with _telling_a_lost_cluster(kube):
+        program.destroy(say)
     if purge:
         from seatrial.components.purge import purge as purge_kept
 
@@ -86,6 +90,18 @@ def _open(stack: str, kubeconfig: Path | None, *, asks: bool, create: bool = Tru
     if settings.mirror.files:
         program.install_plugin_from(settings.mirror.files)
     return program, kube
+
+
+@contextmanager
+def _telling_a_lost_cluster(kube: Kube) -> Iterator[None]:
+    try:
+        yield
+    except SeatrialError:
+        try:
+            kube.version()
+        except Unreachable as error:
+            raise Unreachable(f"{error}. Once it does, run this again to go on") from None
+        raise
 
 
 def _confirm(question: str) -> None:

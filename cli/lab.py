@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from seatrial import stacks
-from seatrial.cli.terminal import printable, say
+from seatrial.cli.terminal import printable, say, show
 from seatrial.errors import UsageError
 from seatrial.kube import NODES
 from seatrial.kube.nodes import gpus
@@ -60,14 +60,14 @@ def status() -> None:
     """Show the nodes and any faults. Exits 1 if the lab is not running."""
     lab = Lab()
     if not lab.running:
-        print("The lab is not running.")
+        show("The lab is not running.")
         raise typer.Exit(1)
-    print(f"The lab is running at {lab.kube.server}, from {lab.folder}")
+    show(f"The lab is running at {lab.kube.server}, from {lab.folder}")
     for node in lab.kube.items(NODES):
         offered = f"  {gpus(node)} simulated GPUs" if gpus(node) else ""
-        print(printable(f"  {name_of(node):<16}{'Ready' if is_ready(node) else 'NotReady'}{offered}"))
+        show(printable(f"  {name_of(node):<16}{'Ready' if is_ready(node) else 'NotReady'}{offered}"))
     for name, target in faults.active(lab):
-        print(f"  fault: {faults.describe(name, target)}")
+        show(f"  fault: {faults.describe(name, target)}")
 
 
 @app.command()
@@ -76,13 +76,13 @@ def env() -> None:
     from seatrial.lab.environment import variables
 
     for name, value in variables(_running()).items():
-        print(f"export {name}={shlex.quote(value)}")
+        show(f"export {name}={shlex.quote(value)}")
 
 
 @app.command()
 def kubeconfig() -> None:
     """Print the path of the administrator's kubeconfig."""
-    print(_running().kubeconfig)
+    show(str(_running().kubeconfig))
 
 
 @app.command(context_settings=PASS_THROUGH, add_help_option=False)

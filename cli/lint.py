@@ -23,13 +23,16 @@ def lint(
     files: Annotated[list[str], typer.Argument(metavar="FILE...", help="Files, folders, or - for stdin.")],
     offline: Annotated[bool, typer.Option("--offline", help="Ask no cluster.")] = False,
     namespace: Annotated[
-        str | None, typer.Option("--namespace", "-n", help="Try every job here. Else in its own, or the context's.")
+        str | None,
+        typer.Option(
+            "--namespace", "-n", metavar="NAME", help="Try every job here. Else in its own, or the context's."
+        ),
     ] = None,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
     output: Annotated[Format, typer.Option("--format", help="Of the report, on stdout.")] = Format.TEXT,
 ) -> None:
-    """Find the faults in job files and NNI configs, before they are submitted. It creates nothing."""
+    """Find the faults in job files and NNI configs. It creates nothing."""
     report = engine.lint(files, offline=offline, kubeconfig=kubeconfig, context=context, namespace=namespace)
     reports.write(report, output)
     raise typer.Exit(report.exit_code)

@@ -8,34 +8,56 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from seatrial.cli.terminal import say
+from seatrial.cli.terminal import say, show
 from seatrial.errors import SeatrialError
 
-# Each with its module. Only the one that is asked for is imported, since all of them take a second.
-COMMANDS = {name: name for name in ("check", "why", "lint", "explain", "init", "artifacts", "ci", "rbac", "lab")}
-COMMANDS |= dict.fromkeys(("up", "preview", "down"), "install")
+# Each with its examples. Only the one that is asked for is imported, since all of them take a second.
+COMMANDS = {
+    "check": ["check", "check --only network,dns -n vision", "check --node gpu-17 --format html > report.html"],
+    "why": ["why mnist -n vision", "why -f job.yaml", "why -A"],
+    "lint": ["lint jobs/", "lint --offline --format github job.yaml"],
+    "explain": ["explain", "explain network.node-cut-off"],
+    "init": ["init --stack prod", "init --stack lab"],
+    "preview": ["preview --stack prod --expect-no-changes"],
+    "up": ["up --stack prod", "up --stack lab --yes"],
+    "down": ["down --stack prod"],
+    "artifacts": ["artifacts --stack prod --download mirror"],
+    "ci": ["ci --stack ci -- pytest tests/"],
+    "rbac": ["rbac check -n vision --serviceaccount ci:seatrial"],
+    "lab": ["lab up", "lab break overlay-blocked", "lab kubectl get pods -A"],
+}
+MODULES = dict.fromkeys(("up", "preview", "down"), "install")
 
-app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+app = typer.Typer(
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
 
 
 def _add_commands(asked: list[str]) -> None:
     for name in [name for name in asked if name in COMMANDS] or COMMANDS:
-        module = import_module(f"seatrial.cli.{COMMANDS[name]}")
+        module = import_module(f"seatrial.cli.{MODULES.get(name, name)}")
         if name == "lab":
-            app.add_typer(module.app, name=name)
+            app.add_typer(module.app, name=name, epilog=_examples(COMMANDS[name]))
         else:
-            app.command()(getattr(module, name))
+            app.command(epilog=_examples(COMMANDS[name]))(getattr(module, name))
+
+
+def _examples(commands: list[str]) -> str:
+    return "\b\nExamples:" + "".join(f"\n  seatrial {command}" for command in commands)  # \b: do not rewrap
 
 
 def _print_version(asked: bool) -> None:
     if asked:
         from importlib.metadata import version
 
-        print(f"seatrial {version('seatrial')}")
+        show(f"seatrial {version('seatrial')}")
         raise typer.Exit
 
 
-@app.callback()
+@app.callback(epilog=_examples([COMMANDS[name][0] for name in ("check", "why", "up")]))
 def _root(
     _: Annotated[
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")

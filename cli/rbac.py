@@ -1,12 +1,13 @@
 """`seatrial rbac`."""
 
-import sys
 from enum import StrEnum
+from io import StringIO
 from typing import Annotated
 
 import typer
 
 from seatrial import stacks
+from seatrial.cli.terminal import show
 from seatrial.errors import UsageError
 from seatrial.kube import Object
 from seatrial.settings import Settings
@@ -90,10 +91,13 @@ def rbac(
         *map(_account, accounts or []),
     ]
     if installs:
-        print("# Whoever may create roles and webhooks can give themselves any right: treat this as cluster-admin.")
+        show("# Whoever may create roles and webhooks can give themselves any right: treat this as cluster-admin.")
     yaml = YAML(typ="safe", pure=True)
     yaml.representer.ignore_aliases = lambda *_: True
-    yaml.dump_all([each for where, own in rules.items() for each in _objects(name, where, own, subjects)], sys.stdout)
+    yaml.dump_all(
+        [each for where, own in rules.items() for each in _objects(name, where, own, subjects)], text := StringIO()
+    )
+    show(text.getvalue(), end="")
 
 
 def _account(text: str) -> Object:

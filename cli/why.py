@@ -9,13 +9,13 @@ from seatrial.cli.terminal import say
 
 
 def why(
-    job: Annotated[str | None, typer.Argument(metavar="[JOB]", help="NAME, KIND/NAME, or one of its pods.")] = None,
+    job: Annotated[str | None, typer.Argument(metavar="JOB", help="NAME, KIND/NAME, or one of its pods.")] = None,
     file: Annotated[
         str | None, typer.Option("--filename", "-f", metavar="FILE", help="A job that is refused, by a dry run.")
     ] = None,
     everywhere: Annotated[bool, typer.Option("--all-namespaces", "-A", help="Every job, grouped by cause.")] = False,
     probe: Annotated[bool, typer.Option("--probe", help="Also run probe pods on its nodes, and ask NCCL.")] = False,
-    namespace: Annotated[str | None, typer.Option("--namespace", "-n", help="As for kubectl.")] = None,
+    namespace: Annotated[str | None, typer.Option("--namespace", "-n", metavar="NAME", help="As for kubectl.")] = None,
     bundle: Bundle = None,
     source: Source = None,
     kubeconfig: Kubeconfig = None,

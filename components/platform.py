@@ -23,6 +23,8 @@ from seatrial.kube.storage import default_class
 from seatrial.settings import Settings
 from seatrial.target import connect
 
+CALL_SECONDS = 40  # an admission webhook may take 30
+
 
 class TrainingPlatform(pulumi.ComponentResource):
     """Installs each part whose mode is `install`, on the cluster that the kubeconfig and the settings name.
@@ -114,6 +116,7 @@ class TrainingPlatform(pulumi.ComponentResource):
             upsert_existing_objects=True,
             enable_config_map_mutable=True,
             enable_secret_mutable=True,
+            kube_client_settings={"timeout": CALL_SECONDS},  # by default a call may wait for ever
             opts=pulumi.ResourceOptions(parent=self),
         )
 

@@ -91,7 +91,7 @@ class Registry(Part):
         )
         self.daemons = []
         if registry.trust_on_nodes:
-            server = pulumi.Output.format("https://{0}:{1}", cluster_address, PORT)
+            server = cluster_address.apply(lambda ip: f"https://[{ip}]:{PORT}" if ":" in ip else f"https://{ip}:{PORT}")
             self.daemons.append(trust_on_nodes(self, address, server, authority.certificate))
         self.register_outputs({"address": address})
 

@@ -3,6 +3,7 @@
 import base64
 import json
 import signal
+import socket
 import socketserver
 import ssl
 import sys
@@ -87,6 +88,12 @@ def serve(mutate: Mutate, address: tuple[str, int] = ("", PORT), folder: str = C
     class Server(socketserver.ThreadingTCPServer):
         daemon_threads = allow_reuse_address = True
         request_queue_size = 128
+        address_family = socket.AF_INET6 if not address[0] and socket.has_dualstack_ipv6() else socket.AF_INET
+
+        def server_bind(self) -> None:
+            if self.address_family == socket.AF_INET6:
+                self.socket.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, 0)
+            super().server_bind()
 
         def handle_error(self, request: Any, client_address: Any) -> None:
             print(f"dropped a connection: {sys.exception()!r}", file=sys.stderr, flush=True)

@@ -58,7 +58,12 @@ def _stray_pods(run: Run) -> list[Object]:
         if (own := pod["status"].get("podIP"))
         and not pod["spec"].get("hostNetwork")
         and RUN_LABEL not in labels_of(pod)
-        if (known := ranges.get(pod["spec"]["nodeName"])) and not any(ip_address(own) in each for each in known)
+        if (
+            known := [
+                each for each in ranges.get(pod["spec"]["nodeName"], []) if each.version == ip_address(own).version
+            ]
+        )
+        and not any(ip_address(own) in each for each in known)
     ]
 
 

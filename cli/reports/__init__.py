@@ -1,10 +1,10 @@
 """The report, in each format. Each has a module of its name, imported only when asked for."""
 
 import json
-import sys
 from importlib import import_module
 
 from seatrial.checks.results import Report
+from seatrial.cli.terminal import show
 from seatrial.errors import UsageError, suggest
 
 FORMATS = ("text", "json", "junit", "markdown", "html", "github")
@@ -16,7 +16,7 @@ def write(report: Report, format: str) -> None:
 
         text.show(report)
     else:
-        sys.stdout.write(render(report, format))
+        show(render(report, format), end="")
 
 
 def render(report: Report, format: str) -> str:

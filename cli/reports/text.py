@@ -9,10 +9,12 @@ from rich.text import Text
 
 from seatrial.checks.results import Finding, Report
 from seatrial.checks.wording import counted, listed
+from seatrial.cli import terminal
 from seatrial.cli.reports import outline
 from seatrial.cli.reports.outline import MARKS, one_line
 
 STYLES = {"pass": "green", "warn": "yellow", "fail": "red", "blocked": "dim", "skipped": "dim", "error": "yellow"}
+ALIGNED_COLUMNS = 100
 OWNERS = {"platform": "in the platform", "job": "in the job"}
 VERDICT_STYLES = {"pass": "bold green", "fail": "bold red", "inconclusive": "bold yellow"}
 
@@ -20,25 +22,31 @@ VERDICT_STYLES = {"pass": "bold green", "fail": "bold red", "inconclusive": "bol
 def show(report: Report) -> None:
     # The terminal does the wrapping, so that a command in a fix can be copied whole.
     console = Console(soft_wrap=True, highlight=False)
-    for line in lines(report):
-        console.print(line)
+    with console.capture() as captured:
+        for line in lines(report, aligned=not console.is_terminal or console.width >= ALIGNED_COLUMNS):
+            console.print(line)
+    terminal.show(captured.get(), end="")
 
 
 def render(report: Report) -> str:
     return "".join(f"{line.plain}\n" for line in lines(report))
 
 
-def lines(report: Report) -> Iterator[Text]:
-    yield from {"check": _checks, "why": _diagnosis, "lint": _by_file}[report.command](report)
+def lines(report: Report, *, aligned: bool = True) -> Iterator[Text]:
+    if report.command == "check":
+        yield from _checks(report, aligned)
+    else:
+        yield from (_diagnosis if report.command == "why" else _by_file)(report)
     yield from map(Text, outline.scope(report))
     yield Text.assemble((report.verdict.upper(), VERDICT_STYLES[report.verdict]), f": {outline.conclusion(report)}")
 
 
-def _checks(report: Report) -> Iterator[Text]:
+def _checks(report: Report, aligned: bool) -> Iterator[Text]:
     width = max((len(check.statement) for check in report.checks), default=0) + 2
     for entry in outline.entries(report):
         mark = (MARKS[entry.status], STYLES[entry.status])
-        yield Text.assemble(mark, " ", entry.check.statement.ljust(width), (one_line(entry.summary), "dim"))
+        statement = entry.check.statement.ljust(width) if aligned else f"{entry.check.statement}: "
+        yield Text.assemble(mark, " ", statement, (one_line(entry.summary), "dim"))
         for finding in entry.findings:
             yield from _finding(finding)
         if pointer := outline.pointer(entry):

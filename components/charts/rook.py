@@ -3,7 +3,8 @@
 from seatrial import catalog
 from seatrial.components.charts.release import Bundle, Release
 from seatrial.kube import Object
-from seatrial.settings import CEPH_COPIES, Settings
+from seatrial.settings import Settings
+from seatrial.settings.parts import CEPH_COPIES
 
 NAMESPACE = "rook-ceph"
 SECRETS = {"provisioner": "provisioner", "controller-expand": "provisioner", "controller-publish": "provisioner"}

@@ -26,7 +26,7 @@ def result_of(websocket: "WebSocket") -> tuple[int, str, str]:
         while not channels[STATUS] and (message := _receive(websocket)) is not None:
             channels[message[0] if message else 0] += message[1:]
     finally:
-        websocket.shutdown()
+        websocket.shutdown()  # type: ignore[no-untyped-call]
     output, errors = (channels[each].decode(errors="replace") for each in (OUTPUT, ERRORS))
     status = json.loads(channels[STATUS] or "{}")
     if status.get("status") == "Success":

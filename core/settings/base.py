@@ -1,0 +1,130 @@
+"""What the sections of a stack are made of."""
+
+import re
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
+from pydantic.alias_generators import to_camel
+
+PLATFORM_NAMESPACES = (
+    "adaptdl",
+    "calico-system",
+    "csi-driver-nfs",
+    "default",
+    "gpu-operator",
+    "istio-system",
+    "jobset-system",
+    "kubeflow",
+    "kubeflow-system",
+    "mpi-operator",
+    "rook-ceph",
+    "tigera-operator",
+)
+
+
+def matching(pattern: str, expected: str) -> AfterValidator:
+    def validate(value: str) -> str:
+        if not re.fullmatch(pattern, value):
+            raise ValueError(f"{value!r} is not {expected}")
+        return value
+
+    return AfterValidator(validate)
+
+
+def not_reserved(name: str) -> str:
+    if name.startswith(("kube-", "seatrial-")) or name in PLATFORM_NAMESPACES:
+        raise ValueError(f"the namespace {name} belongs to the platform, so no team can have it")
+    return name
+
+
+def _without_nulls(values: dict[str, Any], path: str = "") -> dict[str, Any]:
+    for key, value in values.items():
+        if value is None:
+            raise ValueError(f"{path}{key} is null, which Pulumi would drop before Helm sees it: give it a value")
+        if isinstance(value, dict):
+            _without_nulls(value, f"{path}{key}.")
+    return values
+
+
+ChartValues = Annotated[dict[str, Any], AfterValidator(lambda values: _without_nulls(values))]
+Name = Annotated[
+    str, matching(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", "a name of up to 63 lower-case letters, digits and '-'")
+]
+RegistryPath = Annotated[
+    str, matching(r"[A-Za-z0-9.-]+(:\d+)?(/[a-z0-9._-]+)*", "a registry path such as harbor.example.com/ml")
+]
+Host = Annotated[str, matching(r"[A-Za-z0-9]([A-Za-z0-9.-]*[A-Za-z0-9])?", "a host name or IPv4 address")]
+Disk = Annotated[str, matching(r"/dev/\S+", "a device such as /dev/disk/by-id/nvme-1234")]
+Text = Annotated[str, Field(min_length=1)]
+Size = Annotated[str, BeforeValidator(str), matching(r"[1-9]\d*(\.\d+)?[MGTP]i?", "a size such as 200Gi")]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, alias_generator=to_camel)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _empty_means_defaults(cls, value: Any) -> Any:
+        return {} if value is None else value
+
+
+class Part(Section):
+    """`install` it, use an `existing` one (never written to), or have `none`."""
+
+    mode: Literal["install", "existing", "none"]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _bare_mode(cls, value: Any) -> Any:
+        return {"mode": value} if isinstance(value, str | bool) else value
+
+    @property
+    def installed(self) -> bool:
+        return self.mode == "install"
+
+    @property
+    def present(self) -> bool:
+        return self.mode != "none"
+
+
+class Toleration(Section):
+    key: str | None = None
+    operator: Literal["Equal", "Exists"] = "Equal"
+    value: str | None = None
+    effect: Literal["NoSchedule", "PreferNoSchedule", "NoExecute"] | None = None
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.operator == "Exists" and self.value:
+            raise ValueError("operator Exists takes no value")
+        if self.operator == "Equal" and not self.key:
+            raise ValueError("give a key, or operator Exists to tolerate every taint")
+        return self
+
+
+class Placed(Part):
+    node_selector: dict[str, str] = {}
+    tolerations: list[Toleration] = []
+
+    @field_validator("node_selector", mode="before")
+    @classmethod
+    def _labels_are_text(cls, value: Any) -> Any:
+        # YAML reads an unquoted `true` or `8` as no string, and a label can be nothing else.
+        if not isinstance(value, dict):
+            return value
+        return {key: str(label).lower() if isinstance(label, int) else label for key, label in value.items()}
+
+
+class Provided(Part):
+    """A part of which there are several makes. Those that come as charts take Helm values."""
+
+    only_for: ClassVar[dict[str, str]] = {}  # the settings that only one provider takes
+    provider: str
+    values: ChartValues = {}
+
+    @model_validator(mode="after")
+    def _fits_its_provider(self) -> Self:
+        for name, provider in self.only_for.items():
+            if getattr(self, name) and provider != self.provider:
+                raise ValueError(f"{to_camel(name)} is only for provider {provider}")
+        return self
