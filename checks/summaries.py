@@ -38,7 +38,9 @@ def paths(seen: Seen) -> str:
 
 def policy(seen: Seen) -> str:
     enforced = {True: "; policies are enforced", False: "; policies are not enforced", None: ""}[seen["enforced"]]
-    return f"{_tally(seen['paths'], 'path', 'high')} in {listed(seen['policies'])}{enforced}"
+    # A path that is dead on every port is for network.pairs to tell.
+    telling = [path for path in seen["paths"] if path["outcome"] == "ok" or path["barred"]]
+    return f"{_tally(telling, 'path', 'high')} in {listed(seen['policies'])}{enforced}"
 
 
 def throughput(seen: Seen) -> str:

@@ -4,7 +4,9 @@ import sys
 from ruamel.yaml import YAML
 
 from seatrial import settings
+from seatrial.checks import bundle
 from seatrial.checks.rules import INSTALL_RULES
+from seatrial.cli.reports import text
 from seatrial.lab.faults import FAULTS
 from tests.support import ROOT, run
 
@@ -31,3 +33,10 @@ def test_every_link_leads_somewhere():
     for file in (ROOT / "README.md", *(ROOT / "docs").glob("*.md")):
         for target in re.findall(r"\]\((?!https:|#)([^)#]+)", file.read_text()):
             assert (file.parent / target).exists(), f"{file.name}: {target}"
+
+
+def test_the_readmes_reports_are_real():
+    replayed = (ROOT / "tests/stored/1/broken.bundle.json", ROOT / "tests/unit/stuck/paddle.json")
+    shown = re.findall(r"```text\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
+    for sample, file in zip(shown, replayed, strict=True):
+        assert set(sample.splitlines()) <= set(text.render(bundle.replay(file)).splitlines())

@@ -1,0 +1,53 @@
+"""Every command in the manual's `sh` blocks is run here, is run by a test named here, or needs another cluster."""
+
+import json
+import re
+import shutil
+
+import pytest
+
+from seatrial.lab.state import Lab
+from tests.lab.stuck import job, submitted, why
+from tests.lab.support import in_lab_shell, project_with
+from tests.support import ROOT
+
+pytestmark = [pytest.mark.slow, pytest.mark.turn(0.05)]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+# These make or remove a cluster.
+RUN_ELSEWHERE = {
+    "make up": ("tests/lab/conftest.py", '"make", "up"'),
+    "make test": (".ci/run", "make test"),
+    "seatrial down": ("tests/lab/test_lifecycle.py", '"down", "--stack", "lab"'),
+    "seatrial ci": ("tests/lab/test_from_nothing.py", '"ci", "--stack", "lab"'),
+}
+
+
+def commands_in(page):
+    blocks = re.findall(r"```sh\n(.*?)```", page.read_text(), re.DOTALL)
+    return [line for block in blocks if not block.startswith("# Needs another cluster") for line in block.splitlines()]
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    """What the manual takes for granted: the project, a kubeconfig at home, a job that trains, and its file."""
+    folder = project_with(tmp_path_factory.mktemp("reader"))
+    shutil.copytree(ROOT / "examples", folder / "examples")
+    for name in ("jobs", ".kube"):
+        (folder / name).mkdir()
+    shutil.copy(Lab().kubeconfig, folder / ".kube/config")
+    (folder / "jobs/mnist.yaml").write_text(json.dumps(job("accurate", "echo accuracy 0.9; sleep 2")))
+    examples = re.search(r"```python\n(.*?)```", (ROOT / "docs/pytest.md").read_text(), re.DOTALL)[1]
+    (folder / "test_examples.py").write_text(examples)
+    with submitted(job("mnist")) as body:
+        why(body, state="training")
+        yield folder
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if commands_in(page)], ids=lambda page: page.stem)
+def test_its_commands(page, folder):
+    for command in commands_in(page):
+        if elsewhere := RUN_ELSEWHERE.get(" ".join(command.split()[:2])):
+            assert elsewhere[1] in (ROOT / elsewhere[0]).read_text()
+        else:
+            code = re.search(r"# exits (\d)", command)
+            in_lab_shell(f"set -o pipefail; HOME={folder}; {command}", cwd=folder, expect=int(code[1]) if code else 0)
