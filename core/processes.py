@@ -1,5 +1,7 @@
 """Other processes: knowing one again by more than its id, and running one so that nothing of it is left."""
 
+import ctypes
+import errno
 import json
 import os
 import select
@@ -13,6 +15,7 @@ from typing import TextIO
 from seatrial.errors import SeatrialError
 
 GRACE_SECONDS = 5
+PIDFD_OPEN = 434
 
 
 @dataclass(frozen=True)
@@ -40,14 +43,16 @@ class Process:
 
     def kill(self, seconds: float) -> bool:
         """Whether it ended in time. A namespace's first process ends after all the others in it."""
-        try:
-            handle = os.pidfd_open(self.pid)
-        except ProcessLookupError:
-            return True
+        # By number, since a Python that was built for old systems, as conda's and uv's are, has no os.pidfd_open.
+        if (handle := ctypes.CDLL(None, use_errno=True).syscall(PIDFD_OPEN, self.pid, 0)) < 0:
+            if (code := ctypes.get_errno()) == errno.ESRCH:
+                return True
+            raise OSError(code, os.strerror(code))
         try:
             if self.find(self.pid) != self:
                 return True
-            signal.pidfd_send_signal(handle, signal.SIGKILL)
+            with suppress(ProcessLookupError):
+                os.kill(self.pid, signal.SIGKILL)
             return bool(select.select([handle], [], [], seconds)[0])
         finally:
             os.close(handle)

@@ -1,6 +1,7 @@
 import base64
 import copy
 import json
+import re
 import socket
 import subprocess
 import sys
@@ -22,7 +23,7 @@ OUT_OF_MESH = {INJECT: "false", DATAPLANE: "none"}
 
 
 def pytorch_job(metadata=None, container=(), **pod):
-    template = {"spec": {"containers": [{"name": "pytorch", **dict(container)}], **pod}}
+    template = {"spec": {"containers": [{"name": "pytorch", "image": "torch", **dict(container)}], **pod}}
     template |= {"metadata": metadata} if metadata else {}
     spec = {"pytorchReplicaSpecs": {"Worker": {"template": template}}}
     return {"apiVersion": "kubeflow.org/v1", "kind": "PyTorchJob", "metadata": {"name": "job"}, "spec": spec}
@@ -38,6 +39,16 @@ def admitted(job, old=None):
         parent = reduce(lambda node, step: node[int(step) if isinstance(node, list) else step], steps, job)
         parent[last] = operation["value"]
     return job, response.get("warnings", [])
+
+
+def settles(job):
+    """Submitted anew, it is not changed, and gets only the findings on its spec. As an update, not even those."""
+    again, warnings = admitted(job)
+    return again == job and not changes_in(warnings) and admitted(job, job) == (job, [])
+
+
+def changes_in(warnings):
+    return [warning for warning in warnings if not re.search(r" \[job\.[\w-]+]$", warning)]
 
 
 def template(job):
@@ -120,8 +131,7 @@ JUNK = st.recursive(
 def test_whatever_the_template_holds_it_is_admitted_and_settles_at_once(role, metadata, pod):
     job = pytorch_job()
     job["spec"]["pytorchReplicaSpecs"] = {role: {"template": {"metadata": metadata, "spec": pod}}}
-    once, _ = admitted(job)
-    assert admitted(once) == (once, [])
+    assert settles(admitted(job)[0])
 
 
 @needs_upstream
@@ -132,8 +142,8 @@ def test_on_jobs_that_people_wrote_it_only_adds_and_settles_at_once():
     for job in known:
         once, warnings = admitted(job)
         assert holds_all_of(once, job)
-        assert bool(warnings) == (once != job)
-        assert admitted(once) == (once, [])
+        assert bool(changes_in(warnings)) == (once != job)
+        assert settles(once)
     assert sum(admitted(job)[0] != job for job in known) > 60
 
 

@@ -152,7 +152,7 @@ def test_a_cluster_that_refuses_is_asked_once_and_other_tests_still_run(pytester
 
 
 def test_the_real_engine_turned_away_makes_every_check_an_error(pytester, server):
-    server.answers.append((401, {}))
+    server.answers += [(401, {})] * 2
     kubeconfig = write_kubeconfig(pytester.path / "config", server.url)
     done = pytester.runpytest(*ASKED, f"--seatrial-kubeconfig={kubeconfig}")
     done.assert_outcomes(errors=5)

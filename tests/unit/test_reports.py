@@ -18,7 +18,7 @@ from seatrial.cli.reports import curve, matrix
 from seatrial.errors import UsageError
 from tests.unit.reports import BROKEN, CAUSE, GAP, HEALTHY, REQUIRED_SKIPPED, SYMPTOM, WAIVED, result
 
-READABLE = [format for format in reports.FORMATS if format != "json"]
+READABLE = [format for format in reports.FORMATS if format not in ("json", "github")]  # the last is for `lint`
 PIECES = [
     *("<script>x</script>", "</td>", '" onload="', "]]>", "<!--", "&amp;", "{{ 7*7 }}", "[bold]", ":smile:"),
     *("```", "`", "|", "\\", "*a*", "_a_", "~~a~~", "[a](b)", "![a](b)", "# a", "- a", "https://a.invalid", "    "),
@@ -136,6 +136,15 @@ def test_text_from_a_cluster_stays_text(format):
     stays_text("".join(PIECES))
     stays_text("".join(filter(str.isprintable, PIECES)))
     settings(max_examples=40)(given(foreign)(stays_text))()
+
+
+@given(foreign)
+def test_text_from_a_file_starts_no_workflow_command(words):
+    finding = replace(CAUSE, summary=words, evidence=(words,), fix=words, snippet=words, file=words, line=1)
+    report = replace(saying(words), command="lint", findings=(finding,))
+    annotation, gap, _ = reports.render(report, "github").splitlines()
+    assert re.match(rf"::error file=[^:,]+,line=1,title={CAUSE.id}::", annotation)
+    assert gap.startswith("::notice::")
 
 
 def test_the_page_stands_alone_and_draws_the_matrix_the_chain_and_the_curve():

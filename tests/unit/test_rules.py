@@ -59,6 +59,12 @@ def no_nodes(seen):
     seen["cluster.nodes"]["nodes"] = []
 
 
+@case("network.stray-pods node/worker-2")
+def an_old_pod_from_a_leftover_cni(seen):
+    pod = {"name": "validator", "namespace": "adaptdl", "node": "worker-2", "trouble": "", "address": "10.88.0.7"}
+    seen["network.plugin"]["stray_pods"] = [pod]
+
+
 @case("cluster.kubelet-silent node/worker-2")
 def kubelet_just_died(seen):
     seen["network.pairs"]["unstarted"] = [unstarted("worker-2", "NoKubelet")]
