@@ -141,7 +141,7 @@ def test_text_from_a_cluster_stays_text(format):
 @given(foreign)
 def test_text_from_a_file_starts_no_workflow_command(words):
     finding = replace(CAUSE, summary=words, evidence=(words,), fix=words, snippet=words, file=words, line=1)
-    report = replace(saying(words), command="lint", findings=(finding,))
+    report = replace(saying(words), command="lint", findings=(finding,), checks=saying(words).checks[:3])
     annotation, gap, _ = reports.render(report, "github").splitlines()
     assert re.match(rf"::error file=[^:,]+,line=1,title={CAUSE.id}::", annotation)
     assert gap.startswith("::notice::")
