@@ -9,7 +9,7 @@ LEVELS = {"error": "error", "warning": "warning", "note": "notice"}
 
 def render(report: Report) -> str:
     gaps = [f"::notice::{_message([line])}" for line in outline.scope(report)]
-    end = f"{report.verdict.upper()}: {outline.conclusion(report)}"
+    end = one_line(f"{report.verdict.upper()}: {outline.conclusion(report)}")
     return "".join(f"{line}\n" for line in (*map(_annotation, report.findings), *gaps, end))
 
 
