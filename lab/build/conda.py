@@ -1,6 +1,7 @@
 """Programs from conda-forge. As a script, installs one environment, so that a build can log and stop it."""
 
 import asyncio
+import os
 import sys
 from pathlib import Path
 
@@ -36,3 +37,4 @@ if __name__ == "__main__":
         asyncio.run(_install(*sys.argv[1:]))
     except Exception as error:
         sys.exit(f"{type(error).__name__}: {error}")
+    os._exit(0)  # rattler's threads outlive the install, and may crash a Python that is shutting down

@@ -90,12 +90,13 @@ class Work:
                 umask=0o022,
             )
         try:
-            failed = process.wait(COMMAND_SECONDS) != 0
+            code = process.wait(COMMAND_SECONDS)
+            ending = [f"(ended by signal {-code})"] * (code < 0)
         except subprocess.TimeoutExpired:
             self.stop()
-            failed = True
-        if failed:
-            tail = self._log.read_text(errors="replace").splitlines()[-LOG_LINES_SHOWN:]
+            code, ending = 1, [f"(stopped after {COMMAND_SECONDS // 60} min)"]
+        if code:
+            tail = self._log.read_text(errors="replace").splitlines()[-LOG_LINES_SHOWN:] + ending
             raise SeatrialError("\n  ".join([f"could not build {self._step.name}; {self._log} ends with:", *tail]))
 
     def stop(self) -> None:
