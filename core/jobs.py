@@ -9,7 +9,11 @@ Path = tuple[str | int, ...]
 
 KUBEFLOW_JOB_LABEL = "training.kubeflow.org/job-name"
 JOBSET_LABEL = "jobset.sigs.k8s.io/jobset-name"
-ROLE_LABELS = ("training.kubeflow.org/replica-type", "jobset.sigs.k8s.io/replicatedjob-name")
+ROLE_LABELS = (
+    "training.kubeflow.org/replica-type",
+    "jobset.sigs.k8s.io/replicatedjob-name",
+    "training.kubeflow.org/job-role",  # all that MPI Operator gives a launcher
+)
 
 
 @dataclass(frozen=True)

@@ -63,17 +63,20 @@ SSHD = "ssh-keygen -q -t ed25519 -N '' -f /tmp/key && exec $(which sshd) -De -h 
         ("wrong-port", f"{SSHD} -p 2222", {}, "job.ssh-fails", "Server listening on"),
         ("shared-key", SSHD, {"securityContext": {"fsGroup": 1000}}, "job.ssh-key-refused", "fsGroup"),
     ],
+    ids=["no-sshd", "wrong-port", "shared-key"],
 )
 def test_a_launcher_whose_ssh_fails(name, worker, launcher, cause, words):
     mpirun = "mpirun --allow-run-as-root --hostfile /etc/mpi/hostfile -np 2 hostname"
-    resolves = "for host in $(cut -d' ' -f1 /etc/mpi/hostfile); do until getent hosts $host; do sleep 1; done; done"
+    lookup = "python -c 'import socket, sys; socket.gethostbyname(sys.argv[1])' $host 2>/dev/null"
+    resolves = f"for host in $(cut -d' ' -f1 /etc/mpi/hostfile); do until {lookup}; do sleep 1; done; done"
     image = {"image": "lab.invalid/mpi", "imagePullPolicy": "IfNotPresent"}
     body = stuck.job(name, f"{resolves}; sleep 3; {mpirun}", worker, kind=jobs.MPI, replicas=2, container=image)
     body["spec"]["launcherCreationPolicy"] = "WaitForWorkersReady"
     body["spec"]["mpiReplicaSpecs"]["Launcher"]["restartPolicy"] = "OnFailure"
     body["spec"]["mpiReplicaSpecs"]["Launcher"]["template"]["spec"] |= launcher
     with submitted(body):
-        assert words in said(why(body, cause, record=name))
+        assert words in said(report := why(body, cause, record=name))
+        assert ("job.pods", "pass") in [(each.id, each.status) for each in report.checks]
 
 
 def test_open_mpi_over_ssh():
