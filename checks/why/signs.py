@@ -90,6 +90,12 @@ SIGNS = (
         "An fsGroup makes the key readable by the group: use supplementalGroups in its place.",
     ),
     Sign(
+        "job.ssh-host-unknown",
+        r"Host key verification failed",
+        "does not trust the workers' host keys, which are new in every pod",
+        "Set StrictHostKeyChecking no in the image's ssh_config.",
+    ),
+    Sign(
         "job.ssh-fails",
         r"ssh: connect to host \S+ port \d+: Connection refused",
         "finds no sshd on that port of the workers",

@@ -62,11 +62,13 @@ SSHD = "ssh-keygen -q -t ed25519 -N '' -f /tmp/key && exec $(which sshd) -De -h 
         ("no-sshd", "sleep 900", {}, "job.ssh-fails", "port 22: Connection refused"),
         ("wrong-port", f"{SSHD} -p 2222", {}, "job.ssh-fails", "Server listening on"),
         ("shared-key", SSHD, {"securityContext": {"fsGroup": 1000}}, "job.ssh-key-refused", "fsGroup"),
+        ("new-host", SSHD, {}, "job.ssh-host-unknown", "StrictHostKeyChecking"),
     ],
-    ids=["no-sshd", "wrong-port", "shared-key"],
+    ids=["no-sshd", "wrong-port", "shared-key", "new-host"],
 )
 def test_a_launcher_whose_ssh_fails(name, worker, launcher, cause, words):
-    mpirun = "mpirun --allow-run-as-root --hostfile /etc/mpi/hostfile -np 2 hostname"
+    ssh = f"ssh -o StrictHostKeyChecking={'ask' if name == 'new-host' else 'no'}"
+    mpirun = f"mpirun --allow-run-as-root --hostfile /etc/mpi/hostfile --mca plm_ssh_agent '{ssh}' -np 2 hostname"
     lookup = "python -c 'import socket, sys; socket.gethostbyname(sys.argv[1])' $host 2>/dev/null"
     resolves = f"for host in $(cut -d' ' -f1 /etc/mpi/hostfile); do until {lookup}; do sleep 1; done; done"
     image = {"image": "lab.invalid/mpi", "imagePullPolicy": "IfNotPresent"}

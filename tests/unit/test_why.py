@@ -37,6 +37,7 @@ RECORDED = {
     "looping": "job.rank-failed",
     "mesh-ambient": "job.mesh-ambient",
     "mesh-sidecar": "job.mesh-sidecar",
+    "new-host": "job.ssh-host-unknown",
     "nniexp7kq2envb4x9": "job.nni-trial-failed",
     "no-account": "job.pods-refused",
     "no-claim": "job.claim-not-bound",
