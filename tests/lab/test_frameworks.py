@@ -115,29 +115,38 @@ def test_check_tries_adaptdl_too():
     assert trials["summary"] == "3 of 3 jobs trained: AdaptDLJob, MPIJob, TFJob"
 
 
+def restart_validator_on_worker_2():
+    kubectl("cordon", "worker-1", "control-plane")
+    try:
+        kubectl("-n", "adaptdl", "rollout", "restart", "deployment/adaptdl-sched")
+        kubectl("-n", "adaptdl", "rollout", "status", "deployment/adaptdl-sched", "--timeout=120s")
+    finally:
+        kubectl("uncordon", "worker-1", "control-plane")
+
+
+def test_an_adaptdl_job_that_times_out_on_a_node_that_is_cut_off(tmp_path):
+    restart_validator_on_worker_2()
+    with broken("overlay-blocked"):
+        (cause,) = why_refused(example("d-adaptdljob", "team-a"), tmp_path, probe=True).findings
+    assert (cause.id, cause.subject) == ("network.node-cut-off", "node/worker-2")
+    assert {"job.webhook-fails", "dns.lookup-fails"} <= {each.id for each in cause.explains}
+
+
 def test_an_adaptdl_job_that_times_out_behind_a_leftover_cni(tmp_path):
     """The user is told to remove the file and to restart the pods, and does."""
     body = example("d-adaptdljob", "team-a")
     node = "worker-2"
-
-    def restart_validator():
-        kubectl("-n", "adaptdl", "rollout", "restart", "deployment/adaptdl-sched")
-        kubectl("-n", "adaptdl", "rollout", "status", "deployment/adaptdl-sched", "--timeout=120s")
-
     with broken("cni-leftover", "--node", node):
-        kubectl("cordon", "worker-1", "control-plane")
-        try:
-            restart_validator()
-        finally:
-            kubectl("uncordon", "worker-1", "control-plane")
+        restart_validator_on_worker_2()
         assert "failed calling webhook" in create(body, expect=1).stderr
         assert causes(why_refused(body, tmp_path, "adaptdl-refused")) == ["network.stray-pods"]
         (cause,) = why_refused(body, tmp_path, probe=True).findings
         assert (cause.id, cause.subject) == ("network.foreign-cni", f"node/{node}")
-        assert {"job.webhook-fails", "dns.lookup-fails"} <= {each.id for each in cause.explains}
+        # This CNI masquerades, so its pods still reach DNS.
+        assert {"job.webhook-fails", "webhook.unreachable"} <= {each.id for each in cause.explains}
         assert "/etc/cni/net.d" in cause.fix
         seatrial("lab", "exec", node, "--", "sh", "-c", "rm /etc/cni/net.d/*containerd-net*")
-        restart_validator()
+        restart_validator_on_worker_2()
         eventually(lambda: why_refused(body, tmp_path).verdict == "pass")
         with submitted(body):
             eventually(lambda: state_of(body) == "succeeded", 180)
