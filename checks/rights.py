@@ -80,7 +80,7 @@ def to_probe() -> list[Right]:
 def to_diagnose() -> list[Right]:
     """What `why` needs in a job's namespace. With `to_read` too, it follows a cause into the platform."""
     return [
-        Right(TEAMS, "", "events pods resourcequotas", "list"),
+        Right(TEAMS, "", "events pods resourcequotas serviceaccounts", "list"),
         Right(TEAMS, "", "namespaces pods pods/log", "get"),
         Right(TEAMS, "networking.k8s.io", "networkpolicies", "list"),
         Right(TEAMS, "kueue.x-k8s.io", "workloads", "list"),

@@ -129,7 +129,9 @@ class TestManyAtOnce:
         assert seatrial("why", "--from", tmp_path / "bundle", expect=1).stdout == shown
 
     def test_expired_events_are_not_needed(self):
-        for body, cause, _ in (row for row in STUCK if name_of(row[0]) in ("quota", "security", "too-big")):
+        for body, cause, _ in (
+            row for row in STUCK if name_of(row[0]) in ("quota", "security", "too-big", "no-account")
+        ):
             kubectl("delete", "--raw", f"/api/v1/namespaces/{body['metadata']['namespace']}/events")
             why(body, cause, seconds=0)
 

@@ -5,7 +5,7 @@ import time
 from seatrial import jobs
 from seatrial.checks.observers import dns, reads
 from seatrial.checks.observers.run import Run, if_allowed
-from seatrial.kube import QUOTAS, Object
+from seatrial.kube import QUOTAS, Object, Resource
 from seatrial.kube.nodes import gpus
 from seatrial.kube.objects import labels_of, name_of
 from seatrial.names import GPU_RESOURCE
@@ -22,6 +22,8 @@ def of(run: Run, cases: list[Object], unread: dict[str, str]) -> Object:
     server = run.begin(dns.service) if any(pod["node"] for pod in pods) else None
     names = sorted({case["job"]["metadata"]["namespace"] for case in active})
     namespaces = dict(zip(names, each_in_background(lambda name: _namespace(run, name), names), strict=True))
+    for name in {case["job"]["metadata"]["namespace"] for case in active if _may_lack_its_account(case)}:
+        namespaces[name]["accounts"] = _accounts(run, name)
     if nodes and nodes.result() is None:
         unread["the room on the nodes"] = "we may not list nodes and pods"
     if any(each["quotas"] is None for each in namespaces.values()):
@@ -46,6 +48,14 @@ def _namespace(run: Run, name: str) -> Object:
             {"name": name_of(each), **each.get("status", {})} for each in quotas if not each["spec"].keys() - {"hard"}
         ],
     }
+
+
+def _may_lack_its_account(case: Object) -> bool:
+    return not case["pods"] and not case["events"] and "serviceAccountName" in str(case["inner"] or case["job"])
+
+
+def _accounts(run: Run, namespace: str) -> list[str] | None:
+    return if_allowed(lambda: map(name_of, run.kube.items(Resource.of("v1", "ServiceAccount"), namespace)))
 
 
 def _nodes(run: Run) -> list[Object] | None:

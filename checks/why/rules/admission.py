@@ -88,7 +88,15 @@ def _pod_refusals(case: Case) -> list[tuple[jobs.Path, str]]:
     texts = [event["message"] for event in case.events("FailedCreate", "FailedCreatePod", "MPIJobFailed")]
     status = case.job.get("status") or {}
     texts += [each.get("message", "") for each in [status, *(status.get("conditions") or [])]]
-    return [((), text) for text in texts if re.search(r"is forbidden|is invalid|webhook|Error creating", text)]
+    said = [text for text in texts if re.search(r"is forbidden|is invalid|webhook|Error creating", text)]
+    return [((), text) for text in said or _absent_accounts(case)]
+
+
+def _absent_accounts(case: Case) -> list[str]:
+    """For when the events have expired."""
+    known = case.around["namespaces"].get(case.namespace, {}).get("accounts")
+    named = (role.pod.get("serviceAccountName") for role, _ in case.missing if known and _is_overdue(case))
+    return [f'its service account "{name}" is not in {case.namespace}' for name in named if name and name not in known]
 
 
 def _shortfall(case: Case) -> str:
