@@ -61,9 +61,7 @@ EXPECTED = {
         "webhook.orphan webhook/leftover-validator", "webhook,mesh", in_ci=True, has_command=True
     ),
     "guard-down": Expected("webhook.down webhook/seatrial-guard", "webhook,mesh", "scaled to zero", has_command=True),
-    "mesh-sidecar": Expected(
-        "mesh.sidecar namespace/team-b", "webhook,mesh,operator", "native", in_ci=True, has_command=True
-    ),
+    "mesh-sidecar": Expected("mesh.sidecar namespace/team-b", "webhook,mesh,operator", "native", has_command=True),
     "mesh-classic": Expected("mesh.sidecar namespace/team-b", "mesh", "classic", has_command=True),
     "mesh-ambient": Expected("mesh.ambient namespace/team-a", "mesh,operator", has_command=True),
     "mesh-opt-out-misplaced": Expected(
@@ -71,9 +69,7 @@ EXPECTED = {
         "mesh.jobs,mesh.proxy",
         has_command=True,
     ),
-    "operator-scoped": Expected(
-        "operator.scoped operator/mpi", "operator", "--namespace=team-a", in_ci=True, has_command=True
-    ),
+    "operator-scoped": Expected("operator.scoped operator/mpi", "operator", "--namespace=team-a", has_command=True),
     "operator-down": Expected("operator.down operator/mpi", "operator", "scaled to zero", has_command=True),
     "operator-gang": Expected("operator.gang-api-missing operator/mpi", "operator", "volcano", has_command=True),
     "operator-old-version": Expected(

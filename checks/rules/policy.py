@@ -91,12 +91,16 @@ def ranks_blocked(snapshot: Snapshot) -> Iterator[Claim]:
         p for p in failed(seen["paths"]) if (p["from"], p["to"]) in working and not is_barred(snapshot, p, "outcome")
     ]
     for namespace in sorted({path["namespace"] for path in apart}):
+        own = [path for path in apart if path["namespace"] == namespace]
+        on_every_path = set.intersection(*({path["from"], path["to"]} for path in own))
         yield Claim(
             f"namespace/{namespace}",
             f"Pods in {namespace} do not reach each other, on paths that work in another namespace.",
-            at_most(line(path) for path in apart if path["namespace"] == namespace),
+            at_most(map(line, own)),
             f"Read the network policies of {namespace}. {OTHER_POLICIES}",
             "likely",
+            # A leftover CNI masquerades, and a policy may let such a packet through in one namespace only.
+            follows=[("network.node-cut-off", f"node/{node}") for node in sorted(on_every_path)],
             explains=[*links.on(["network.nodes-apart"], [])] * (namespace == snapshot.seen(PAIRS).get("namespace")),
         )
 

@@ -131,5 +131,5 @@ def bastion(folder, scheme):
                 _carry(near, far, Trouble())
 
     with _serving(handle) as port:
-        route = {"proxy-url": f"{scheme}://127.0.0.1:{port}", "tls-server-name": "kubernetes"}
+        route = {"proxy-url": f"{scheme}://127.0.0.1:{port}", "tls-server-name": "kubernetes.default.svc"}
         yield _written(folder, config, server="https://api.lab.invalid:6443", **route)

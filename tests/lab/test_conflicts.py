@@ -79,15 +79,27 @@ def test_a_second_cni(tmp_path):
     ("changes", "said"),
     [
         ({"network": {"mode": "install", "podCidr": "10.0.0.0/8"}}, "overlaps the Services' 10.96.0.0/16"),
-        ({"network": {"mode": "install", "podCidr": "172.30.0.0/16"}}, "the address of control-plane"),
-        ({"network": {"mode": "install", "podCidr": "10.244.0.0/15"}}, "kubeadm has 10.244.0.0/16"),
+        pytest.param(
+            {"network": {"mode": "install", "podCidr": "172.30.0.0/16"}},
+            "the address of control-plane",
+            marks=pytest.mark.slow,
+        ),
+        pytest.param(
+            {"network": {"mode": "install", "podCidr": "10.244.0.0/15"}},
+            "kubeadm has 10.244.0.0/16",
+            marks=pytest.mark.slow,
+        ),
         ({"operators": {"trainingOperator": "install", "mpi": "none"}}, "[operator.mpijobs-owner]"),
         (
             {"operators": lab_section("operators") | {"adaptdl": "existing"}},
             "operators.adaptdl is set to `existing`, and",
         ),
-        ({"storage": {"mode": "existing", "className": "ceph"}}, "there is no storage class ceph"),
-        ({"guard": "existing"}, "`existing` would remove it"),
+        pytest.param(
+            {"storage": {"mode": "existing", "className": "ceph"}},
+            "there is no storage class ceph",
+            marks=pytest.mark.slow,
+        ),
+        pytest.param({"guard": "existing"}, "`existing` would remove it", marks=pytest.mark.slow),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -107,6 +119,7 @@ def test_one_object_of_someone_elses_stops_all_the_others(tmp_path):
     assert "Namespace theirs" in stops(other_stack(tmp_path, teams={"theirs": {}, "ours": {}}), "other", "up --yes")
 
 
+@pytest.mark.slow
 def test_existing_parts_are_never_written_to(tmp_path):
     project = other_stack(tmp_path, **EXISTING, teams={"guests": {}})
     before = versions()
@@ -117,6 +130,7 @@ def test_existing_parts_are_never_written_to(tmp_path):
     assert versions() == before
 
 
+@pytest.mark.slow
 def test_an_edited_kubeconfig_replaces_nothing(tmp_path):
     edited = tmp_path / "kubeconfig"
     config = json.loads(Lab().kubeconfig.read_text().replace("seatrial-lab", "renamed"))

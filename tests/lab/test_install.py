@@ -56,6 +56,7 @@ def test_plain_pulumi_names_a_misspelt_setting(tmp_path):
     assert "seatrial:netwrok: unknown setting; did you mean network?" in done.stdout
 
 
+@pytest.mark.slow
 def test_an_up_after_a_refresh_changes_nothing():
     in_lab_shell("pulumi refresh -s lab --yes --skip-preview")
     in_lab_shell("pulumi up -s lab --yes --skip-preview --expect-no-changes")

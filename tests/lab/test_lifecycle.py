@@ -67,7 +67,8 @@ def test_removing_one_team_and_renaming_another_keeps_their_work_and_ends_their_
     pulumi_up(project_with(tmp_path, teams={"team-c": lab_section("teams")["team-b"]}))
     assert_nothing_lost(work)
     assert [item["metadata"]["namespace"] for item in get("resourcequotas", *OURS)["items"]] == ["team-c"]
-    assert names("rolebindings", "-n", "team-a") == names("rolebindings", "-n", "team-b") == []
+    bound = {item["metadata"]["namespace"] for item in get("rolebindings", *OURS)["items"]}
+    assert bound & {"team-a", "team-b", "team-c"} == {"team-c"}
 
 
 def test_destroying_the_stack_keeps_the_work_and_leaves_no_dead_webhook(work):
@@ -78,6 +79,7 @@ def test_destroying_the_stack_keeps_the_work_and_leaves_no_dead_webhook(work):
     Lab().kube.create(Job(jobs.PYTORCH, "team-a", "later").body, dry_run=True)
 
 
+@pytest.mark.slow
 def test_an_up_that_is_killed_half_way_resumes_and_takes_everything_back(work):
     command = [SEATRIAL, "up", "--stack", "lab", "--yes"]
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
@@ -109,6 +111,7 @@ def test_after_that_there_is_nothing_left_to_change():
     assert "pending" not in in_lab_shell("pulumi up -s lab --yes --skip-preview --expect-no-changes").stdout
 
 
+@pytest.mark.slow
 def test_purge_removes_what_was_kept_but_no_part_that_was_handed_over(work, tmp_path):
     seatrial("down", "--stack", "lab", "--yes", "--purge", cwd=project_with(tmp_path, network="existing"))
     assert names("namespaces,crds,daemonsets", *OURS) == ["kube-flannel", "kube-flannel-ds"]

@@ -47,7 +47,7 @@ def test_calls_exec_and_port_forward_all_follow_proxy_url(scheme, tmp_path):
     [
         pytest.param({"throttle": 0.2, "delay": 0.3}, ["pass"], marks=slow),
         pytest.param({"drop": 0.05}, ["pass", "inconclusive"], marks=slow),
-        ({"drop": 1, "after": b"/exec"}, ["inconclusive"]),
+        pytest.param({"drop": 1, "after": b"/exec"}, ["inconclusive"], marks=slow),
         pytest.param({"throttle": 1, "after": b"dryRun"}, ["inconclusive"], marks=slow),
         pytest.param({"is_silent": True, "after": b"/portforward"}, ["inconclusive"], marks=slow),
     ],

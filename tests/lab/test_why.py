@@ -85,7 +85,8 @@ def name_of(value):
 
 class TestManyAtOnce:
     @pytest.fixture(scope="class", autouse=True)
-    def all_submitted(self):
+    @classmethod
+    def all_submitted(cls):
         for namespace, count in (("one-pod", 1), ("two-pods", 2)):
             kubectl("create", "namespace", namespace)
             kubectl("create", "quota", "pods", "-n", namespace, f"--hard=pods={count}")

@@ -138,6 +138,12 @@ def policy_of_the_cnis_own_kind(seen):
     seen.fail("network.policy", lambda path: path["namespace"] == "team-b", key="high")
 
 
+@case("network.foreign-cni node/worker-2", recorded="cni-leftover")
+def a_masqueraded_path_works_in_one_namespace(seen):
+    seen.fail("network.policy", lambda path: path["namespace"] == "team-b" and path["from"] == "worker-2", "ok")
+    seen.fail("network.policy", lambda path: path["namespace"] == "team-b" and path["from"] == "worker-2", "ok", "high")
+
+
 @case("dns.policy-blocks namespace/team-a")
 def egress_policy_forgets_dns(seen):
     seen.fail(DNS, lambda _: True, "no answer")
