@@ -58,7 +58,8 @@ def try_each_node(run: Run) -> Object:
         raise NotObserved("skipped", no_gpu_tested(untested))
     working = [pod["node"] for pod in tried if pod["gpus"]]
     rest: dict[str, str] = {}
-    tried += _in_turns(run, {node: free[node] for node in working if free[node] > 1}, "gpus", rest)
+    if (several := {node: free[node] for node in working if free[node] > 1}) and quota_left(run, 2) > 1:
+        tried += _in_turns(run, several, "gpus", rest)
     untested |= {f"the other GPUs of {node}": why for node, why in rest.items()}
     nodes = {name_of(node): node for node in run.usable_nodes()}
     for node in working:
