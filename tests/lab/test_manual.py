@@ -50,4 +50,6 @@ def test_its_commands(page, folder):
             assert elsewhere[1] in (ROOT / elsewhere[0]).read_text()
         else:
             code = re.search(r"# exits (\d)", command)
-            in_lab_shell(f"set -o pipefail; HOME={folder}; {command}", cwd=folder, expect=int(code[1]) if code else 0)
+            in_lab_shell(
+                f"set -o pipefail; {command}".replace("~", str(folder)), cwd=folder, expect=int(code[1]) if code else 0
+            )
