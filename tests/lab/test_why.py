@@ -129,19 +129,20 @@ class TestManyAtOnce:
         assert "Could not read" not in shown
         assert seatrial("why", "--from", tmp_path / "bundle", expect=1).stdout == shown
 
-    def test_expired_events_are_not_needed(self):
-        for body, cause, _ in (
-            row for row in STUCK if name_of(row[0]) in ("quota", "security", "too-big", "no-account")
-        ):
-            kubectl("delete", "--raw", f"/api/v1/namespaces/{body['metadata']['namespace']}/events")
-            why(body, cause, seconds=0)
-
     def test_every_job_at_once(self):
         report = json.loads(
             seatrial("why", "-A", "--kubeconfig", Lab().kubeconfig, "--format", "json", expect=1).stdout
         )
         found = {(each["id"], each["subject"].rpartition("/")[2]) for each in report["findings"]}
         assert found == {(cause, name_of(body)) for body, cause, _ in STUCK}
+
+    def test_expired_events_are_not_needed(self):
+        """Last, since only an event tells of a failed mount, and the kubelet may take minutes to repeat it."""
+        for body, cause, _ in (
+            row for row in STUCK if name_of(row[0]) in ("quota", "security", "too-big", "no-account")
+        ):
+            kubectl("delete", "--raw", f"/api/v1/namespaces/{body['metadata']['namespace']}/events")
+            why(body, cause, seconds=0)
 
 
 def test_weights_are_no_ratio_and_the_fix_spreads_the_workers(tmp_path):
