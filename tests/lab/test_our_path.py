@@ -1,5 +1,6 @@
 """The lab is sound, and the way to it is not. Then it may be called sound or untested, and never broken."""
 
+import contextlib
 import json
 
 import pytest
@@ -22,7 +23,9 @@ def admin(tmp_path_factory):
     )
     yield kubeconfig_of(tmp_path_factory.mktemp("admin"), "far-away")
     kubectl("delete", "clusterrolebinding/far-away", "serviceaccount/far-away")
-    eventually(lambda: not probe_leftovers(), 150)
+    with contextlib.suppress(AssertionError):
+        eventually(lambda: not probe_leftovers(), 120)
+    assert probe_leftovers() == []
 
 
 @pytest.fixture(scope="module")
