@@ -61,4 +61,5 @@ def test_one_bad_node_of_ten_is_one_finding(tmp_path, monkeypatch):
         sparse = product.check(kubeconfig=Lab().kubeconfig, only=["network.pairs"])
     assert causes(report) == causes(sparse.to_json()) == [("network.node-cut-off", "node/worker-5")]
     assert "18 of 100 paths fail" in str(report["checks"])
-    assert len(sparse.paths) == 10 + 10 * pairing.FAN_OUT + 2 * pairing.FAN_OUT
+    # The bad node and its four peers are suspects. Each meets four judges both ways, unless they have met: 9 have.
+    assert len(sparse.paths) == 10 + 10 * pairing.FAN_OUT + 2 * (5 * pairing.FAN_OUT - 9)
