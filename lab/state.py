@@ -51,12 +51,17 @@ class Lab:
     @contextmanager
     def locked(self) -> Iterator[None]:
         self.folder.parent.mkdir(parents=True, exist_ok=True)
-        with self.folder.with_suffix(".lock").open("w") as lock:
+        with (file := self.folder.with_suffix(".lock")).open("w") as lock:
             try:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                if not os.fstat(lock.fileno()).st_nlink:  # its last holder has just removed it
+                    raise BlockingIOError
             except BlockingIOError:
                 raise SeatrialError("another seatrial command is changing this lab: let it finish") from None
-            yield
+            try:
+                yield
+            finally:
+                file.unlink()
 
     @property
     def supervisor(self) -> Process | None:
