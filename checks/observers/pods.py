@@ -1,6 +1,7 @@
 """Waits for our pods, and says what became of each."""
 
 import json
+import re
 import time
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -16,6 +17,7 @@ STALL_SECONDS = 10
 LOOK_SECONDS = 2
 HOPELESS = ("ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull", "CreateContainerConfigError")
 STUMBLES = ("FailedCreatePodSandBox", "FailedMount", "Failed")
+LAGS = re.compile("failed to sync|no relationship found")  # a cache, or the node authorizer, has yet to see the pod
 
 
 def await_pods(
@@ -67,7 +69,7 @@ def _is_pending(pod: Object) -> bool:
 
 def _all_stumble(pods: list[Object], events: list[Object]) -> bool:
     """A pod that is merely slow has a kubelet that has taken it up, and no complaint."""
-    complaints = (e for e in events if e["reason"] in STUMBLES and "failed to sync" not in e.get("message", ""))
+    complaints = (e for e in events if e["reason"] in STUMBLES and not LAGS.search(e.get("message", "")))
     stumbled = {event["involvedObject"]["name"] for event in complaints}
     return all(_is_pending(pod) and ("startTime" not in pod["status"] or name_of(pod) in stumbled) for pod in pods)
 

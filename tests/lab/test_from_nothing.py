@@ -1,12 +1,13 @@
 """From an empty folder to a green cluster. Each makes a lab of its own, once the tests' lab is gone."""
 
+import contextlib
 import json
-import os
 import signal
 import subprocess
 import sys
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
@@ -81,8 +82,11 @@ def test_ci_leaves_nothing_after_a_sigterm_in_the_middle_of_the_install(tmp_path
     project, log = project_with(tmp_path, operators={"mpi": "install"}, **SMALL), tmp_path / "log"
 
     def of_the_project():
-        folders = (entry for entry in os.scandir("/proc") if entry.name.isdecimal())
-        return [entry.name for entry in folders if os.path.realpath(f"{entry.path}/cwd") == str(project)]
+        found = []
+        for process in Path("/proc").glob("[0-9]*"):
+            with contextlib.suppress(OSError):  # it has ended, or is not ours to look at
+                found += [process.name] * (process / "cwd").samefile(project)
+        return found
 
     with (
         log.open("w") as output,
