@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, wait
+from functools import partial
 
 from seatrial import zipapps
 from seatrial.checks.observers.pod_specs import PROBE_FILE, probe_pod
@@ -16,6 +17,8 @@ from seatrial.threads import each_in_background, in_background
 
 LEASE_SECONDS = 60
 REMOVAL_SECONDS = 5
+# Trainer refuses every change to a TrainJob whose runtime is gone, the one that ends its deletion too.
+REMOVED_LAST, LATER_SECONDS = ("TrainingRuntime",), 45
 
 
 class Workspace:
@@ -36,6 +39,7 @@ class Workspace:
         self._closed = threading.Event()
         self._opening: Future[None] | None = None
         self._owners: list[Object] = []
+        self._later_owners: Future[list[Object]] | None = None
         self._creating: list[Future[Object]] = []
         self._made: list[tuple[Resource, str]] = []
         self._made_for_us: list[tuple[Resource, str]] = []
@@ -56,7 +60,13 @@ class Workspace:
             self._opening = self._opening or in_background(self._open)
         self._opening.result()
         metadata = body.get("metadata") or {}
-        return self._create(body, metadata | {"labels": {**(metadata.get("labels") or {}), **self.labels(role)}})
+        metadata = metadata | {"labels": {**(metadata.get("labels") or {}), **self.labels(role)}}
+        if body["kind"] not in REMOVED_LAST:
+            return self._create(body, metadata, self._owners)
+        with self._lock:
+            later = partial(self._lease, f"{self.name}-last", LEASE_SECONDS + LATER_SECONDS)
+            self._later_owners = self._later_owners or in_background(later)
+        return self._create(body, metadata, self._later_owners.result() or self._owners)
 
     def also_remove(self, resource: Resource, selector: str) -> None:
         """What an operator makes for us. The garbage collector may take a minute to learn a new kind."""
@@ -97,30 +107,28 @@ class Workspace:
             self._kube.delete(resource, name, self.namespace)
 
     def _open(self) -> None:
-        template = {"spec": probe_pod(self.name, self._python_image, "serve", {})}
-        spec = {
-            "parallelism": 0,
-            "activeDeadlineSeconds": LEASE_SECONDS,
-            "ttlSecondsAfterFinished": 0,
-            "template": template,
-        }
-        try:
-            job = self._create({**JOBS.header, "spec": spec}, {"name": self.name, "labels": self.labels("owner")})
-            self._owners = [{**JOBS.header, "name": self.name, "uid": job["metadata"]["uid"]}]
-            in_background(self._renew)
-        except Forbidden:
-            pass  # then only `close` removes them
-        except Absent:
-            raise KubeError(f"there is no namespace {self.namespace}") from None
+        self._owners = self._lease(self.name, LEASE_SECONDS)
         probe = zipapps.build("seatrial.checks.probe.main", ["seatrial.checks.probe"])
         files = {"apiVersion": "v1", "kind": "ConfigMap", "binaryData": {PROBE_FILE: base64.b64encode(probe).decode()}}
-        self._create(files, {"name": self.name, "labels": self.labels("probe")})
+        self._create(files, {"name": self.name, "labels": self.labels("probe")}, self._owners)
 
-    def _create(self, body: Object, metadata: Object) -> Object:
+    def _lease(self, name: str, seconds: int) -> list[Object]:
+        template = {"spec": probe_pod(self.name, self._python_image, "serve", {})}
+        spec = {"parallelism": 0, "activeDeadlineSeconds": seconds, "ttlSecondsAfterFinished": 0, "template": template}
+        try:
+            job = self._create({**JOBS.header, "spec": spec}, {"name": name, "labels": self.labels("owner")}, [])
+        except Forbidden:
+            return []  # then only `close` removes them
+        except Absent:
+            raise KubeError(f"there is no namespace {self.namespace}") from None
+        in_background(partial(self._renew, name, seconds))
+        return [{**JOBS.header, "name": name, "uid": job["metadata"]["uid"]}]
+
+    def _create(self, body: Object, metadata: Object, owners: list[Object]) -> Object:
         resource = Resource.of(body["apiVersion"], body["kind"])
 
         def create() -> Object:
-            own = {"namespace": self.namespace, "ownerReferences": self._owners}
+            own = {"namespace": self.namespace, "ownerReferences": owners}
             made = self._kube.create({**body, "metadata": metadata | own})
             self._made.append((resource, name_of(made)))  # only now: a name that was taken is someone else's
             return made
@@ -131,9 +139,9 @@ class Workspace:
             self._creating.append(creation := in_background(create))
         return creation.result()
 
-    def _renew(self) -> None:
+    def _renew(self, name: str, seconds: int) -> None:
         began = time.monotonic()
         while not self._closed.wait(LEASE_SECONDS / 6):
-            deadline = round(time.monotonic() - began) + LEASE_SECONDS
+            deadline = round(time.monotonic() - began) + seconds
             with contextlib.suppress(KubeError):
-                self._kube.patch(JOBS, self.name, self.namespace, {"spec": {"activeDeadlineSeconds": deadline}})
+                self._kube.patch(JOBS, name, self.namespace, {"spec": {"activeDeadlineSeconds": deadline}})

@@ -24,7 +24,7 @@ def admin(tmp_path_factory):
     yield kubeconfig_of(tmp_path_factory.mktemp("admin"), "far-away")
     kubectl("delete", "clusterrolebinding/far-away", "serviceaccount/far-away")
     with contextlib.suppress(AssertionError):
-        eventually(lambda: not probe_leftovers(), 120)
+        eventually(lambda: not probe_leftovers(), 150)
     assert probe_leftovers() == []
 
 
