@@ -12,7 +12,7 @@ JOBSET_LABEL = "jobset.sigs.k8s.io/jobset-name"
 ROLE_LABELS = (
     "training.kubeflow.org/replica-type",
     "jobset.sigs.k8s.io/replicatedjob-name",
-    "training.kubeflow.org/job-role",  # all that MPI Operator gives a launcher
+    "training.kubeflow.org/job-role",  # MPI Operator's
 )
 
 

@@ -96,8 +96,7 @@ def _case(
     ]
     roles = {role.name.lower(): role for role in _kind(inner or job).roles(inner or job)}
     for pod in own:
-        is_launcher = not pod["role"] and kind == jobs.MPI
-        role = roles.get("launcher" if is_launcher else pod["role"] or "replica")
+        role = roles.get(pod["role"] or "replica")
         pod |= {"role": role.name if role else pod["role"], "changes": list(pods.changes(pod, role)) if role else []}
     uids = [*owners, *([inner["metadata"]["uid"]] if inner else []), *(pod.pop("uid") for pod in own)]
     events = [event for uid in uids for event in about.get(uid, [])]
