@@ -4,7 +4,7 @@ import datetime
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field, ValidationError
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationError
 
 from seatrial.errors import UsageError, suggest
 from seatrial.settings.base import Name, Part, Placed, Provided, RegistryPath, Section, Text, Toleration, not_reserved
@@ -69,11 +69,16 @@ class Floors(Section):
     """The least bus bandwidth of the PyTorchJob's all-reduce on real GPUs, in Gbit/s."""
 
 
+def _as_written(day: object) -> object:
+    """Pulumi hands an unquoted date to the program as Go prints a time."""
+    return day.removesuffix(" 00:00:00 +0000 UTC") if isinstance(day, str) else day
+
+
 class Waiver(Section):
     id: Text
     subject: Text
     reason: Text
-    expiry: datetime.date  # its last day
+    expiry: Annotated[datetime.date, BeforeValidator(_as_written)]  # its last day
 
 
 class Settings(Section):

@@ -114,3 +114,8 @@ def test_the_stack_file_outranks_the_facts_section_by_section():
     published["settings"]["fromTheFuture"] = 1
     merged = facts.settings_from(published, Settings.parse({"gpu": "none"}))
     assert (merged.gpu.mode, merged.mirror.images, merged.mirror.files) == ("none", "lab.invalid", None)
+
+
+def test_a_date_is_read_as_pulumi_passes_it_on():
+    waiver = {"id": "gpu.missing", "subject": "*", "reason": "on order", "expiry": "2027-01-31 00:00:00 +0000 UTC"}
+    assert str(Settings.parse({"waivers": [waiver]}).waivers[0].expiry) == "2027-01-31"
