@@ -14,7 +14,7 @@ from pathlib import Path
 
 from pulumi import automation
 
-from seatrial import artifacts, downloads
+from seatrial import artifacts, downloads, stacks
 from seatrial.cli.terminal import printable, say
 from seatrial.errors import SeatrialError, UsageError
 from seatrial.processes import Process
@@ -27,7 +27,7 @@ class Stack:
         if not shutil.which("pulumi"):
             raise UsageError("there is no `pulumi` on PATH: see https://www.pulumi.com/docs/install/")
         env = {"PULUMI_PYTHON_CMD": sys.executable}
-        if not _has_backend():
+        if not stacks.names_a_backend(project) and not _is_logged_in():
             say("Pulumi is not logged in, so the state is kept in ~/.pulumi, as after `pulumi login --local`.")
             env["PULUMI_BACKEND_URL"] = "file://~"
         with self._errors("open the stack"):
@@ -111,7 +111,7 @@ def _lines(output: Output) -> Output:
     return lambda line: output(printable(line))
 
 
-def _has_backend() -> bool:
+def _is_logged_in() -> bool:
     if os.environ.keys() & {"PULUMI_BACKEND_URL", "PULUMI_ACCESS_TOKEN"}:
         return True
     home = os.environ.get("PULUMI_CREDENTIALS_PATH") or os.environ.get("PULUMI_HOME") or Path.home() / ".pulumi"

@@ -1,5 +1,6 @@
 """Reads a stack's settings from its file, without Pulumi."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ from seatrial.errors import UsageError, suggest
 from seatrial.settings import PREFIX, Settings, own_values
 
 PROJECT_FILE = "Pulumi.yaml"
+MAY_BE_SECRET = re.compile(r"\w+\.(values|operatorValues)\b|mirror\.files$")
 
 
 def find_project() -> Path | None:
@@ -28,6 +30,11 @@ def require_project() -> Path:
 
 def is_ours(project: Path) -> bool:
     return _read_mapping(project / PROJECT_FILE).get("name") == PREFIX
+
+
+def names_a_backend(project: Path) -> bool:
+    backend = _read_mapping(project / PROJECT_FILE).get("backend")
+    return isinstance(backend, dict) and bool(backend.get("url"))
 
 
 def stack_folder(project: Path) -> Path:
@@ -53,14 +60,17 @@ def read(path: Path) -> Settings:
     config = document.get("config") or {}
     if not isinstance(config, dict):
         raise UsageError(f"{path}: `config` should be a mapping")
-    return Settings.parse(_plain(own_values(config)), str(path))
+    return Settings.parse(_plain(own_values(config), path), str(path))
 
 
-def _plain(value: Any) -> Any:
-    """Leave out the values that Pulumi has encrypted."""
+def _plain(value: Any, file: Path, path: str = "") -> Any:
+    """Leave out the values that Pulumi has encrypted. Any other setting would seem unset here, and be published."""
     if not isinstance(value, dict):
         return value
-    return {k: _plain(v) for k, v in value.items() if not (isinstance(v, dict) and v.keys() == {"secure"})}
+    secret = [key for key, each in value.items() if isinstance(each, dict) and each.keys() == {"secure"}]
+    for key in (key for key in secret if not MAY_BE_SECRET.match(f"{path}{key}")):
+        raise UsageError(f"{file}: {PREFIX}:{path}{key} cannot be a secret; only Helm values and mirror.files can")
+    return {key: _plain(each, file, f"{path}{key}.") for key, each in value.items() if key not in secret}
 
 
 def _read_mapping(path: Path) -> dict[str, Any]:

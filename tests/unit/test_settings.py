@@ -119,3 +119,16 @@ def test_the_stack_file_outranks_the_facts_section_by_section():
 def test_a_date_is_read_as_pulumi_passes_it_on():
     waiver = {"id": "gpu.missing", "subject": "*", "reason": "on order", "expiry": "2027-01-31 00:00:00 +0000 UTC"}
     assert str(Settings.parse({"waivers": [waiver]}).waivers[0].expiry) == "2027-01-31"
+
+
+@pytest.mark.parametrize("setting", ["cluster: {id: %s}", "storage: {mode: install, server: %s}", "guard: %s"])
+def test_a_secret_is_refused_where_it_would_seem_unset(tmp_path, setting):
+    (tmp_path / "stack.yaml").write_text(f"config:\n  seatrial:{setting % '{secure: v1}'}\n")
+    with pytest.raises(UsageError, match="cannot be a secret"):
+        stacks.read(tmp_path / "stack.yaml")
+
+
+def test_helm_values_and_the_mirror_may_be_secret(tmp_path):
+    config = "{mesh: {mode: install, values: {a: {secure: v1}, b: 1}}, mirror: {files: {secure: v1}}}"
+    (tmp_path / "stack.yaml").write_text(f"config: {config}")
+    assert stacks.read(tmp_path / "stack.yaml").mesh.values == {"b": 1}
