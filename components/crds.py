@@ -1,6 +1,7 @@
 """An operator's CRDs, from upstream's files."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import pulumi
@@ -9,7 +10,9 @@ from pulumi_kubernetes.apiextensions import CustomResource
 
 from seatrial import catalog
 from seatrial.components.part import Part
+from seatrial.errors import SeatrialError
 from seatrial.kube import CRDS, Object
+from seatrial.names import cache_folder
 
 # Under these keys of a schema lie a user's values or field names, and "description" may be one.
 LITERAL_KEYS = ("default", "enum", "example")
@@ -24,15 +27,18 @@ def declare(part: Part, files: Sequence[catalog.File]) -> list[pulumi.Resource]:
             kind=CRDS.kind,
             spec=without_descriptions(definition["spec"]),
         )
-        for data in part.obtain(files)
-        for definition in _definitions(data)
+        for file, data in zip(files, part.obtain(files), strict=True)
+        for definition in definitions(file, data)
     ]
 
 
-def _definitions(data: bytes) -> list[Object]:
+def definitions(file: catalog.File, data: bytes) -> list[Object]:
     # PyYAML's C parser, since these are megabytes and are read on every run.
     documents = yaml.load_all(data, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
-    return [document for document in documents if document and document["kind"] == CRDS.kind]
+    with suppress(yaml.YAMLError):
+        if found := [each for each in documents if isinstance(each, dict) and each.get("kind") == CRDS.kind]:
+            return found
+    raise SeatrialError(f"{file.name} holds no CRD: delete it from the mirror, or from {cache_folder() / 'files'}")
 
 
 def without_descriptions(node: Any) -> Any:

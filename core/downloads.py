@@ -16,7 +16,10 @@ from seatrial.names import cache_folder
 
 SUMS = "SHA256SUMS"
 TIMEOUT_SECONDS = (10, 30)  # to connect, and between bytes
-RETRIES = Retry(total=3, backoff_factor=0.5, status_forcelist=(429, 500, 502, 503, 504))
+# A server's Retry-After may ask for hours.
+RETRIES = Retry(
+    total=3, backoff_factor=0.5, status_forcelist=(429, 500, 502, 503, 504), respect_retry_after_header=False
+)
 TRIES_IF_CUT = 3
 
 
@@ -84,6 +87,8 @@ def _cached(file: catalog.File, url: str, expected: str | None) -> bytes:
     if cached.exists() and expected in (None, _sum_of(data := cached.read_bytes())):
         return data
     data = _download(url)
+    if not expected and data.lstrip()[:1] in (b"", b"<"):  # or the cache would keep it for good
+        raise SeatrialError(f"{_shown(url)} gave an empty file or a web page: is there a proxy that wants a login?")
     store(cached, _verified(data, expected, url) if expected else data)
     return data
 

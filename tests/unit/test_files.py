@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 from seatrial import catalog, downloads
-from seatrial.components.crds import without_descriptions
+from seatrial.components.crds import definitions, without_descriptions
 from seatrial.errors import SeatrialError
 from tests.support import UPSTREAM, needs_upstream
 
@@ -22,7 +22,7 @@ def file(server, tmp_path, monkeypatch):
 
 
 def test_a_download_is_retried_and_then_cached(file, server):
-    server.answers += [(503, b""), (200, DATA[:5], {"Content-Length": 99}), (200, DATA)]
+    server.answers += [(503, b"", {"Retry-After": 86400}), (200, DATA[:5], {"Content-Length": 99}), (200, DATA)]
     assert [downloads.obtain(file, None), downloads.obtain(file, None)] == [DATA, DATA]
     assert len(server.requests) == 3
 
@@ -76,6 +76,20 @@ def test_filling_a_mirror_pins_what_had_no_checksum_and_mends_what_has_changed(f
 def test_an_unset_variable_in_the_mirror_is_named(file):
     with pytest.raises(SeatrialError, match="NO_SUCH_VARIABLE is not set"):
         downloads.obtain(file, "$NO_SUCH_VARIABLE/files")
+
+
+@pytest.mark.parametrize("page", [b"", b"\n<html>Log in</html>"])
+def test_a_proxys_page_is_not_kept_for_a_file_with_no_checksum(file, server, page):
+    server.answers += [(200, page), (200, DATA)]
+    with pytest.raises(SeatrialError, match="web page"):
+        downloads.obtain(replace(file, sha256=None), None)
+    assert downloads.obtain(replace(file, sha256=None), None) == DATA
+
+
+@pytest.mark.parametrize("data", [b"Not found", b"a: [", b"kind: Pod", b"\xff\x00"])
+def test_a_file_with_no_crd_is_named(file, data):
+    with pytest.raises(SeatrialError, match="holds no CRD"):
+        definitions(file, data)
 
 
 def test_a_field_called_description_survives():
