@@ -11,7 +11,9 @@ from pulumi_kubernetes.helm import v3 as helm
 from seatrial import catalog, downloads
 from seatrial.components.part import Part
 from seatrial.components.site import Site
+from seatrial.errors import SeatrialError
 from seatrial.kube import SECRETS, Object
+from seatrial.kube.objects import labels_of, name_of
 from seatrial.names import CHARTED_LABEL
 from seatrial.settings import PREFIX
 
@@ -45,6 +47,16 @@ def merged(base: Object, over: Object) -> Object:
     return base | over | {key: merged(base[key], over[key]) for key in both}
 
 
+def _refuse_unfinished(release: Release, revisions: list[Object]) -> None:
+    """Helm takes a pending revision for a lock, which nothing ever clears."""
+    last = max(revisions, key=lambda each: int(labels_of(each).get("version", 0)), default=None)
+    if last and (status := labels_of(last).get("status", "")).startswith("pending"):
+        raise SeatrialError(
+            f"the Helm release {release.name} is {status}. If the update that began it was killed, run this and try "
+            f"again: kubectl -n {last['metadata']['namespace']} delete secret {name_of(last)}"
+        )
+
+
 class Charted(Part):
     def __init__(self, name: str, site: Site, bundle: Bundle, opts: pulumi.ResourceOptions | None = None) -> None:
         super().__init__(name, site, opts, name)
@@ -54,7 +66,8 @@ class Charted(Part):
         )
         is_secret = is_config_secret(f"{PREFIX}:{name}")
         for release in bundle.releases:
-            is_there = site.kube.items(SECRETS, bundle.namespace, labels=f"owner=helm,name={release.name}")
+            revisions = site.kube.items(SECRETS, bundle.namespace, labels=f"owner=helm,name={release.name}")
+            _refuse_unfinished(release, revisions)
             self.last = helm.Release(
                 release.name,
                 name=release.name,
@@ -67,7 +80,7 @@ class Charted(Part):
                     parent=self,
                     depends_on=pulumi.Output.from_input(site.once_cleared([self.last])),
                     retain_on_delete=release.keep,
-                    import_=f"{bundle.namespace}/{release.name}" if is_there else None,  # nothing, if the state has it
+                    import_=f"{bundle.namespace}/{release.name}" if revisions else None,  # unless the state has it
                 ),
             )
         self.register_outputs({})

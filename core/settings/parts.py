@@ -40,7 +40,7 @@ class Gpu(Provided, Placed):
     provider: Literal["device-plugin", "gpu-operator"] = "device-plugin"
     """`device-plugin`: nodes need NVIDIA's driver and container toolkit. With no selector it runs where
     `nvidia.com/gpu.present` or `feature.node.kubernetes.io/pci-10de.present` is `true`. `gpu-operator` finds the nodes
-    itself."""
+    itself, and no selector keeps it off one."""
     driver_os: Annotated[str, matching(r"[a-z]+\d[\d.]*", "a system such as ubuntu24.04")] | None = None
     """With `gpu-operator`: the nodes' system, such as `ubuntu24.04`. Then it installs the driver and the toolkit
     too."""
