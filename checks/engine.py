@@ -14,7 +14,7 @@ from seatrial import facts
 from seatrial.checks.judge import judge
 from seatrial.checks.observers.run import HostCommand, NotObserved, Run, Scope
 from seatrial.checks.redaction import redacted
-from seatrial.checks.results import Finding, Report
+from seatrial.checks.results import Report
 from seatrial.checks.selection import Selection, select
 from seatrial.checks.snapshot import Observation, Snapshot
 from seatrial.checks.table import API, CHECKS
@@ -132,7 +132,7 @@ class Schedule:
     def _blocked(self, needs: Iterable[str]) -> Observation | None:
         report = judge(self._snapshot)
         # A finding that is waived, or is about a peer, stops no job. The job keeps off that node.
-        self._run.avoid(each.subject.removeprefix("node/") for each in report.findings if _is_set_aside(each))
+        self._run.avoid(nodes_set_aside(report, self._snapshot.node))
         for result in report.checks:
             if result.id in needs and result.status in ("fail", "blocked"):
                 reason = result.summary if result.status == "blocked" else f"blocked by {result.id}"
@@ -152,5 +152,6 @@ class Schedule:
             return made(seconds=round(time.monotonic() - began, 1))
 
 
-def _is_set_aside(finding: Finding) -> bool:
-    return finding.subject.startswith("node/") and (finding.waived or finding.severity == "note")
+def nodes_set_aside(report: Report, node_under_test: str | None) -> list[str]:
+    aside = (each for each in report.findings if each.waived or (node_under_test and each.severity == "note"))
+    return [each.subject.removeprefix("node/") for each in aside if each.subject.startswith("node/")]

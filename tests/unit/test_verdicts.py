@@ -2,6 +2,7 @@
 
 import pytest
 
+from seatrial.checks.engine import nodes_set_aside
 from seatrial.checks.selection import select
 from seatrial.cli.reports import text
 from tests.unit.recordings import Recording
@@ -60,6 +61,14 @@ def test_a_waiver_holds_for_its_finding_through_its_last_day(change, verdict, re
     report = recording.report()
     assert (report.verdict, report.findings[0].waived) == (verdict, verdict == "pass")
     assert remark in report.findings[0].evidence[-1]
+    assert nodes_set_aside(report, None) == ["worker-2"] * (verdict == "pass")
+
+
+def test_a_note_keeps_no_job_off_its_node():
+    recording = Recording()
+    recording["gpu.allocation"]["unasked"] = {"node": "worker-1", "count": 2}
+    assert recording.causes() == ["gpu.seen-unasked node/worker-1"]
+    assert nodes_set_aside(recording.report(), None) == []
 
 
 def test_the_json_report_has_the_promised_fields():
