@@ -2,10 +2,11 @@
 
 from seatrial.checks.observers import gpu_pods, inventory, reads
 from seatrial.checks.observers.run import NotObserved, Run
+from seatrial.checks.wording import listed
 from seatrial.kube import Object
-from seatrial.kube.nodes import gpus, is_meant_for_gpus
+from seatrial.kube.nodes import gpus, is_meant_for_gpus, offers_slices
 from seatrial.kube.objects import labels_of, name_of
-from seatrial.names import EXPECTED_GPUS_LABEL, GPU_RESOURCE
+from seatrial.names import EXPECTED_GPUS_LABEL
 
 # Nodes that agree on all of these, and on cores and memory, should have as many GPUs.
 HARDWARE_LABELS = (
@@ -25,7 +26,8 @@ def count(run: Run) -> Object:
     selector = run.settings.gpu.node_selector
     nodes = [node for node in run.usable_nodes() if gpus(node, "capacity") or is_meant_for_gpus(node, selector)]
     if not run.settings.gpu.present and not any(gpus(node, "capacity") for node in nodes):
-        raise NotObserved("skipped", "no node offers a GPU")
+        labelled = f", though labels say that {listed(map(name_of, nodes))} should" * bool(nodes)
+        raise NotObserved("skipped", f"no node offers a GPU{labelled}")
     plugins = {pod["spec"].get("nodeName"): pod for pod in run.shared(reads.all_pods) or [] if _is_plugin(pod)}
     empty = [name_of(node) for node in nodes if not gpus(node) and name_of(node) in plugins][:MOST_LOGS]
     pattern = inventory.WORKLOADS["gpu"][1]
@@ -42,9 +44,7 @@ def count(run: Run) -> Object:
                 "allocatable": gpus(node),
                 "declared": labels_of(node).get(EXPECTED_GPUS_LABEL),
                 "hardware": _hardware(node),
-                "sliced": any(
-                    name.startswith("nvidia.com/") for name in node["status"]["capacity"].keys() - {GPU_RESOURCE}
-                ),
+                "sliced": offers_slices(node),
                 "plugin": reads.state_of(plugins[name_of(node)]) if name_of(node) in plugins else None,
                 "no_driver": reads.log_lines(run, plugins[name_of(node)], NO_DRIVER) if name_of(node) in empty else [],
             }

@@ -13,8 +13,8 @@ from seatrial.checks.observers.workspace import Workspace
 from seatrial.checks.snapshot import Outcome
 from seatrial.errors import UsageError, suggest
 from seatrial.kube import NODES, Forbidden, Kube, Object
-from seatrial.kube.nodes import accepts, gpus, lacks_pod_network
-from seatrial.kube.objects import is_ready, labels_of, name_of
+from seatrial.kube.nodes import accepts, gpus, is_linux_machine, lacks_pod_network
+from seatrial.kube.objects import is_ready, name_of
 from seatrial.settings import Settings
 from seatrial.threads import each_in_background, in_background
 
@@ -134,8 +134,7 @@ def if_allowed(read: Callable[[], Iterable[T]]) -> list[T] | None:
 
 
 def _linux_nodes(run: Run) -> list[Object]:
-    nodes = run.kube.items(NODES)
-    return sorted((node for node in nodes if labels_of(node).get("kubernetes.io/os") != "windows"), key=name_of)
+    return sorted(filter(is_linux_machine, run.kube.items(NODES)), key=name_of)
 
 
 def _node_and_peers(run: Run) -> list[Object]:

@@ -176,8 +176,9 @@ def not_allocated(snapshot: Snapshot) -> Iterator[Claim]:
 
 
 def _refuses_several_slices(pod: Object) -> bool:
-    """As the device plugin can be told to."""
-    return bool(pod["asked"] > 1 and "maximum request size" in pod["message"])
+    """As NVIDIA's device plugin can be told to, and GKE's does."""
+    refusals = ("maximum request size", "invalid request for sharing GPU")
+    return pod["asked"] > 1 and any(words in pod["message"] for words in refusals)
 
 
 @rule("gpu.sliced", ALLOCATION)

@@ -16,6 +16,19 @@ def gpus(node: Object, counted: str = "allocatable") -> int:
     return int(node["status"].get(counted, {}).get(GPU_RESOURCE, 0))
 
 
+def offers_slices(node: Object) -> bool:
+    """Under names of their own. NVIDIA's network cards have the same prefix, and a name outlives its last device."""
+    offered = node["status"]["capacity"].items()
+    return any(name.startswith(("nvidia.com/mig-", f"{GPU_RESOURCE}.")) and count != "0" for name, count in offered)
+
+
+def is_linux_machine(node: Object) -> bool:
+    """A virtual node stands for a cloud's service, which runs no pod that is bound to it by hand."""
+    labels = labels_of(node)
+    is_virtual = labels.get("type") == "virtual-kubelet" or labels.get("eks.amazonaws.com/compute-type") == "fargate"
+    return labels.get("kubernetes.io/os") != "windows" and not is_virtual
+
+
 def is_meant_for_gpus(node: Object, selector: Mapping[str, str]) -> bool:
     labels = labels_of(node)
     if selector:
