@@ -26,7 +26,7 @@ def unreadable(error: Unreadable) -> Iterator[Claim]:
 def namesakes(body: jobs.Object) -> list[jobs.JobKind]:
     """The kinds that it may mean. Other projects use the same names in API groups of their own."""
     group, slash, _ = str(body.get("apiVersion") or "").partition("/")
-    alike = (kind for kind in jobs.KINDS if kind.kind.lower() == str(body.get("kind")).lower())
+    alike = (kind for kind in jobs.KINDS if kind.kind.lower() == str(body.get("kind")).lower().removesuffix("s"))
     return [kind for kind in alike if not slash or group in (kind.group, "kubeflow.org")]
 
 

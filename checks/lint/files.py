@@ -15,7 +15,8 @@ from seatrial.errors import UsageError
 STDIN = "-"
 SUFFIXES = (".yaml", ".yml", ".json")
 MOST_BYTES = 16 << 20
-OURS = re.compile("|".join([*{rf"\b{kind.kind}\b" for kind in jobs.KINDS}, "trainingService"]))
+KINDS = "|".join({kind.kind for kind in jobs.KINDS})
+OURS = re.compile(rf"\b({KINDS})\b|\bkind\W{{1,5}}(?i:{KINDS})s?\b|trainingService")
 
 
 @dataclass(frozen=True)

@@ -36,7 +36,10 @@ def bad_name(spec: Spec) -> Iterator[Claim]:
 
 def _suffix(spec: Spec, role: jobs.Role) -> str:
     if spec.kind == jobs.JOB_SET:
-        return f"-{role.name}-0"
+        entry = spec.fields["replicatedJobs"][role.path[2]]
+        batch, of_job = entry["template"]["spec"], f"-{role.name}-{max(entry.get('replicas', 1) - 1, 0)}"
+        is_indexed = batch.get("completionMode", "Indexed") == "Indexed" and batch.get("completions")
+        return f"{of_job}-{batch['completions'] - 1}-abcde" if is_indexed else of_job  # as its webhook counts
     return "" if spec.kind == jobs.ADAPTDL else f"-{role.name}-{max(role.replicas - 1, 0)}"
 
 

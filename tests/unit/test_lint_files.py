@@ -102,6 +102,12 @@ def test_a_folder_is_searched_and_what_else_it_holds_is_passed_over(tmp_path):
     assert [each.file for each in product.lint(tmp_path, offline=True).findings] == [str(tmp_path / "a/job.yml")]
 
 
+@pytest.mark.parametrize("kind", ["PytorchJob", "pytorchjobs"])
+def test_a_misspelt_kind_is_found_in_a_folder(kind, tmp_path):
+    (tmp_path / "job.yaml").write_text(CLEAN.replace("PyTorchJob", kind))
+    assert [each.id for each in product.lint(tmp_path, offline=True).findings] == ["job.unknown-version"]
+
+
 def test_with_no_job_nothing_has_passed(tmp_path):
     assert lint(tmp_path, OTHER).verdict == lint(tmp_path, "").verdict == "inconclusive"
 

@@ -42,6 +42,7 @@ TORCH = changed(WEIGHTED, f"{POD}.affinity", GONE)
 WORKER = TORCH["spec"]["pytorchReplicaSpecs"]["Worker"]
 RANKS = {"name": "ranks", "template": {"spec": {"template": WORKER["template"]}}}
 JOB_SET = TORCH | {"apiVersion": jobs.JOB_SET.api_version, "kind": "JobSet", "spec": {"replicatedJobs": [RANKS]}}
+INDEXED = changed(JOB_SET, "spec.replicatedJobs.0.template.spec.completions", 16)
 TRAIN_JOB = TORCH | {
     "apiVersion": jobs.TRAIN_JOB.api_version,
     "kind": "TrainJob",
@@ -80,6 +81,8 @@ CASES = [
     (TRAIN_JOB, "spec.runtimeRef.name", GONE, "job.missing-field", "name is missing"),
     (TORCH, "metadata.name", "2_Nodes", "job.bad-name", "name: nodes"),
     (TORCH, "metadata.name", "x" * 55, "job.bad-name", "at most 54"),
+    (INDEXED, "metadata.name", "x" * 47, "job.bad-name", "at most 46"),
+    (TORCH, "kind", "PyTorchJobs", "job.unknown-version", "kind: PyTorchJob"),
     (TORCH, f"{MAIN}.image", "${IMAGE}", "job.placeholder", "envsubst"),
     (TORCH, f"{ROLES}.Workers", WORKER, "job.bad-roles", "did you mean Worker"),
     (TORCH, f"{ROLES}.Master", WORKER, "job.bad-roles", "replicas: 1"),
