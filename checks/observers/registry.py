@@ -27,8 +27,10 @@ def pull(run: Run) -> Object:
         raise NotObserved("skipped", "no stack has installed a registry here")
     if not published.get("address") or not published.get("ca"):
         raise NotObserved("skipped", "the registry's address is in the facts ConfigMap, and there is none")
+    if not (namespaces := [each for each in run.namespaces if each in run.settings.teams]):
+        raise NotObserved("skipped", f"only teams get a login, and {run.namespace} is no team's namespace")
     nodes = {name_of(node): node["status"]["nodeInfo"]["architecture"] for node in run.usable_nodes()}
-    logins = {each: _login(run, each, published["address"]) for each in run.namespaces}
+    logins = {each: _login(run, each, published["address"]) for each in namespaces}
     deployment = run.kube.find(DEPLOYMENTS, REGISTRY, REGISTRY_NAMESPACE)
     selector = as_selector(deployment["spec"]["selector"]["matchLabels"]) if deployment else ""
     servers = run.kube.items(PODS, REGISTRY_NAMESPACE, labels=selector) if selector else []
@@ -93,7 +95,9 @@ def _push_and_pull(run: Run, pod: str, login: str, teams: list[str], nodes: dict
     untested |= {node: f"we have no image for {nodes[node]}" for node in nodes if node not in known}
     # A kubelet pulls one image at a time, and a dead registry would have failed by now.
     queued = {pull["node"]: "its kubelet is busy with another pull" for pull in pulls if pull["reason"] == "Pulling"}
-    return coverage | {"pulls": [pull for pull in pulls if pull["reason"] != "Pulling"], "untested": untested | queued}
+    if not (ended := [pull for pull in pulls if pull["reason"] != "Pulling"]):
+        coverage["incomplete"] |= untested | queued
+    return coverage | {"pulls": ended, "untested": untested | queued}
 
 
 def _pull_on(run: Run, namespace: str, role: str, images: dict[str, str]) -> tuple[dict[str, Object], Object]:

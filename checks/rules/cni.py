@@ -59,8 +59,9 @@ def range_mismatch(snapshot: Snapshot) -> Iterator[Claim]:
         for name, node in seen["addresses"].items():
             if node["address"] and _overlaps(ours, node["address"]):
                 evidence.append(f"it holds {node['address']}, the address of {name}")
-            if node["pod_ranges"] and not any(_overlaps(ours, each) for each in node["pod_ranges"]):
-                evidence.append(f"{name} was given {listed(node['pod_ranges'])}")
+            given = [each for each in node["pod_ranges"] if (":" in each) == (":" in ours)]
+            if given and not any(_overlaps(ours, each) for each in given):
+                evidence.append(f"{name} was given {listed(given)}")
         if evidence:
             symptoms = ("no-pod-network", "sandbox-fails", "node-cut-off", "nodes-apart", "service-unreachable")
             yield Claim(

@@ -59,7 +59,8 @@ def _drops(snapshot: Snapshot, node: str) -> list[str]:
     """The host's firewall rules against its own tunnel."""
     tunnel, rules = snapshot.seen(PAIRS)["nodes"][node]["tunnel"], host(snapshot, node).get("overlay_drops", [])
     wanted = tunnel and (rf"dport {tunnel['port']}\b" if tunnel["port"] else r"(-p|proto\w*) (4|ipip|ipencap)\b")
-    return [rule for rule in rules if wanted and re.search(wanted, rule)]
+    # A sound Calico drops the tunnel's packets too, after it has let in those of its own nodes.
+    return [rule for rule in rules if wanted and re.search(wanted, rule) and not re.search(r"\bcali[-:]", rule)]
 
 
 def _way(node: Object) -> str:

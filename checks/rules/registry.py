@@ -20,7 +20,7 @@ PULL = "registry.pull"
 # By what the runtime says. The first that fits counts.
 KINDS = {
     "login": NO_LOGIN,
-    "untrusted": r"x509|certificate",
+    "untrusted": r"unknown authority",
     "loopback": r"dial tcp (127\.|\[::1\]|localhost)",
     "unknown": r"lookup \S+.*(no such host|misbehaving|i/o timeout|refused|unreachable)",
 }

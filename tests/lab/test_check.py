@@ -1,4 +1,5 @@
 import base64
+import datetime
 import json
 import signal
 import subprocess
@@ -102,11 +103,12 @@ def test_a_waiver_in_the_stack_keeps_a_known_finding_from_failing(tmp_path):
         "id": "gpu.missing",
         "subject": "node/worker-2",
         "reason": "a new card is on its way",
-        "expiry": "2999-01-01",
+        "expiry": datetime.date(2999, 1, 1),  # unquoted, as the manual has it
     }
     with broken("gpu-missing"):
         report = check("--stack", "lab", "--only", "gpu.count", cwd=project_with(tmp_path, waivers=[waiver]))
     assert (report["findings"][0]["waived"], statuses(report)["gpu.count"]) == (True, "warn")
+    seatrial("preview", "--stack", "lab", cwd=tmp_path)
 
 
 @pytest.mark.slow
@@ -150,6 +152,10 @@ def test_probes_and_the_job_run_under_restricted_pod_security():
     kubectl("create", "namespace", "strict")
     kubectl("label", "namespace", "strict", "pod-security.kubernetes.io/enforce=restricted")
     assert check("-n", "strict", "--only", "dns,gpu.allocation,smoke")["trained"]
+
+
+def test_a_namespace_of_no_team_needs_no_login_for_the_registry():
+    assert statuses(check("-n", "kube-public", "--only", "registry")) == {"registry.pull": "skipped"}
 
 
 def test_an_absent_namespace_is_not_called_a_fault():

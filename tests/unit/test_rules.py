@@ -196,6 +196,31 @@ def pull_times_out(seen):
     pull |= {"reason": "ErrImagePull", "message": "dial tcp 10.96.0.9:5000: i/o timeout"}
 
 
+@case("registry.pull-fails node/worker-1")
+def a_wrong_clock_is_no_want_of_trust(seen):
+    (pull,) = (each for each in seen["registry.pull"]["pulls"] if each["node"] == "worker-1")
+    pull |= {"reason": "ErrImagePull", "message": "x509: certificate has expired or is not yet valid"}
+
+
+@case(verdict="pass")
+def flannels_range_is_not_held_against_the_other_family(seen):
+    for node in seen["network.plugin"]["addresses"].values():
+        node["pod_ranges"] = ["fd00:10:244::/64"]
+
+
+@case(verdict="pass")
+def gke_gives_one_shared_gpu_to_a_pod(seen):
+    for pod in (each for each in seen["gpu.allocation"]["pods"] if each["asked"] > 1):
+        pod |= {"gpus": None, "reason": "UnexpectedAdmissionError", "message": "invalid request for sharing GPU (MPS)"}
+
+
+def test_calicos_own_rule_proves_no_blocked_overlay():
+    recording = Recording("hosts-overlay-blocked")
+    assert recording.report().findings[0].confidence == "certain"
+    recording["cluster.hosts"]["hosts"]["worker-2"]["overlay_drops"] = ["-A cali-INPUT -p udp --dport 8472 -j DROP"]
+    assert recording.report().findings[0].confidence == "likely"
+
+
 @case("storage.no-volume storageclass/lab-shared")
 def provisioner_dead(seen):
     seen["storage.shared"].update(unbound=[], writes=[], paths=[])
