@@ -65,6 +65,18 @@ def test_a_chart_is_installed_upgraded_kept_and_taken_back(tmp_path):
         up(word="again")
         assert (seen()["kept"], len(seen())) == ((uid, values | {"word": "again"}), 2)
         up("--expect-no-changes", word="again")
+        kubectl(
+            "label",
+            "secrets",
+            "-n",
+            "sample",
+            "-l",
+            "name=kept,status=deployed",
+            "--overwrite",
+            "status=pending-upgrade",
+        )
+        stopped = in_lab_shell("pulumi preview 2>&1 || true", cwd=tmp_path).stdout
+        assert "kubectl -n sample delete secret sh.helm.release.v1.kept.v" in stopped
     finally:
         kubectl("delete", "namespace", "sample", "--ignore-not-found", "--wait=false")
 

@@ -116,6 +116,12 @@ def test_the_stack_file_outranks_the_facts_section_by_section():
     assert (merged.gpu.mode, merged.mirror.images, merged.mirror.files) == ("none", "lab.invalid", None)
 
 
+@pytest.mark.parametrize(("line", "expected"), [("", False), ("backend: {url: s3://state}", True)])
+def test_a_project_may_name_its_backend(tmp_path, line, expected):
+    (tmp_path / "Pulumi.yaml").write_text(f"name: seatrial\n{line}")
+    assert stacks.names_a_backend(tmp_path) == expected
+
+
 def test_a_date_is_read_as_pulumi_passes_it_on():
     waiver = {"id": "gpu.missing", "subject": "*", "reason": "on order", "expiry": "2027-01-31 00:00:00 +0000 UTC"}
     assert str(Settings.parse({"waivers": [waiver]}).waivers[0].expiry) == "2027-01-31"
