@@ -31,7 +31,9 @@ RULES = [
     Rule("", "namespaces", "get"),
     Rule("batch", "jobs", EDIT),
     Rule("discovery.k8s.io", "endpointslices", READ),
+    Rule("kueue.x-k8s.io", "workloads", READ),
     Rule("networking.k8s.io", "networkpolicies", READ),
+    Rule("scheduling.volcano.sh", "podgroups", READ),
 ]
 
 

@@ -26,7 +26,7 @@ def progress_in(log: Log) -> Progress | None:
     """The latest line that speaks of training, and that came before with other numbers."""
     alike: dict[str, Log] = defaultdict(list)
     for at, line in log:
-        if signs.PROGRESS.search(line) and not signs.WAITING.search(line):
+        if signs.PROGRESS.search(line) and not signs.WAITING.search(line) and not signs.PREPARING.search(line):
             alike[NUMBER.sub("", line)].append((at, line))
     series = [own for own in alike.values() if len({line for _, line in own}) > 1]
     if not series:

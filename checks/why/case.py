@@ -112,6 +112,14 @@ class Case:
         return [pod for pod in self.live if self.main(pod)["running_since"]]
 
     @cached_property
+    def untouched(self) -> list[Object]:
+        """Not one of their containers has run."""
+        pending = (pod for pod in self.live if pod["phase"] == "Pending")
+        return [
+            pod for pod in pending if not any(each["running_since"] or each["ending"] for each in pod["containers"])
+        ]
+
+    @cached_property
     def nodes(self) -> list[str]:
         return sorted({pod["node"] for pod in self.pods if pod["node"]})
 
@@ -135,18 +143,30 @@ class Case:
     def queue(self) -> str:
         """What it waits for, if that is no fault."""
         entry, labels = self.data.get("queue"), self.job["metadata"].get("labels") or {}
-        if self.state in ("succeeded", "failed") or self.submit or self.running:
+        if self.state in ("succeeded", "failed") or self.submit:
             return ""
+        if self.running:
+            return "" if self.trains_with_fewer or self.failures else self._lacks_nodes()
+        manager = (self.job["spec"].get("runPolicy") or self.job["spec"]).get("managedBy") or ""
+        if manager.endswith("/multikueue") and not self.pods:
+            return "on MultiKueue, which runs it in another cluster"
         if entry and entry["waits"] and not self.events("FailedCreate", "FailedCreatePod"):
             return f"in {entry['system']}'s queue {entry['name']}" + (f": {entry['for']}" if entry["for"] else "")
         if self.state == "suspended" and (name := labels.get("kueue.x-k8s.io/queue-name")):
             return f"in Kueue's queue {name}"
-        if gates := [gate for pod in self.live for gate in pod["gates"]]:
-            return f"for the scheduling gate {gates[0]}"
-        if (growth := self.events("TriggeredScaleUp")) and self.since(growth[0]["at"]) < 900:
-            return f"for new nodes: {growth[0]['message']}"
+        if lack := self._lacks_nodes():
+            return lack
         is_unplanned = self.kind == jobs.ADAPTDL and (self.job.get("status") or {}).get("phase") == "Pending"
         return "for AdaptDL's allocator, which plans once a minute, and skips tainted nodes" * is_unplanned
+
+    def _lacks_nodes(self) -> str:
+        """Why a pod has none yet, if one is on its way."""
+        unplaced = [pod for pod in self.live if not pod["node"]]
+        if gates := [gate for pod in unplaced for gate in pod["gates"]]:
+            return f"for the scheduling gate {gates[0]}"
+        if unplaced and (growth := self.events("TriggeredScaleUp")) and self.since(growth[0]["at"]) < 900:
+            return f"for new nodes: {growth[0]['message']}"
+        return ""
 
     @property
     def is_active(self) -> bool:
@@ -161,6 +181,11 @@ class Case:
         log: Log = self.main(pod).get("log", [])
         return log
 
+    @property
+    def has_logs(self) -> bool:
+        """Of its running pods. Without them, a job that trains looks like one that hangs."""
+        return any("log" in self.main(pod) for pod in self.running)
+
     @cached_property
     def progress(self) -> dict[str, Progress]:
         """By pod."""
@@ -174,6 +199,10 @@ class Case:
     def advances(self) -> bool:
         return bool(self.latest and self.latest.is_current(self.around["now"]))
 
+    @property
+    def trains_with_fewer(self) -> bool:
+        return (self.kind == jobs.ADAPTDL or "elasticPolicy" in self.spec.fields) and self.advances
+
     @cached_property
     def failures(self) -> list[Failure]:
         """The first to fail comes first, and its victims last. A restart after which it trained again is over."""
@@ -185,14 +214,22 @@ class Case:
             for container in pod["containers"]
             if container["ending"] and container["ending"]["exitCode"] and not container["name"].endswith("-proxy")
         ]
-        replaced = {pod["role"]: pod["created"] for pod in sorted(self.running, key=lambda pod: pod["created"])}
+        sound = [*self.running, *(pod for pod in self.pods if pod["phase"] == "Succeeded")]
+        replaced = {pod["role"]: pod["created"] for pod in sorted(sound, key=lambda pod: pod["created"])}
+        coming = {pod["role"] for pod in self.untouched}
+
+        def is_early(failure: Failure) -> bool:
+            """It gave up on a peer that has yet to start, and will try again."""
+            has_waited = failure.is_victim or failure.container["name"] == "init-pytorch"
+            return has_waited and failure.pod in self.live and bool(coming - {failure.pod["role"]})
 
         def is_over(failure: Failure) -> bool:
             is_back = failure.container["running_since"] or moment(replaced.get(failure.pod["role"])) >= failure.at
             trains_again = self.latest is not None and self.latest.at > failure.at + GRACE_SECONDS
             return self.state == "active" and bool(is_back) and (trains_again or self.since(failure.at) > 3600)
 
-        return sorted((each for each in found if not is_over(each)), key=lambda each: (each.is_victim, each.at))
+        standing = (each for each in found if not is_over(each) and not is_early(each))
+        return sorted(standing, key=lambda each: (each.is_victim, each.at))
 
     def resubmit_command(self, changes: list[tuple[jobs.Path, object]]) -> str | None:
         """Most operators leave running pods alone, or refuse an edit. The file is kept, so that no job is lost."""

@@ -19,6 +19,8 @@ VICTIM = re.compile(
     r"|ssh: (connect to host|could not resolve)"
 )
 PROGRESS = re.compile(r"(?i)(loss|epoch|step|iter|batch|round|acc)\w*\W{0,4}\d|\d ?(it/s|s/it|\w+/sec)")
+# Progress bars of what comes before training.
+PREPARING = re.compile(r"(?i)\b(loading|downloading|fetching|resolving|extracting|tokeniz\w+|map|filter)\b.*\d%\|")
 LAST_WORK = re.compile(r"[Ll]ast enqueued (?:NCCL )?work: (\d+)")
 
 

@@ -27,9 +27,10 @@ def _pods(case: Case) -> Outcome:
 
 def _placed(case: Case) -> Outcome:
     waiting = [pod for pod in case.live if not pod["node"]]
-    if waiting or not case.pods:
-        return "error", f"{counted(len(waiting), 'pod')} without a node"
-    return "pass", f"on {listed(case.nodes)}"
+    lack = f"{counted(len(waiting), 'pod')} without a node"
+    if (waiting and not case.trains_with_fewer) or not case.pods:
+        return "error", lack
+    return "pass", f"on {listed(case.nodes)}" + f"; it trains with {lack}" * bool(waiting)
 
 
 def _started(case: Case) -> Outcome:
@@ -55,8 +56,7 @@ def _meet(case: Case) -> Outcome:
 
 def _trains(case: Case) -> Outcome:
     if not case.latest:
-        is_read = any("log" in case.main(pod) for pod in case.running)
-        return "error", "no log shows progress, and Running alone is no proof" if is_read else "no log was read"
+        return "error", "no log shows progress, and Running alone is no proof" if case.has_logs else "no log was read"
     said = f"{lasting(case.since(case.latest.at))} ago: {case.latest.line}"
     return ("pass", said) if case.advances else ("error", f"silence alone is no proof of a hang; {said}")
 

@@ -1,5 +1,6 @@
 """What `why` says of the jobs that tests/lab/test_why*.py recorded, as they were and edited."""
 
+import copy
 import json
 from datetime import UTC, datetime
 from pathlib import Path
@@ -179,6 +180,71 @@ def test_a_name_may_take_a_while(seconds, causes):
     job.seen["dns"] = Recording().seen["dns"]
     job.seen["now"] += seconds
     assert job.causes() == causes
+
+
+def test_a_worker_may_give_up_on_a_master_that_has_yet_to_start():
+    job = Recording("dns-down")
+    job.seen["dns"] = Recording().seen["dns"]
+    master, worker = job.pods
+    ending = {"exitCode": 1, "reason": "Error", "message": None, "is_past": True}
+    worker["containers"][0]["ending"] = ending | {"startedAt": job.stamp(9), "finishedAt": job.stamp(5)}
+    assert job.causes() == ["job.rank-failed"]
+    master["phase"], master["containers"][0]["running_since"] = "Pending", None
+    assert job.causes() == []
+
+
+def test_a_failure_is_over_when_its_replacement_has_succeeded():
+    job = Recording()
+    job.pods.insert(0, failed := copy.deepcopy(job.pods[0]) | {"name": "evaluator", "role": "Evaluator"})
+    job.logs(0, "out-of-memory", 1)
+    failed["containers"][0]["ending"]["finishedAt"] = job.stamp(60)
+    assert job.causes() == ["job.gpu-memory-full"]
+    ended = failed["containers"][0] | {"ending": failed["containers"][0]["ending"] | {"exitCode": 0}}
+    job.pods.append(failed | {"name": "again", "phase": "Succeeded", "created": job.stamp(50), "containers": [ended]})
+    assert job.causes() == []
+
+
+@pytest.mark.parametrize("name", ["paddle", "policy-one-port"])
+def test_a_job_whose_logs_were_not_read_may_be_training(name):
+    job = Recording(name)
+    for container in (each for pod in job.pods for each in pod["containers"]):
+        container.pop("log", None)
+    (finding,) = job.report().findings
+    assert (job.report().verdict, finding.severity) == ("inconclusive", "warning")
+    assert "replace" not in (finding.fix_command or "")
+
+
+@pytest.mark.parametrize(
+    ("line", "state"),
+    [("step {} loss 0.5", "training"), ("Loading checkpoint shards:  {}0%|## | [00:04, 4.10s/it]", "stuck")],
+)
+def test_an_elastic_job_trains_without_the_pods_that_have_no_room(line, state):
+    job = Recording("half")
+    job.case["job"]["spec"]["elasticPolicy"] = {"minReplicas": 2}
+    for pod in job.pods[:2]:
+        pod["containers"][0]["log"] = [(job.seen["now"] - 3 + step, line.format(step)) for step in (1, 2)]
+    assert job.report().jobs[0].state == state
+
+
+def test_a_job_with_some_of_its_pods_waits_for_an_autoscaler():
+    job = Recording("half")
+    job.case["events"].append(job.case["events"][0] | {"reason": "TriggeredScaleUp", "at": job.stamp(30)})
+    assert (job.causes(), job.report().jobs[0].state) == ([], "queued")
+    job.seen["now"] += 3600
+    assert job.causes() == ["job.no-room"]
+
+
+def test_a_job_that_multikueue_runs_elsewhere_is_not_ignored():
+    job = Recording("ignored-as-researcher")
+    job.case["job"]["spec"]["runPolicy"] = {"managedBy": "kueue.x-k8s.io/multikueue"}
+    assert (job.causes(), job.report().jobs[0].state) == ([], "queued")
+
+
+@pytest.mark.parametrize("name", ["no-map", "stale-cni"])
+def test_what_failed_before_the_pull_began_is_over(name):
+    job = Recording(name)
+    job.case["events"] += [each | {"reason": "Pulling", "type": "Normal"} for each in job.case["events"]]
+    assert (job.causes(), job.report().verdict) == ([], "inconclusive")
 
 
 def workload(*conditions):

@@ -16,6 +16,7 @@ from seatrial.threads import each_in_background, in_background
 KUEUE = [Resource.of(f"kueue.x-k8s.io/{version}", "Workload") for version in ("v1beta2", "v1beta1")]
 VOLCANO = Resource.of("scheduling.volcano.sh/v1beta1", "PodGroup")
 MOST_EVENTS = 40
+TELLING_REASONS = ("TriggeredScaleUp", "Pulling")  # of events that are no warnings
 HIGH_PORT = 47123  # any of those that NCCL and gloo are given
 LOGS_OF_ONE, LOGS_OF_MANY = 64, 3  # for each job
 SECONDS_OF_ONE, SECONDS_OF_MANY = 10, 2
@@ -79,7 +80,8 @@ def _events(run: Run, namespace: str | None) -> list[Object]:
             "message": event.get("message", "")[:1000],
         }
 
-    return run.kube.items(EVENTS, namespace, fields="" if namespace else "type=Warning", keep=keep)
+    wanted = [""] if namespace else ["type=Warning", *(f"reason={reason}" for reason in TELLING_REASONS)]
+    return [event for fields in wanted for event in run.kube.items(EVENTS, namespace, fields=fields, keep=keep)]
 
 
 def _case(
@@ -103,9 +105,7 @@ def _case(
     if _has_jobs(kind):
         parts = tuple(f"{name}-{role}" for role in roles)
         events += [e for e in about.get(f"Job/{namespace}", []) if e["about"].startswith(parts) and e["at"] >= born]
-    kept = [
-        event for event in events if event["type"] == "Warning" or event["reason"] in ("TriggeredScaleUp", "Pulling")
-    ]
+    kept = [event for event in events if event["type"] == "Warning" or event["reason"] in TELLING_REASONS]
     kept.sort(key=lambda event: event["at"])
     return {"job": job, "inner": inner, "pods": sorted(own, key=lambda p: p["name"]), "events": kept[-MOST_EVENTS:]}
 

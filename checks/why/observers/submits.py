@@ -61,11 +61,17 @@ def _job_set(run: Run, job: Object) -> Object | None:
     if not runtime or any(key.endswith(("Patches", "Overrides")) for key in spec):
         return None
     body = {**finding.resource_of(jobs.JOB_SET).header, "spec": runtime["spec"]["template"]["spec"]}
-    nodes = trainer.get("numNodes") or (runtime["spec"].get("mlPolicy") or {}).get("numNodes", 1)
+    policy = runtime["spec"].get("mlPolicy") or {}
+    nodes = trainer.get("numNodes") or policy.get("numNodes", 1)
+    if (policy.get("mpi") or {}).get("runLauncherAsNode"):
+        nodes = max(nodes - 1, 1)
     for entry in body["spec"]["replicatedJobs"]:
         batch = entry["template"]["spec"]
         for container in (each for each in batch["template"]["spec"]["containers"] if each["name"] == "node"):
+            if entry["name"] == "launcher":  # of an MPI runtime, which has one
+                continue
             batch |= {"parallelism": nodes, "completions": nodes}
+            container |= {"image": trainer["image"]} if trainer.get("image") else {}
             container["resources"] = trainer.get("resourcesPerNode") or container.get("resources", {})
     return _submit(run, body | {"metadata": {"name": job["metadata"]["name"], "namespace": namespace}})[0]
 

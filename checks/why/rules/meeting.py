@@ -43,6 +43,10 @@ def _unproved(case: Case) -> list[Object]:
     return [pod for pod in case.pods if pod["node"]] if is_stuck else []
 
 
+def _may_train_unseen(case: Case) -> bool:
+    return bool(case.running) and not case.has_logs and not case.failures
+
+
 def _opt_out(case: Case, key: str) -> Object:
     """The fields of a claim that keeps its pods out of a mesh."""
     section, changes = "annotations" if key.startswith("linkerd") else "labels", []
@@ -55,7 +59,7 @@ def _opt_out(case: Case, key: str) -> Object:
     return {
         "fix": f"Put this under each of {places}" + ", and submit it again" * (not case.submit) + ":",
         "snippet": pitfalls.opt_out_snippet(key),
-        "fix_command": case.resubmit_command(list(changes)),
+        "fix_command": None if _may_train_unseen(case) else case.resubmit_command(list(changes)),
         "path": () if case.data["inner"] else case.spec.roles[0].path,
         "alike": case.namespace,
     }
@@ -80,6 +84,7 @@ def mesh_sidecar(case: Case) -> Iterator[Claim]:
                 *(f"{key} is on the job's own {section}, where it does nothing" for section, key in misplaced[:1]),
             ],
             confidence="certain" if waiting else "likely",
+            severity="warning" if _may_train_unseen(case) else "error",
             explains=[("job.opt-out-misplaced", case.subject)],
             follows=[("job.*", case.subject)] * has_not_come_so_far,
             **_opt_out(case, KEYS[name]),
@@ -126,6 +131,7 @@ def policy_blocks(case: Case) -> Iterator[Claim]:
             [*at_most(waiting_lines(case), 3), f"it allows no such {barred[0]['direction']} for these pods' labels"],
             f"Let the pods of {case.namespace} reach each other on every port.",
             "certain" if is_enforced else "likely",
+            "warning" if _may_train_unseen(case) else "error",
             fix_command=allow_command(case.namespace, barred, {"peers": [{"podSelector": {}}]}),
             follows=[("network.policy-blocks", f"namespace/{case.namespace}")],
             alike=f"{case.namespace}/{names}",

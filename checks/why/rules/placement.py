@@ -20,7 +20,8 @@ MOST_LINKS = 50
 
 
 def _waiting(case: Case) -> Object | None:
-    return next((pod for pod in case.live if pod["unschedulable"] is not None), None) if case.is_active else None
+    is_held = case.is_active and not case.trains_with_fewer
+    return next((pod for pod in case.live if pod["unschedulable"] is not None), None) if is_held else None
 
 
 def _role(case: Case, name: str) -> Role:

@@ -55,7 +55,7 @@ def silent(case: Case) -> Iterator[Claim]:
     """A job that logged its progress has stopped doing so for 10 minutes. A warning: silence is no proof of a hang."""
     if not case.is_active or not case.running or case.advances:
         return
-    latest, evidence = case.latest, ["no rank's log shows progress"]
+    latest, evidence = case.latest, ["no rank's log shows progress" if case.has_logs else "no log was read"]
     is_long = latest is not None and case.since(latest.at) > max(LONG_SILENCE_SECONDS, 10 * latest.pause)
     if latest:
         ordered = sorted(case.progress.items(), key=lambda each: each[1].at)

@@ -1,6 +1,7 @@
 """Pods that have a node, and do not start."""
 
 from collections.abc import Iterator
+from itertools import takewhile
 
 from seatrial.checks.rule import Claim, rule
 from seatrial.checks.rules import links
@@ -24,9 +25,13 @@ def _held_by(case: Case, *reasons: str) -> list[tuple[Object, Object]]:
 
 
 def _untouched(case: Case) -> list[Object]:
-    """Not one of their containers has run."""
-    pods = _pending(case)
-    return [pod for pod in pods if not any(each["running_since"] or each["ending"] for each in pod["containers"])]
+    return [pod for pod in case.untouched if pod["node"]] if case.is_active else []
+
+
+def _since_pull(case: Case, pod: Object, *reasons: str) -> list[Object]:
+    """A kubelet pulls only when it has the pod's volumes and sandbox, so what failed before that is over."""
+    latest_first = case.events("Pulling", *reasons, about=pod["name"])
+    return list(takewhile(lambda event: event["reason"] != "Pulling", latest_first))
 
 
 @rule("job.image-pull-fails", STARTED, owner="job")
@@ -70,7 +75,7 @@ def container_not_made(case: Case) -> Iterator[Claim]:
 def mount_fails(case: Case) -> Iterator[Claim]:
     """A pod's volume cannot be attached or mounted."""
     for pod in _untouched(case):
-        events = [each for each in case.events(*VOLUME_FAILURES, about=pod["name"]) if "to sync" not in each["message"]]
+        events = [each for each in _since_pull(case, pod, *VOLUME_FAILURES) if "to sync" not in each["message"]]
         if events and case.since(pod["created"]) > GRACE_SECONDS:
             said = events[0]["message"]
             fix = "Create or correct what it names. If other nodes mount it, this one lacks the client or the share."
@@ -87,7 +92,7 @@ def mount_fails(case: Case) -> Iterator[Claim]:
 def no_sandbox(case: Case) -> Iterator[Claim]:
     """A pod gets no sandbox on its node, most often for want of a working CNI there."""
     for pod in _untouched(case):
-        if (events := case.events(NO_SANDBOX, "NetworkNotReady", about=pod["name"])) and not pod["address"]:
+        if (events := _since_pull(case, pod, NO_SANDBOX, "NetworkNotReady")) and not pod["address"]:
             yield Claim(
                 "",
                 f"{pod['name']} gets no sandbox on {pod['node']}.",
