@@ -1,12 +1,13 @@
 """What the API server says of itself, of the nodes and of their address ranges."""
 
+import time
 from ipaddress import ip_address, ip_network
 
 from seatrial.checks import cnis
 from seatrial.checks.observers import inventory, reads
 from seatrial.checks.observers.run import NotObserved, Run, if_allowed
 from seatrial.kube import CONFIG_MAPS, Object
-from seatrial.kube.nodes import address, lacks_pod_network
+from seatrial.kube.nodes import address, is_joining, lacks_pod_network
 from seatrial.kube.objects import condition, is_ready, labels_of, name_of
 from seatrial.names import RUN_LABEL
 
@@ -25,6 +26,7 @@ def nodes(run: Run) -> Object:
                 "name": name_of(node),
                 "alive": is_ready(node) or lacks_pod_network(node),
                 "lacks_pod_network": lacks_pod_network(node),
+                "joining": is_joining(node, time.time()),
                 "cordoned": node["spec"].get("unschedulable", False),
                 "message": _complaint(node),
             }

@@ -11,7 +11,7 @@ from seatrial.names import EXPECTED_GPUS_LABEL
 # Nodes that agree on all of these, and on cores and memory, should have as many GPUs.
 HARDWARE_LABELS = (
     "node.kubernetes.io/instance-type",
-    "nvidia.com/gpu.product",
+    gpu_pods.PRODUCT_LABEL,
     "nvidia.com/mig.config",
     gpu_pods.SLICES_LABEL,
 )

@@ -13,7 +13,7 @@ from seatrial.threads import each_in_background
 
 QUOTA_KEY = f"requests.{GPU_RESOURCE}"
 QUOTA_SECONDS = 3
-SLICES_LABEL = "nvidia.com/gpu.replicas"
+SLICES_LABEL, PRODUCT_LABEL = "nvidia.com/gpu.replicas", "nvidia.com/gpu.product"
 
 
 def free_gpus(run: Run) -> tuple[dict[str, int], dict[str, str]]:
@@ -57,11 +57,14 @@ def try_each_node(run: Run) -> Object:
     if not tried:
         raise NotObserved("skipped", no_gpu_tested(untested))
     working = [pod["node"] for pod in tried if pod["gpus"]]
-    rest: dict[str, str] = {}
-    if (several := {node: free[node] for node in working if free[node] > 1}) and quota_left(run, 2) > 1:
+    nodes = {name_of(node): node for node in run.usable_nodes()}
+    of_mig = [node for node in working if "-MIG-" in labels_of(nodes[node]).get(PRODUCT_LABEL, "")]
+    rest = dict.fromkeys(of_mig, "CUDA shows a process only one MIG slice")
+    if (several := {node: free[node] for node in working if free[node] > 1 and node not in of_mig}) and quota_left(
+        run, 2
+    ) > 1:
         tried += _in_turns(run, several, "gpus", rest)
     untested |= {f"the other GPUs of {node}": why for node, why in rest.items()}
-    nodes = {name_of(node): node for node in run.usable_nodes()}
     for node in working:
         if (most := max(pod["asked"] for pod in tried if pod["node"] == node)) < gpus(nodes[node]) and node not in rest:
             untested[f"{gpus(nodes[node]) - most} on {node}"] = "busy" if most == free[node] else "beyond the quota"

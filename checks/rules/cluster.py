@@ -61,17 +61,22 @@ def no_nodes(snapshot: Snapshot) -> Iterator[Claim]:
         )
 
 
+def newness(node: Object) -> list[str]:
+    """A line of evidence, for a node such as an autoscaler has just added."""
+    return ["it joined in the last five minutes, and may still be starting"] * node.get("joining", False)
+
+
 @rule("cluster.node-not-ready", "cluster.nodes")
 def node_not_ready(snapshot: Snapshot) -> Iterator[Claim]:
-    """A node's kubelet is silent or reports a fault. On a cordoned node this is only a warning."""
+    """A node's kubelet is silent or reports a fault. On a node that is cordoned or just joining, a warning."""
     for node in snapshot.all_seen("cluster.nodes", "nodes"):
         if not node["alive"]:
             yield Claim(
                 f"node/{node['name']}",
                 f"{node['name']} is not Ready.",
-                [node["message"] or "it has never reported", *["it is cordoned"] * node["cordoned"]],
+                [node["message"] or "it has never reported", *["it is cordoned"] * node["cordoned"], *newness(node)],
                 f"Look at its kubelet and container runtime; {describe_command(node['name'])} has its last word.",
-                severity="warning" if node["cordoned"] else "error",
+                severity="warning" if node["cordoned"] or newness(node) else "error",
             )
 
 

@@ -7,6 +7,7 @@ from ipaddress import ip_network
 from seatrial.checks.cnis import CALICO, CNIS, FLANNEL
 from seatrial.checks.rule import Claim, rule
 from seatrial.checks.rules import cluster, hosts
+from seatrial.checks.rules.cluster import newness
 from seatrial.checks.rules.paths import ends, grouped, where
 from seatrial.checks.snapshot import Snapshot
 from seatrial.checks.wording import at_most, counted, listed
@@ -40,8 +41,9 @@ def no_pod_network(snapshot: Snapshot) -> Iterator[Claim]:
         yield Claim(
             f"node/{node['name']}",
             f"There is no pod network on {node['name']}.",
-            [node["message"], *daemon_trouble(snapshot, node["name"]), others],
+            [node["message"], *daemon_trouble(snapshot, node["name"]), others, *newness(node)],
             f"See why the CNI's pod does not run on {node['name']}.",
+            severity="warning" if newness(node) else "error",
         )
 
 

@@ -3,12 +3,12 @@
 from collections import Counter
 from collections.abc import Callable, Iterator
 
+from seatrial.checks.observers.hosts import BRIDGE_FILTER, FORWARDING
 from seatrial.checks.rule import Claim, rule
 from seatrial.checks.snapshot import Snapshot
 from seatrial.kube import Object
 
 HOSTS = "cluster.hosts"
-FORWARDING, BRIDGE_FILTER = "net.ipv4.ip_forward", "net.bridge.bridge-nf-call-iptables"
 
 
 def host(snapshot: Snapshot, node: str) -> Object:

@@ -1,15 +1,27 @@
 """What a node's object says about its network, its GPUs and its taints."""
 
 from collections.abc import Mapping
+from datetime import datetime
 
 from seatrial.kube.objects import Object, condition, holds, labels_of, tolerates
 from seatrial.names import GPU_PRESENT_LABELS, GPU_RESOURCE
+
+REGISTERING_SECONDS, JOINING_SECONDS = 10, 300
 
 
 def lacks_pod_network(node: Object) -> bool:
     ready = condition(node, "Ready")
     waits_for_plugin = ready.get("status") == "False" and "NetworkPluginNotReady" in ready.get("message", "")
     return waits_for_plugin or (ready.get("status") == "True" and holds(node, "NetworkUnavailable"))
+
+
+def is_joining(node: Object, now: float) -> bool:
+    """It is new, and has never been Ready."""
+    ready, born = condition(node, "Ready"), node["metadata"]["creationTimestamp"]
+    since, changed = (
+        datetime.fromisoformat(each).timestamp() for each in (born, ready.get("lastTransitionTime") or born)
+    )
+    return ready.get("status") != "True" and changed - since < REGISTERING_SECONDS and now - since < JOINING_SECONDS
 
 
 def gpus(node: Object, counted: str = "allocatable") -> int:

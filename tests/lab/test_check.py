@@ -154,6 +154,16 @@ def test_probes_and_the_job_run_under_restricted_pod_security():
     assert check("-n", "strict", "--only", "dns,gpu.allocation,smoke")["trained"]
 
 
+@pytest.mark.slow
+def test_no_pod_asks_for_several_mig_slices():
+    kubectl("label", "--overwrite", "node", "worker-2", "nvidia.com/gpu.product=A100-MIG-1g.10gb")
+    try:
+        (result,) = check("--only", "gpu.allocation")["checks"]
+    finally:
+        kubectl("label", "node", "worker-2", "nvidia.com/gpu.product-")
+    assert "the other GPUs of worker-2 (CUDA shows a process only one MIG slice)" in result["summary"]
+
+
 def test_a_namespace_of_no_team_needs_no_login_for_the_registry():
     assert statuses(check("-n", "kube-public", "--only", "registry")) == {"registry.pull": "skipped"}
 

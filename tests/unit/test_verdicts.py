@@ -64,6 +64,17 @@ def test_a_waiver_holds_for_its_finding_through_its_last_day(change, verdict, re
     assert nodes_set_aside(report, None) == ["worker-2"] * (verdict == "pass")
 
 
+@pytest.mark.parametrize(("joining", "verdict"), [(True, "pass"), (False, "fail")])
+@pytest.mark.parametrize(
+    ("check", "state"), [("cluster.nodes", {"alive": False}), ("network.plugin", {"lacks_pod_network": True})]
+)
+def test_a_node_that_is_still_joining_fails_nothing(check, state, joining, verdict):
+    recording = Recording()
+    recording[check]["nodes"].append(recording[check]["nodes"][0] | state | {"name": "new", "joining": joining})
+    report = recording.report()
+    assert (report.verdict, [each.subject for each in report.findings]) == (verdict, ["node/new"])
+
+
 def test_a_note_keeps_no_job_off_its_node():
     recording = Recording()
     recording["gpu.allocation"]["unasked"] = {"node": "worker-1", "count": 2}
