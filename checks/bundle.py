@@ -91,13 +91,17 @@ def replay(file: Path) -> Report:
     return replace(report, coverage=replace(report.coverage, not_tested=gaps))
 
 
+def _contents(file: Path) -> bytes:
+    with file.open("rb") as stream:  # it may be a pipe, which tells no size
+        data = stream.read(MOST_BYTES + 1)
+    if len(data) > MOST_BYTES:
+        raise UsageError(f"{file} is too big for a bundle: it holds more than {MOST_BYTES >> 20} MiB")
+    return data
+
+
 def _read(file: Path) -> dict[str, Any]:
     try:
-        with file.open("rb") as stream:  # it may be a pipe, which tells no size
-            data = stream.read(MOST_BYTES + 1)
-        if len(data) > MOST_BYTES:
-            raise UsageError(f"{file} is too big for a bundle: it holds more than {MOST_BYTES >> 20} MiB")
-        bundle = json.loads(data)
+        bundle = json.loads(_contents(file))  # with no name, the bytes are freed before they are parsed
     except OSError as error:
         raise UsageError(f"cannot read {file}: {error.strerror}") from None
     except (ValueError, RecursionError) as error:
