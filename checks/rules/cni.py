@@ -8,13 +8,15 @@ from seatrial.checks.cnis import CALICO, CNIS, FLANNEL
 from seatrial.checks.rule import Claim, rule
 from seatrial.checks.rules import cluster, hosts
 from seatrial.checks.rules.cluster import newness
-from seatrial.checks.rules.paths import ends, grouped, where
+from seatrial.checks.rules.paths import ENDS, grouped, where
 from seatrial.checks.snapshot import Snapshot
 from seatrial.checks.wording import at_most, counted, listed
 from seatrial.kube import Object
 
 PLUGIN, PAIRS = "network.plugin", "network.pairs"
 REMOVE_LEFTOVERS = "Remove the old CNI's files from /etc/cni/net.d on {}, and restart the pods there."
+# What a leftover CNI's pods send is masqueraded, and passes until a network policy takes hold: any probe may fail.
+MASQUERADED = ("paths-fail", "udp-lost", "mtu", "slow", "ranks-blocked", "service-unreachable")
 
 
 def daemon_trouble(snapshot: Snapshot, node: str) -> list[str]:
@@ -126,11 +128,12 @@ def sandbox_fails(snapshot: Snapshot) -> Iterator[Claim]:
         )
 
 
-def _isolated(snapshot: Snapshot) -> dict[str, Object]:
-    """The nodes that were tried against others, and reach none."""
+def _lost(snapshot: Snapshot, *ends: str) -> dict[str, Object]:
+    """The nodes that stand at one of these ends of paths between nodes, and of none that works."""
     seen = snapshot.seen(PAIRS)
     between = [path for path in seen["paths"] if path["from"] != path["to"] and "outcome" not in path["barred"]]
-    lost = ends(between) - ends(path for path in between if path["outcome"] == "ok")
+    working = [path for path in between if path["outcome"] == "ok"]
+    lost = {path[end] for path in between for end in ends} - {path[end] for path in working for end in ends}
     return {name: seen["nodes"][name] for name in sorted(lost)}
 
 
@@ -142,7 +145,7 @@ def _lost_traffic(snapshot: Snapshot, subject: str) -> list[tuple[str, str]]:
 
 @rule("network.foreign-cni", PAIRS)
 def foreign_cni(snapshot: Snapshot) -> Iterator[Claim]:
-    """A node is cut off, and its pods get addresses from outside its range: another CNI's file sorts first there."""
+    """No other node reaches a node's pods, whose addresses are outside its range: another CNI's file sorts first."""
 
     def is_foreign(node: Object) -> bool:
         return bool(node["pod_ranges"]) and not any(_overlaps(node["pod_address"], each) for each in node["pod_ranges"])
@@ -152,7 +155,7 @@ def foreign_cni(snapshot: Snapshot) -> Iterator[Claim]:
     is_exception = sum(map(is_foreign, nodes.values())) < len(nodes) / 2
     foreign = [
         node | {"node": name}
-        for name, node in _isolated(snapshot).items()
+        for name, node in _lost(snapshot, "to").items()
         if is_foreign(node) and (node["cni"] == FLANNEL or (is_exception and node["cni"] != CALICO))
     ]
     for subject, own in grouped(foreign, nodes).items():
@@ -160,13 +163,14 @@ def foreign_cni(snapshot: Snapshot) -> Iterator[Claim]:
         given = (
             f"a pod on {n['node']} got {n['pod_address']}; the node's range is {listed(n['pod_ranges'])}" for n in own
         )
+        places = [f"node/{node['node']}" for node in own] + ["cluster"] * (len(nodes) == 2)
         yield Claim(
             subject,
             f"A leftover CNI gives out the pods' addresses on {where(subject)}, and other nodes cannot reach them.",
             [*at_most(given), *proof],
             REMOVE_LEFTOVERS.format(where(subject)),
             "certain" if proof else "likely",
-            explains=_lost_traffic(snapshot, subject),
+            explains=_lost_traffic(snapshot, subject) + [(f"network.{id}", at) for id in MASQUERADED for at in places],
             width=len(own),
         )
 
@@ -179,7 +183,7 @@ def wrong_interface(snapshot: Snapshot) -> Iterator[Claim]:
     def is_odd(node: Object) -> bool:
         return node["announced"] not in (None, node["address"])
 
-    lost = _isolated(snapshot)
+    lost = _lost(snapshot, *ENDS)
     if any(is_odd(node) for name, node in nodes.items() if name not in lost):
         return  # the overlay has a network of its own here, and it works
     for subject, own in grouped([n | {"node": name} for name, n in lost.items() if is_odd(n)], nodes).items():

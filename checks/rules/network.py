@@ -8,7 +8,19 @@ from seatrial.checks.cnis import carrier
 from seatrial.checks.rule import Claim, rule
 from seatrial.checks.rules.cni import PAIRS, daemon_trouble
 from seatrial.checks.rules.hosts import host
-from seatrial.checks.rules.paths import ENDS, by_node, ends, failed, grouped, is_barred, line, narrowed, pattern, where
+from seatrial.checks.rules.paths import (
+    ENDS,
+    by_node,
+    ends,
+    failed,
+    grouped,
+    is_barred,
+    line,
+    narrowed,
+    on_every,
+    pattern,
+    where,
+)
 from seatrial.checks.snapshot import Snapshot
 from seatrial.checks.wording import at_most, counted, listed
 from seatrial.kube import Object
@@ -159,6 +171,7 @@ def paths_fail(snapshot: Snapshot) -> Iterator[Claim]:
             [*at_most(map(line, paths)), *["the node addresses fail on these paths too"] * on_hosts],
             "Compare the routes and firewall rules of these nodes with those of a pair that works.",
             "likely",
+            follows=[("network.foreign-cni", f"node/{end}") for end in on_every(paths)],
         )
 
 

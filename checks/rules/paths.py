@@ -26,6 +26,11 @@ def ends(paths: Iterable[Object]) -> set[str]:
     return {path[end] for path in paths for end in ENDS}
 
 
+def on_every(paths: list[Object]) -> list[str]:
+    """The nodes that all these paths begin or end on."""
+    return sorted(set.intersection(*(ends([path]) for path in paths)))
+
+
 def is_barred(snapshot: Snapshot, path: Object, key: str) -> bool:
     """Whether a network policy forbids that kind of connection on this path, as far as we know."""
     return key in path["barred"] and snapshot.seen("network.policy").get("enforced") is not False

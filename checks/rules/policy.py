@@ -8,7 +8,7 @@ from seatrial.checks.rule import Claim, rule
 from seatrial.checks.rules import links
 from seatrial.checks.rules.cni import PAIRS
 from seatrial.checks.rules.network import OTHER_POLICIES
-from seatrial.checks.rules.paths import failed, is_barred, line, narrowed, where
+from seatrial.checks.rules.paths import failed, is_barred, line, narrowed, on_every, where
 from seatrial.checks.snapshot import Snapshot
 from seatrial.checks.wording import at_most, listed
 from seatrial.kube import Object
@@ -92,7 +92,6 @@ def ranks_blocked(snapshot: Snapshot) -> Iterator[Claim]:
     ]
     for namespace in sorted({path["namespace"] for path in apart}):
         own = [path for path in apart if path["namespace"] == namespace]
-        on_every_path = set.intersection(*({path["from"], path["to"]} for path in own))
         yield Claim(
             f"namespace/{namespace}",
             f"Pods in {namespace} do not reach each other, on paths that work in another namespace.",
@@ -100,7 +99,11 @@ def ranks_blocked(snapshot: Snapshot) -> Iterator[Claim]:
             f"Read the network policies of {namespace}. {OTHER_POLICIES}",
             "likely",
             # A leftover CNI masquerades, and a policy may let such a packet through in one namespace only.
-            follows=[("network.node-cut-off", f"node/{node}") for node in sorted(on_every_path)],
+            follows=[
+                (f"network.{cause}", f"node/{node}")
+                for cause in ("node-cut-off", "foreign-cni")
+                for node in on_every(own)
+            ],
             explains=[*links.on(["network.nodes-apart"], [])] * (namespace == snapshot.seen(PAIRS).get("namespace")),
         )
 

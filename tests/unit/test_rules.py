@@ -29,6 +29,28 @@ def test_look_alikes_are_told_apart_and_not_called_certain(fault):
     assert cause.summary not in {Recording(other).report().findings[0].summary for other in others}
 
 
+@pytest.mark.parametrize("later", ["ok", "timeout"])
+@pytest.mark.parametrize("reached", [["control-plane"], ["worker-1"], ["control-plane", "worker-1"]])
+@pytest.mark.parametrize("gone", [None, "control-plane", "worker-1"])
+def test_a_leftover_cni_is_the_one_cause_when_its_masqueraded_traffic_gets_out(gone, reached, later):
+    seen = Recording("cni-leftover")
+    for peer in reached:
+        ends = {"from": "worker-2", "to": peer}
+        for check in ("network.pairs", "network.policy", "network.services"):
+            for path in seen[check]["paths"]:
+                if ends.items() <= path.items() and path.get("namespace") != "team-b":
+                    first = "direct" if "direct" in path else "outcome"
+                    path.update({key: later for key in ("outcome", "udp", "high") if key in path} | {first: "ok"})
+        seen["network.packets"]["paths"].append(ends | {"outcome": later})
+        seen["network.throughput"]["streams"].append(ends | {"gbps": 4 * (later == "ok")})
+    if gone:
+        del seen["network.pairs"]["nodes"][gone]
+        for check in ("pairs", "policy", "services", "packets", "throughput"):
+            own = seen[f"network.{check}"]["streams" if check == "throughput" else "paths"]
+            own[:] = [path for path in own if gone not in (path["from"], path["to"])]
+    assert seen.causes() == ["network.foreign-cni node/worker-2"]
+
+
 def case(*expected, recorded="healthy", verdict="fail"):
     """The causes, as "id subject", that the recording must give after the decorated edit."""
     return lambda edit: CASES.setdefault(edit.__name__, (recorded, edit, list(expected), verdict))
