@@ -3,13 +3,14 @@
 import json
 import re
 import shutil
+from functools import partial
 
 import pytest
 
 from seatrial.lab.state import Lab
 from tests.lab.stuck import job, submitted, why
 from tests.lab.support import in_lab_shell, project_with
-from tests.support import ROOT
+from tests.support import ROOT, eventually
 
 pytestmark = [pytest.mark.slow, pytest.mark.turn(0.05)]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -53,3 +54,36 @@ def test_its_commands(page, folder):
             in_lab_shell(
                 f"set -o pipefail; {command}".replace("~", str(folder)), cwd=folder, expect=int(code[1]) if code else 0
             )
+
+
+def test_each_command_in_the_labs_table_is_run_by_some_test():
+    table = (ROOT / "docs/lab.md").read_text().partition("## Faults")[0]
+    cells = [line.split("|")[1] for line in table.splitlines() if re.match(r"\| `(?!seatrial)", line)]
+    tests = "".join(file.read_text() for file in ROOT.glob("tests/lab/*.py"))
+    names = re.findall(r"`([a-z]+)", " ".join(cells))
+    assert "heal" in names
+    assert [name for name in names if not re.search(rf'"lab", "{name}"|seatrial lab {name}\b', tests)] == []
+
+
+@pytest.mark.parametrize(
+    ("fault", "causes"),
+    [
+        ("B", ["job.weights-are-no-ratio"]),
+        ("C", ["job.nni-trial-failed", "nni.no-command"]),
+        ("E", ["operator.scoped"]),
+    ],
+)
+def test_the_examples_as_they_are_typed(fault, causes):
+    """A and D need a lab with more in it, and test_frameworks.py runs them there."""
+    row = re.search(rf"(?m)^\| {fault} \|.*", (ROOT / "examples/README.md").read_text())[0]
+    steps, questions = (re.findall(r"`(.*?)`", cell) for cell in row.split("|")[3:5])
+    try:
+        in_lab_shell(" && ".join(steps))
+        for question, cause in zip(questions, causes, strict=True):
+            eventually(partial(is_answered_with, question, cause), 90)
+    finally:
+        in_lab_shell(f"{steps[-1].replace(' create ', ' delete --cascade=foreground ')}; seatrial lab heal")
+
+
+def is_answered_with(question, cause):
+    return f"[{cause}]" in in_lab_shell(question, expect=None).stdout
