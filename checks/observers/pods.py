@@ -58,7 +58,8 @@ def await_pods(
                 for pull in sorted(pulls - announced):
                     run.progress(f"  {pull}; this may take up to {PULL_SECONDS // 60} min")
                 announced |= pulls
-        has_stalled = late and time.monotonic() - moved >= STALL_SECONDS and _all_stumble(late, events)
+        own_events = [event for event in events if event["involvedObject"]["name"].startswith(run.name)]
+        has_stalled = late and time.monotonic() - moved >= STALL_SECONDS and _all_stumble(late, own_events)
         if has_stalled or time.monotonic() >= deadline:
             return pods
 
@@ -68,10 +69,21 @@ def _is_pending(pod: Object) -> bool:
 
 
 def _all_stumble(pods: list[Object], events: list[Object]) -> bool:
-    """A pod that is merely slow has a kubelet that has taken it up, and no complaint."""
+    """A pod that is merely slow has no complaint, and its kubelet or scheduler has been heard from in this run.
+
+    A busy kubelet writes a pod's status long after it has started the pod.
+    """
     complaints = (e for e in events if e["reason"] in STUMBLES and not LAGS.search(e.get("message", "")))
     stumbled = {event["involvedObject"]["name"] for event in complaints}
-    return all(_is_pending(pod) and ("startTime" not in pod["status"] or name_of(pod) in stumbled) for pod in pods)
+    heard = {(event.get("source") or {}).get("host") or event.get("reportingComponent") for event in events}
+
+    def stumbles(pod: Object) -> bool:
+        if name_of(pod) in stumbled or condition(pod, "PodScheduled").get("status") == "False":
+            return True
+        keeper = pod["spec"].get("nodeName") or pod["spec"]["schedulerName"]
+        return "startTime" not in pod["status"] and keeper not in heard
+
+    return all(_is_pending(pod) and stumbles(pod) for pod in pods)
 
 
 def _pulls(pods: list[Object], events: list[Object]) -> set[str]:

@@ -15,6 +15,7 @@ from seatrial.checks.wording import at_most, listed
 from seatrial.kube import Object
 
 TRIALS, SMOKE = BOTH = ("operator.jobs", "smoke.pytorch")
+SILENCES = ("NoScheduler", "NoKubelet", "Pending")  # a slow cluster shows these too
 
 
 def all_jobs(snapshot: Snapshot) -> list[Object]:
@@ -142,6 +143,7 @@ def not_started(snapshot: Snapshot) -> Iterator[Claim]:
     for job in all_jobs(snapshot):
         waiting = [rank for rank in ranks(job) if not rank["started"]]
         if waiting and not _crashed(job) and not any(rank["reason"] in PULL_FAILURES for rank in waiting):
+            is_silent = all(rank["reason"] in SILENCES for rank in waiting)
             claim = Claim(
                 "",
                 f"A rank of a {job['kind']} does not start in {job['namespace']}.",
@@ -149,7 +151,10 @@ def not_started(snapshot: Snapshot) -> Iterator[Claim]:
                     f"{rank['name']} on {rank['node'] or 'no node'}: {rank['reason']}: {rank['message']}"
                     for rank in waiting
                 ],
-                "Remove what holds it back. An init container that keeps running waits for the master's DNS name.",
+                "Nothing says what holds it back. See that the scheduler and the kubelets run, and are not overloaded."
+                if is_silent
+                else "Remove what holds it back. An init container that keeps running waits for the master's DNS name.",
+                "likely" if is_silent else "certain",
             )
             follows = links.on(links.NO_PODS, (rank["node"] for rank in ranks(job)))
             follows += [("cluster.scheduler-silent", f"scheduler/{r['scheduler']}") for r in waiting if not r["node"]]

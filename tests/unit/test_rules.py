@@ -309,6 +309,13 @@ def torch_image_absent(seen):
 @case(f"smoke.not-started {JOB}")
 def worker_stuck_in_init(seen):
     seen.ranks[1] |= {"started": False, "exit_code": None, "result": None, "reason": "Initializing"}
+    assert seen.report().findings[0].confidence == "certain"
+
+
+@case(f"smoke.not-started {JOB}")
+def rank_with_no_status(seen):
+    seen.ranks[1] |= {"started": False, "exit_code": None, "result": None, "reason": "NoKubelet"}
+    assert seen.report().findings[0].confidence == "likely"
 
 
 @case(f"smoke.rank-failed {JOB}")
