@@ -7,7 +7,7 @@ from seatrial.checks.observers import job_specs, pods
 from seatrial.checks.observers.job_specs import REPLICAS
 from seatrial.checks.observers.run import NotObserved, Run
 from seatrial.jobs import JobKind
-from seatrial.kube import JOBS, PODS, SERVICES, Absent, Forbidden, Object, Refused, Resource
+from seatrial.kube import JOBS, SERVICES, Absent, Forbidden, Object, Refused, Resource
 from seatrial.kube.objects import name_of
 
 CREATION_SECONDS = 20
@@ -78,14 +78,13 @@ def _follow(run: Run, namespace: str, role: str, container: str, creation_second
     def have_ended(found: list[Object]) -> bool:
         return any(map(has_failed, found)) or all(pods.exit_code(pod, container) == 0 for pod in found)
 
-    labels = run.space(namespace).selector(role)
-    found = run.kube.wait(PODS, namespace, lambda found: len(found) >= REPLICAS, creation_seconds, labels=labels)
+    found = pods.await_creation(run, namespace, role, REPLICAS, creation_seconds)
     if len(found) < REPLICAS:
         return found
     found = pods.await_pods(run, namespace, role, has_started, REPLICAS, START_SECONDS, unless=has_failed)
     if not all(map(has_started, found)):
         return found
-    return run.kube.wait(PODS, namespace, have_ended, TRAINING_SECONDS, labels=labels)
+    return pods.watch(run, namespace, role, have_ended, TRAINING_SECONDS)
 
 
 def _rank(run: Run, pod: Object, container: str) -> Object:

@@ -20,6 +20,22 @@ STUMBLES = ("FailedCreatePodSandBox", "FailedMount", "Failed")
 LAGS = re.compile("failed to sync|no relationship found")  # a cache, or the node authorizer, has yet to see the pod
 
 
+def watch(run: Run, namespace: str, role: str, done: Callable[[list[Object]], bool], seconds: float) -> list[Object]:
+    def is_done(pods: list[Object]) -> bool:
+        run.pace.note(pods)
+        return done(pods)
+
+    return run.kube.wait(PODS, namespace, is_done, seconds, labels=run.space(namespace).selector(role))
+
+
+def await_creation(run: Run, namespace: str, role: str, count: int, seconds: float) -> list[Object]:
+    deadline = time.monotonic() + seconds
+    while True:
+        pods = watch(run, namespace, role, lambda pods: len(pods) >= count, run.pace.left(deadline))
+        if len(pods) >= count or run.pace.left(deadline) <= 0:
+            return pods
+
+
 def await_pods(
     run: Run,
     namespace: str,
@@ -46,8 +62,7 @@ def await_pods(
 
     while True:
         began = time.monotonic()
-        look = min(LOOK_SECONDS, deadline - began)
-        pods = run.kube.wait(PODS, namespace, all_done, look, labels=run.space(namespace).selector(role))
+        pods = watch(run, namespace, role, all_done, min(LOOK_SECONDS, run.pace.left(deadline)))
         if all_done(pods):
             return pods
         late = [pod for pod in pods if not done(pod)]
@@ -60,7 +75,7 @@ def await_pods(
                 announced |= pulls
         own_events = [event for event in events if event["involvedObject"]["name"].startswith(run.name)]
         has_stalled = late and time.monotonic() - moved >= STALL_SECONDS and _all_stumble(late, own_events)
-        if has_stalled or time.monotonic() >= deadline:
+        if has_stalled or run.pace.left(deadline) <= 0:
             return pods
 
 

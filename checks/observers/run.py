@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from seatrial import catalog
+from seatrial.checks.observers.pace import Pace
 from seatrial.checks.observers.pod_specs import ANYWHERE, gpu_tolerations
 from seatrial.checks.observers.workspace import Workspace
 from seatrial.checks.snapshot import Outcome
@@ -62,6 +63,7 @@ class Run:
         self.namespaces = [chosen] if chosen else sorted(settings.teams) or [kube.namespace]
         self.namespace = self.namespaces[0]  # for what is done once
         self.tolerations = ANYWHERE if scope.node else gpu_tolerations(settings.gpu)
+        self.pace = Pace()
         self._lock = threading.Lock()
         self._shared: dict[object, Future[Any]] = {}
         self._spaces: dict[str, Workspace] = {}

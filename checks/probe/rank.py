@@ -19,6 +19,7 @@ T = TypeVar("T")
 SLOPE, OFFSET, RATE, STEPS = 3.0, 1.0, 0.5, 40
 PEER_SECONDS = 1800  # it may be pulling its image; whoever watches us gives up sooner
 LISTEN_SECONDS = 12
+BOOT_SECONDS = 60  # a pod has its name and address, and refuses callers, before its program listens
 ANSWER_SECONDS = 10
 
 
@@ -64,13 +65,13 @@ def _rendezvous(plan: dict[str, Any]) -> tuple[Any, str, Any]:
     raise ValueError("the operator gave this pod no rendezvous settings")
 
 
-def _retried(attempt: Callable[[], T], seconds: float) -> T:
-    deadline = time.monotonic() + seconds
+def _retried(attempt: Callable[[], T], seconds: float, if_refused: float = 0) -> T:
+    began = time.monotonic()
     while True:
         try:
             return attempt()
-        except OSError:
-            if time.monotonic() > deadline:
+        except OSError as error:
+            if time.monotonic() - began > max(seconds, if_refused * isinstance(error, ConnectionRefusedError)):
                 raise
             time.sleep(0.2)
 
@@ -95,13 +96,13 @@ def _lead(port: int) -> IO[str]:
 
 
 def _join(host: str, port: int) -> IO[str]:
-    def connect(port: int) -> IO[str]:
-        return _stream(_retried(lambda: socket.create_connection((address, port), 2), LISTEN_SECONDS))
+    def connect(port: int, if_refused: float = 0) -> IO[str]:
+        return _stream(_retried(lambda: socket.create_connection((address, port), 2), LISTEN_SECONDS, if_refused))
 
     _say(f"resolving {host}")
     address = str(_retried(lambda: socket.getaddrinfo(host, None), PEER_SECONDS)[0][4][0])
     _say(f"connecting to the rendezvous port, {port}")
-    with connect(port) as greeting:
+    with connect(port, BOOT_SECONDS) as greeting:
         random_port = int(greeting.readline())
     _say(f"connecting to a random port, {random_port}")
     return connect(random_port)

@@ -126,7 +126,9 @@ def scheduler_silent(snapshot: Snapshot) -> Iterator[Claim]:
     """No scheduler looks at new pods: it is down, or the pods are given to one that does not exist."""
     waiting: dict[str, list[Object]] = {}
     for check in SCHEDULED:
-        ranks = (pod for job in snapshot.all_seen(check, "jobs") for pod in job["pods"])
+        # Of a job that lacks pods, nobody waited for those that it has.
+        whole = (job for job in snapshot.all_seen(check, "jobs") if len(job["pods"]) >= job["replicas"])
+        ranks = (pod for job in whole for pod in job["pods"])
         for pod in (*snapshot.all_seen(check, "pods"), *ranks):
             if pod["reason"] == "NoScheduler":
                 waiting.setdefault(pod["scheduler"], []).append(pod | {"checks": [check]})

@@ -1,6 +1,10 @@
+from types import SimpleNamespace
+
 import pytest
 
+from seatrial.checks.observers import pace, pods
 from seatrial.checks.observers.pods import _all_stumble
+from seatrial.checks.probe import rank
 
 
 def pending(node="a", **status):
@@ -46,3 +50,50 @@ def test_a_cache_that_lags_is_no_reason_to_give_up_on_a_pod(message, is_stuck):
 )
 def test_a_pod_with_no_status_is_waited_for_while_its_kubelet_or_scheduler_is_at_work(pod, event, is_stuck):
     assert _all_stumble([pod], [event]) == is_stuck
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    clock = SimpleNamespace(now=0.0, monotonic=lambda: clock.now)
+    clock.sleep = lambda seconds: setattr(clock, "now", clock.now + max(seconds, 0))
+    for module in (pace, pods, rank):
+        monkeypatch.setattr(module, "time", clock)
+    return clock
+
+
+@pytest.mark.parametrize(
+    ("others_at", "gives_up_at"),
+    [
+        (lambda now: [], 20),
+        (lambda now: [("crashes", ["Pending", "Running"][now % 2])], 20),
+        (lambda now: [(min(now, 40), "Pending")], 40 + pace.STILL_SECONDS),
+        (lambda now: [(now, "Pending")], 20 + pace.MOST_OVERTIME),
+    ],
+    ids=["none", "one that goes in circles", "new ones for 40 s", "new ones for ever"],
+)
+def test_a_job_with_no_pods_is_waited_for_while_our_other_pods_get_further(clock, others_at, gives_up_at):
+    def wait(_resource, _namespace, _done, seconds, **_):
+        for _ in range(int(seconds)):
+            clock.sleep(1)
+            run.pace.note(
+                {"metadata": {"uid": uid}, "status": {"phase": is_}} for uid, is_ in others_at(int(clock.now))
+            )
+        return []
+
+    space = SimpleNamespace(selector=str)
+    run = SimpleNamespace(pace=pace.Pace(), kube=SimpleNamespace(wait=wait), space=lambda _: space)
+    assert pods.await_creation(run, "team-a", "trainjob", 2, seconds=20) == []
+    assert clock.now == gives_up_at
+
+
+@pytest.mark.parametrize(
+    ("error", "gives_up_at"), [(ConnectionRefusedError, rank.BOOT_SECONDS), (TimeoutError, rank.LISTEN_SECONDS)]
+)
+def test_a_rank_waits_longer_for_a_peer_that_is_there_and_does_not_listen_yet(clock, monkeypatch, error, gives_up_at):
+    def connect(*_):
+        raise error
+
+    monkeypatch.setattr(rank.socket, "create_connection", connect)
+    with pytest.raises(error):
+        rank._join("127.0.0.1", 23456)
+    assert clock.now == pytest.approx(gives_up_at, abs=0.5)

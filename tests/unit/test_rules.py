@@ -318,6 +318,12 @@ def rank_with_no_status(seen):
     assert seen.report().findings[0].confidence == "likely"
 
 
+@case(f"smoke.no-pods {JOB}")
+def the_only_pod_is_too_new_for_the_scheduler(seen):
+    new = {"started": False, "exit_code": None, "result": None, "node": None, "reason": "NoScheduler"}
+    seen.job["pods"] = [seen.ranks[0] | new]
+
+
 @case(f"smoke.rank-failed {JOB}")
 def ranks_crash(seen):
     seen.ranks[0] |= {"node": "later", "exit_code": 1, "result": None, "ended_at": "2026-01-01T00:00:09Z"}
