@@ -27,6 +27,7 @@ def objects(plan: Plan) -> list[Object]:
                 "name": NAME,
                 "image": COREDNS.reference(),
                 "args": ["-conf", "/etc/coredns/Corefile"],
+                "resources": {"requests": {"cpu": "100m"}},  # with none, a busy machine starves it
                 "volumeMounts": [{"name": "config", "mountPath": "/etc/coredns"}],
                 "readinessProbe": {
                     "httpGet": {"path": "/ready", "port": 8181},

@@ -46,6 +46,7 @@ def objects(plan: Plan) -> list[Object]:
         "name": "discovery",
         "image": MESH.reference(),
         "command": [*COMMAND, "injector"],
+        "resources": {"requests": {"cpu": "100m"}},
         "readinessProbe": {
             "httpGet": {"port": admission.PORT, "scheme": "HTTPS"},
             "periodSeconds": 2,
