@@ -19,7 +19,14 @@ class Pace:
         steps = {(pod["metadata"]["uid"], step) for pod in pods for step in _steps_of(pod["status"])}
         if steps - self._steps:
             self._steps |= steps
-            self._moved = time.monotonic()
+            self.stir()
+
+    def stir(self) -> None:
+        self._moved = time.monotonic()
+
+    @property
+    def is_still(self) -> bool:
+        return time.monotonic() - self._moved >= STILL_SECONDS
 
     def left(self, deadline: float) -> float:
         """The seconds to a deadline, which is put off while the cluster works through our other pods."""

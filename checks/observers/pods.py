@@ -74,8 +74,10 @@ def await_pods(
                     run.progress(f"  {pull}; this may take up to {PULL_SECONDS // 60} min")
                 announced |= pulls
         own_events = [event for event in events if event["involvedObject"]["name"].startswith(run.name)]
-        has_stalled = late and time.monotonic() - moved >= STALL_SECONDS and _all_stumble(late, own_events)
-        if has_stalled or run.pace.left(deadline) <= 0:
+        if any(_status_lags(pod, own_events) for pod in late):
+            run.pace.stir()
+        is_overdue = late and time.monotonic() - moved >= STALL_SECONDS
+        if (is_overdue and _all_stumble(late, own_events, run.pace.is_still)) or run.pace.left(deadline) <= 0:
             return pods
 
 
@@ -83,20 +85,27 @@ def _is_pending(pod: Object) -> bool:
     return bool(pod["status"]["phase"] == "Pending")
 
 
-def _all_stumble(pods: list[Object], events: list[Object]) -> bool:
-    """A pod that is merely slow has no complaint, and its kubelet or scheduler has been heard from in this run.
+def _status_lags(pod: Object, events: list[Object]) -> bool:
+    """A busy kubelet writes a pod's first status long after it has started the pod."""
+    started = (event["involvedObject"]["name"] for event in events if event["reason"] == "Started")
+    return "startTime" not in pod["status"] and name_of(pod) in started
 
-    A busy kubelet writes a pod's status long after it has started the pod.
-    """
+
+def _all_stumble(pods: list[Object], events: list[Object], is_still: bool) -> bool:
+    """Each has a complaint, or waits for a kubelet or scheduler that is silent while nothing else keeps it busy."""
     complaints = (e for e in events if e["reason"] in STUMBLES and not LAGS.search(e.get("message", "")))
     stumbled = {event["involvedObject"]["name"] for event in complaints}
-    heard = {(event.get("source") or {}).get("host") or event.get("reportingComponent") for event in events}
+    kubelets = {(event.get("source") or {}).get("host") for event in events} - {None}
+    schedulers = {event.get("reportingComponent") for event in events}
 
     def stumbles(pod: Object) -> bool:
         if name_of(pod) in stumbled or condition(pod, "PodScheduled").get("status") == "False":
             return True
-        keeper = pod["spec"].get("nodeName") or pod["spec"]["schedulerName"]
-        return "startTime" not in pod["status"] and keeper not in heard
+        if "startTime" in pod["status"] or not is_still:
+            return False
+        if node := pod["spec"].get("nodeName"):
+            return bool(kubelets) and node not in kubelets  # when all are silent, the cluster is more often slow
+        return pod["spec"]["schedulerName"] not in schedulers
 
     return all(_is_pending(pod) and stumbles(pod) for pod in pods)
 

@@ -15,6 +15,7 @@ SCHEDULED = ("operator.jobs", "gpu.allocation", "smoke.pytorch")
 PULL_FAILURES = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
 VOLUME_FAILURES = ("FailedMount", "FailedAttachVolume")
 NO_SANDBOX = "FailedCreatePodSandBox"
+SILENCES = ("NoScheduler", "NoKubelet", "Pending")  # a slow cluster shows these too, so they make nothing certain
 
 
 def describe_command(node: str) -> str:
@@ -115,6 +116,7 @@ def pod_does_not_start(snapshot: Snapshot) -> Iterator[Claim]:
                 f"{pod['node']} is Ready; a probe pod there shows {pod['reason']}: {pod['message']}" for pod in pods
             ),
             f"Look at the kubelet and the container runtime on {where(subject)}.",
+            "likely" if all(pod["reason"] in SILENCES for pod in pods) else "certain",
             follows=links.on(links.NO_KUBELET, (pod["node"] for pod in pods)),
             width=len(pods),
             checks=checks_of(pods),

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from seatrial.checks.rule import Claim, rule
 from seatrial.checks.rules import hosts, links
+from seatrial.checks.rules.cluster import SILENCES
 from seatrial.checks.rules.paths import grouped, where
 from seatrial.checks.snapshot import Snapshot
 from seatrial.checks.wording import at_most, counted, listed
@@ -168,6 +169,7 @@ def not_allocated(snapshot: Snapshot) -> Iterator[Claim]:
                 f"A pod that asks for a GPU on {pod['node']} {'gets none' if ran else 'does not run'}.",
                 ["neither CUDA nor NVIDIA_VISIBLE_DEVICES names one"] if ran else stopped,
                 USE_NVIDIA_RUNTIME if ran else f"Look at the device plugin and NVIDIA's runtime on {pod['node']}.",
+                "likely" if pod["reason"] in SILENCES else "certain",
                 follows=[
                     *links.on((*links.NO_PODS, "cluster.image-pull-fails"), [pod["node"]]),
                     *[("cluster.scheduler-silent", "*")] * (pod["reason"] == "NoScheduler"),

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from seatrial.checks.rule import Claim, rule
 from seatrial.checks.rules import links, webhooks
-from seatrial.checks.rules.cluster import PULL_FAILURES, pull_failure
+from seatrial.checks.rules.cluster import PULL_FAILURES, SILENCES, pull_failure
 from seatrial.checks.rules.mesh import PROXIES
 from seatrial.checks.rules.operators import CONTROLLERS, TITLES
 from seatrial.checks.rules.paths import grouped
@@ -15,7 +15,6 @@ from seatrial.checks.wording import at_most, listed
 from seatrial.kube import Object
 
 TRIALS, SMOKE = BOTH = ("operator.jobs", "smoke.pytorch")
-SILENCES = ("NoScheduler", "NoKubelet", "Pending")  # a slow cluster shows these too
 
 
 def all_jobs(snapshot: Snapshot) -> list[Object]:

@@ -30,7 +30,7 @@ def by_scheduler(name):
 )
 def test_a_cache_that_lags_is_no_reason_to_give_up_on_a_pod(message, is_stuck):
     event = {"reason": "FailedMount", "message": message, "involvedObject": {"name": "probe"}}
-    assert _all_stumble([pending(startTime="2026-01-01T00:00:00Z")], [event]) == is_stuck
+    assert _all_stumble([pending(startTime="2026-01-01T00:00:00Z")], [event], is_still=False) == is_stuck
 
 
 @pytest.mark.parametrize(
@@ -38,7 +38,7 @@ def test_a_cache_that_lags_is_no_reason_to_give_up_on_a_pod(message, is_stuck):
     [
         (pending("a"), by_kubelet("a"), False),
         (pending("a"), by_kubelet("b"), True),
-        (pending("a"), by_scheduler("default-scheduler"), True),
+        (pending("a"), by_scheduler("default-scheduler"), False),
         (pending(None), by_scheduler("default-scheduler"), False),
         (pending(None), by_scheduler("volcano"), True),
         (
@@ -49,7 +49,12 @@ def test_a_cache_that_lags_is_no_reason_to_give_up_on_a_pod(message, is_stuck):
     ],
 )
 def test_a_pod_with_no_status_is_waited_for_while_its_kubelet_or_scheduler_is_at_work(pod, event, is_stuck):
-    assert _all_stumble([pod], [event]) == is_stuck
+    assert _all_stumble([pod], [event], is_still=True) == is_stuck
+
+
+def test_silence_is_no_reason_to_give_up_while_other_pods_get_further():
+    assert not _all_stumble([pending("a")], [by_kubelet("b")], is_still=False)
+    assert not _all_stumble([pending(None)], [by_kubelet("b")], is_still=False)
 
 
 @pytest.fixture
@@ -97,3 +102,28 @@ def test_a_rank_waits_longer_for_a_peer_that_is_there_and_does_not_listen_yet(cl
     with pytest.raises(error):
         rank._join("127.0.0.1", 23456)
     assert clock.now == pytest.approx(gives_up_at, abs=0.5)
+
+
+@pytest.mark.parametrize(
+    ("events", "gives_up_at"),
+    [
+        ([by_kubelet("b")], pods.STALL_SECONDS),
+        ([], pods.START_SECONDS),
+        ([by_kubelet("a")], pods.START_SECONDS),
+        ([by_kubelet("a") | {"involvedObject": {"name": "probe"}}], pods.START_SECONDS + pace.MOST_OVERTIME),
+    ],
+    ids=["its kubelet alone is silent", "all are silent", "it starts other pods", "it says that it started this one"],
+)
+def test_how_long_a_pod_with_no_status_is_waited_for(clock, events, gives_up_at):
+    pod = pending("a")
+    pod["metadata"]["uid"] = "1"
+
+    def wait(_resource, _namespace, done, seconds, **_):
+        done([pod])
+        clock.sleep(seconds)
+        return [pod]
+
+    kube, space = SimpleNamespace(wait=wait, items=lambda *_, **__: events), SimpleNamespace(selector=str)
+    run = SimpleNamespace(name="", pace=pace.Pace(), kube=kube, space=lambda _: space)
+    assert pods.await_pods(run, "team-a", "agent", lambda _: False, 1, pods.START_SECONDS) == [pod]
+    assert clock.now == gives_up_at

@@ -274,6 +274,12 @@ def no_gpu_given(seen):
     seen["gpu.allocation"]["pods"][0]["gpus"] = []
 
 
+@case("gpu.not-allocated node/worker-1")
+def gpu_pod_with_no_status(seen):
+    seen["gpu.allocation"]["pods"][0] |= {"gpus": None, "reason": "NoKubelet"}
+    assert seen.report().findings[0].confidence == "likely"
+
+
 @case("gpu.not-isolated node/worker-1")
 def all_gpus_given(seen):
     seen["gpu.allocation"]["pods"][0]["gpus"] = ["GPU-1", "GPU-2"]
