@@ -280,6 +280,12 @@ def gpu_pod_with_no_status(seen):
     assert seen.report().findings[0].confidence == "likely"
 
 
+@case("cluster.pod-does-not-start node/worker-2")
+def probe_pending_with_no_event(seen):
+    seen["network.pairs"]["unstarted"] = [unstarted("worker-2", "Pending")]
+    assert seen.report().findings[0].confidence == "likely"
+
+
 @case("gpu.not-isolated node/worker-1")
 def all_gpus_given(seen):
     seen["gpu.allocation"]["pods"][0]["gpus"] = ["GPU-1", "GPU-2"]
