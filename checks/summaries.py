@@ -44,7 +44,8 @@ def policy(seen: Seen) -> str:
 
 
 def throughput(seen: Seen) -> str:
-    rates = [stream["gbps"] for stream in seen["streams"]] or [0]
+    if not (rates := [stream["gbps"] for stream in seen["streams"]]):
+        return "no stream was measured"
     return f"{statistics.median(rates):.3g} Gbit/s in one stream; the slowest has {min(rates):.3g}"
 
 

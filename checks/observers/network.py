@@ -1,5 +1,6 @@
 """Real traffic between the probe pods."""
 
+from seatrial.checks import speeds
 from seatrial.checks.observers import agents, reads
 from seatrial.checks.observers.agents import HIGH_PORT, INDEX_LABEL, Asker
 from seatrial.checks.observers.run import NotObserved, Run
@@ -105,9 +106,12 @@ def throughput(run: Run) -> Object:
         agent: [{"address": peer.address, "port": PORT, "name": peer.pod, "enough": floor or FAST_ENOUGH_GBPS}]
         for agent, peer in peers.items()
     }
-    rates = {agent: answer[0] for agent, answer in asker.each("stream", targets).items()}
-    streams = [{"from": agent.node, "to": peers[agent].node, "gbps": rate or 0} for agent, rate in rates.items()]
-    return {"streams": streams, "floor": floor, "incomplete": asker.coverage(fleet)["incomplete"]}
+    readings = [
+        {"from": agent.node, "to": peers[agent].node, **(answer[0] or {})}
+        for agent, answer in asker.each("stream", targets).items()
+    ]
+    seen = speeds.sorted_out(readings, floor)
+    return seen | {"incomplete": seen["incomplete"] | asker.coverage(fleet)["incomplete"]}
 
 
 def _only(path: Object, keys: tuple[str, ...]) -> Object:

@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 IDLE_SECONDS = 10
 MOST_HEARD = 200
 WHO_WAS_HEARD = b"?"
+HOW_LONG_WAITED = b"?"  # one byte, so that no segment splits it
 
 
 def run(plan: dict[str, Any]) -> NoReturn:
@@ -35,6 +36,15 @@ def listen(address: str, port: int) -> socket.socket:
     return socket.create_server((address, port), family=family, dualstack_ipv6=family == socket.AF_INET6, backlog=512)
 
 
+def waited_for_cpu() -> float:
+    """The seconds for which this thread has been ready and not run. 0 where the kernel does not count them."""
+    try:
+        with open("/proc/thread-self/schedstat", "rb") as counters:  # noqa: PTH123 (pathlib is slow to import)
+            return int(counters.read().split()[1]) / 1e9
+    except (OSError, ValueError, IndexError):
+        return 0
+
+
 def _family(address: str) -> socket.AddressFamily:
     return socket.AF_INET6 if not address and socket.has_dualstack_ipv6() else socket.AF_INET
 
@@ -50,10 +60,13 @@ def _accept(server: socket.socket, name: bytes) -> None:
 
 
 def _answer(connection: socket.socket, name: bytes) -> None:
-    """The name at once, and again after each line."""
+    """The name at once, and again after each line. A stream ends by asking how long we waited for a CPU."""
     with contextlib.suppress(OSError), connection:
         connection.settimeout(IDLE_SECONDS)
+        waited = waited_for_cpu()
         connection.sendall(name + b"\n")
         while data := connection.recv(1 << 18):
             if data.endswith(b"\n"):
                 connection.sendall(name + b"\n")
+            elif data.endswith(HOW_LONG_WAITED):
+                connection.sendall(b"%f\n" % (waited_for_cpu() - waited))

@@ -3,6 +3,7 @@
 import statistics
 from collections.abc import Iterator
 
+from seatrial.checks import speeds
 from seatrial.checks.cnis import CNIS
 from seatrial.checks.rule import Claim, rule
 from seatrial.checks.rules import hosts, links
@@ -12,7 +13,6 @@ from seatrial.checks.wording import at_most
 from seatrial.kube import Object
 
 PACKETS, THROUGHPUT, SERVICES = "network.packets", "network.throughput", "network.services"
-SLOW_GBPS, SLOW_SHARE = 0.1, 0.1  # without a floor, a path is slow if it is below both; the share is of the fastest
 
 
 def _is_capped(path: Object) -> bool:
@@ -54,7 +54,7 @@ def slow(snapshot: Snapshot) -> Iterator[Claim]:
     if not (streams := seen["streams"]):
         return
     median = statistics.median(stream["gbps"] for stream in streams)
-    limit = seen["floor"] or min(SLOW_GBPS, max(stream["gbps"] for stream in streams) * SLOW_SHARE)
+    limit = speeds.limit(streams, seen["floor"])
     usual = f"the floor is {limit:g} Gbit/s" if seen["floor"] else f"the median is {median:.3g} Gbit/s"
     for subject, own in narrowed([stream for stream in streams if stream["gbps"] < limit], streams).items():
         yield Claim(

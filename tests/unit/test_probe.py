@@ -5,13 +5,15 @@ import platform
 import socket
 import subprocess
 import sys
+import threading
+import time
 
 import pytest
 
 from seatrial import zipapps
 from seatrial.checks.observers import tiny_image
 from seatrial.checks.observers.pods import result_in
-from seatrial.checks.probe import nccl, proof
+from seatrial.checks.probe import nccl, proof, stream
 from tests.support import run
 
 
@@ -64,7 +66,25 @@ def test_examine_says_who_was_heard_and_that_no_size_is_lost(command, served):
 def test_a_stream_is_measured_only_if_the_right_pod_takes_it(command, served):
     targets = [served | {"enough": 0}, served | {"enough": 0, "name": "another"}]
     right, wrong = result_in(run(*command("stream", {"targets": targets})).stdout)
-    assert (right > 0, wrong) == (True, None)
+    assert (0 < right["gbps"] <= right["at_most"], wrong) == (True, None)
+
+
+@pytest.mark.parametrize(("waited", "is_excused"), [(b"0", False), (b"0.3", True)])
+def test_a_stream_allows_for_the_time_that_its_peer_waited_for_a_cpu(monkeypatch, waited, is_excused):
+    def take_late(server):
+        with server.accept()[0] as connection:
+            connection.sendall(b"late\n")
+            time.sleep(0.3)
+            while not connection.recv(1 << 20).endswith(b"?"):
+                pass
+            connection.sendall(waited + b"\n")
+
+    monkeypatch.setattr(stream, "waited_for_cpu", lambda: 0)
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        threading.Thread(target=take_late, args=(server,), daemon=True).start()
+        target = {"address": "127.0.0.1", "port": server.getsockname()[1], "name": "late", "enough": 0}
+        (reading,) = stream.run({"targets": [target]})
+    assert (reading["at_most"] > reading["gbps"]) == is_excused
 
 
 def test_share_reads_only_what_was_written(command, tmp_path):
