@@ -119,6 +119,19 @@ def test_a_floor_in_the_stack_is_held_against_the_streams(tmp_path):
     ]
 
 
+@pytest.mark.slow
+def test_a_link_that_is_really_slow_is_named():
+    def queue(verb, kind=""):
+        seatrial("lab", "exec", "worker-2", "--", *f"tc qdisc {verb} dev eth0 root {kind}".split())
+
+    queue("add", "tbf rate 8mbit burst 128kb latency 200ms")
+    try:
+        report = check("--only", "network.throughput")
+    finally:
+        queue("del")
+    assert causes(report) == [("network.slow", "node/worker-2")]
+
+
 def test_a_bundle_holds_no_secret(tmp_path):
     check("--only", "registry,webhook", "--bundle", tmp_path / "bundle.json")
     config = base64.b64decode(get("secret", "seatrial-registry", "-n", "team-a")["data"][".dockerconfigjson"])
