@@ -191,16 +191,18 @@ def _obstacles(run: Run, pod: Object) -> Iterator[tuple[str, str]]:
             said = ending.get("message") or run.kube.logs(name_of(pod), namespace, name, lines=1).strip()
             yield "InitFailed", f"its init container {name} exited with {ending['exitCode']}: {said}"
     warnings = warnings_about(run, namespace, name_of(pod))
+    failed_pulls = [event["message"] for event in warnings if event["message"].startswith("Failed to pull")]
     for status in _statuses(pod):
         if (waiting := status["state"].get("waiting", {})).get("message"):
             # While it backs off, an older kubelet says only that.
-            pulls = (event["message"] for event in warnings if event["message"].startswith("Failed to pull"))
-            yield waiting["reason"], next(pulls, waiting["message"])
+            yield waiting["reason"], next(iter(failed_pulls), waiting["message"])
     if is_unschedulable(pod):
         yield "Unschedulable", condition(pod, "PodScheduled").get("message", "")
     for name, state in first.items():
         if "running" in state:
             yield "Initializing", f"its init container {name} still runs"
+    for message in failed_pulls:  # a busy kubelet has yet to put it in the status, and its later events say less
+        yield "ErrImagePull", message
     for event in reversed(warnings):
         yield event["reason"], event["message"]
     if gates := pod["spec"].get("schedulingGates"):

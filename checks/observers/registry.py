@@ -14,13 +14,14 @@ from seatrial.names import PULL_SECRET, REGISTRY, REGISTRY_NAMESPACE, REGISTRY_P
 from seatrial.threads import each_in_background
 
 ROLE = "pull"
-NO_LOGIN = r"\b401\b|[Uu]nauthorized|no basic auth|authorization failed"
+PULL_ERRORS = ("ErrImagePull", "ImagePullBackOff")
 
 
 def pull(run: Run) -> Object:
     """Pushes a new image of 10 kB through a port-forward, and runs it on every node with the team's pull secret.
 
-    Each further team pulls on one node. Only a registry that seatrial installed is written to.
+    Each further team pulls on one node. A failed pull is tried once more. Only a registry that seatrial installed is
+    written to.
     """
     published = run.facts.get("registry") or {}
     if not run.settings.registry.installed:
@@ -69,9 +70,8 @@ def _push_and_pull(run: Run, pod: str, login: str, teams: list[str], nodes: dict
     def pull_in(namespace: str) -> tuple[list[Object], Object]:
         own = known if namespace == teams[0] else known[:1]
         pulls, coverage = _pull_on(run, namespace, ROLE, {node: images[nodes[node]] for node in own})
-        # A busy kubelet may pull before it has read the secret.
-        refused = (pull for pull in pulls.values() if re.search(NO_LOGIN, pull.get("message", "")))
-        if again := {pull["node"]: pull["image"] for pull in refused}:
+        # A busy kubelet may pull before it has read the secret, or meet its own rate limit.
+        if again := {pull["node"]: pull["image"] for pull in pulls.values() if pull["reason"] in PULL_ERRORS}:
             pulls |= _pull_on(run, namespace, f"{ROLE}-again", again)[0]
         return [pull | {"namespace": namespace} for pull in pulls.values()], coverage
 

@@ -5,7 +5,6 @@ import re
 import shlex
 from collections.abc import Iterator
 
-from seatrial.checks.observers.registry import NO_LOGIN
 from seatrial.checks.rule import Claim, rule
 from seatrial.checks.rules import links
 from seatrial.checks.rules.cluster import PULL_FAILURES, scale_command
@@ -19,7 +18,7 @@ from seatrial.names import PULL_SECRET, REGISTRY, REGISTRY_NAMESPACE, STACK_LABE
 PULL = "registry.pull"
 # By what the runtime says. The first that fits counts.
 KINDS = {
-    "login": NO_LOGIN,
+    "login": r"\b401\b|[Uu]nauthorized|no basic auth|authorization failed",
     "untrusted": r"unknown authority",
     "loopback": r"dial tcp (127\.|\[::1\]|localhost)",
     "unknown": r"lookup \S+.*(no such host|misbehaving|i/o timeout|refused|unreachable)",

@@ -127,3 +127,12 @@ def test_how_long_a_pod_with_no_status_is_waited_for(clock, events, gives_up_at)
     run = SimpleNamespace(name="", pace=pace.Pace(), kube=kube, space=lambda _: space)
     assert pods.await_pods(run, "team-a", "agent", lambda _: False, 1, pods.START_SECONDS) == [pod]
     assert clock.now == gives_up_at
+
+
+def test_a_failed_pull_is_told_by_its_cause_though_the_status_lags():
+    said = ['Failed to pull image "x": no basic auth credentials', "Error: ErrImagePull", "Error: ImagePullBackOff"]
+    events = [{"reason": "Failed", "message": each, "involvedObject": {"name": "probe"}} for each in said]
+    pod = pending(containerStatuses=[{"name": "probe", "state": {"waiting": {"reason": "ContainerCreating"}}}])
+    pod["metadata"]["namespace"], pod["spec"]["containers"] = "team-a", [{"name": "probe", "image": "x"}]
+    described = pods.describe(SimpleNamespace(kube=SimpleNamespace(items=lambda *_, **__: events)), pod, "probe")
+    assert (described["reason"], described["message"]) == ("ErrImagePull", said[0])
