@@ -1,6 +1,7 @@
 """HTTP and WebSocket calls to the API server, with their failures put into our terms."""
 
 import json
+import re
 import time
 from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -21,6 +22,8 @@ CONNECT_SECONDS = 5.0
 SILENCE_SECONDS, IMPATIENT_SECONDS = 20.0, 2.0  # after so long with no answer at all, calls get only this much
 READ_TRIES, PAUSE_SECONDS = 3, 0.3
 BROKEN = (urllib3.exceptions.HTTPError, OSError)
+# Admission could not book an object against its quota, as when several are made at once. Nothing was made.
+QUOTA_RACE = re.compile("Operation cannot be fulfilled on resourcequotas |.*resource quota evaluation timed out")
 Query = Mapping[str, Any]
 T = TypeVar("T")
 
@@ -161,6 +164,8 @@ class Transport:
             is_about_the_way = status not in (403, 404)
         else:
             is_about_the_way = (status in (429, 502, 503, 504) or "etcdserver:" in message) and "webhook" not in message
+        if QUOTA_RACE.match(message):
+            return _Passing(f"the cluster at {self.server} is busy: {message}", retry_after=0)
         if is_about_the_way:
             pause = (int(retry_after) if retry_after.isdigit() else 1) if status == 429 else None
             return _Passing(f"the cluster at {self.server} is busy or out of reach: {message}", pause)

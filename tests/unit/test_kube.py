@@ -94,6 +94,20 @@ def test_trouble_on_the_way_is_tried_again_and_is_never_a_refusal(kube, server, 
     assert len(server.requests) == 6
 
 
+@pytest.mark.parametrize(
+    "answer",
+    [
+        (409, {"message": 'Operation cannot be fulfilled on resourcequotas "team": the object has been modified'}),
+        (500, {"message": "Internal error occurred: resource quota evaluation timed out"}),
+    ],
+)
+def test_a_create_that_loses_a_race_for_its_quota_is_sent_again(kube, server, answer):
+    server.answers += [answer, answer, (201, node("a")), (409, {"message": 'nodes "a" already exists'})]
+    assert kube.create({**NODES.header, **node("a")}) == node("a")
+    with pytest.raises(Refused, match="already exists"):
+        kube.create({**NODES.header, **node("a")})
+
+
 def test_a_webhooks_answer_is_a_refusal_whatever_its_code(kube, server):
     server.answers.append((503, {"message": 'admission webhook "x" denied the request'}))
     with pytest.raises(Refused, match="denied"):
