@@ -3,9 +3,9 @@ VENV := .venv/.complete
 # mypy and import-linter cannot follow the package mapping, so they read a tree of links with the installed shape.
 TREE := .installed
 
-.PHONY: install up down test test-all unit lint docs
+.PHONY: install up down test test-all unit lint docs compiled
 
-up: $(VENV)
+up: compiled
 	@$(BIN)/seatrial lab up
 	@$(BIN)/seatrial up --stack lab --yes
 
@@ -17,13 +17,13 @@ down: $(VENV)
 docs: $(VENV)
 	$(BIN)/python scripts/write-docs
 
-unit: lint
+unit: lint compiled
 	$(BIN)/pytest tests/unit
 
-test: lint
+test: lint compiled
 	$(BIN)/pytest -m 'not slow'
 
-test-all: lint
+test-all: lint compiled
 	$(BIN)/pytest
 
 lint: $(VENV)
@@ -34,6 +34,10 @@ lint: $(VENV)
 	@ln -s "$(CURDIR)/__main__.py" $(TREE)/program.py
 	cd $(TREE) && $(BIN)/mypy --config-file ../pyproject.toml --cache-dir ../.mypy_cache seatrial program.py
 	cd $(TREE) && $(BIN)/lint-imports --no-cache --no-logo ../pyproject.toml
+
+# pip compiles no editable package, and under PYTHONDONTWRITEBYTECODE every command would do so anew.
+compiled: $(VENV)
+	@$(BIN)/python -m compileall -q core checks cli components lab
 
 $(VENV): pyproject.toml constraints.txt
 	@scripts/make-venv

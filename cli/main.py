@@ -37,6 +37,8 @@ app = typer.Typer(
 
 
 def _add_commands(asked: list[str]) -> None:
+    if asked == ["--version"]:
+        return
     for name in [name for name in asked if name in COMMANDS] or COMMANDS:
         module = import_module(f"seatrial.cli.{MODULES.get(name, name)}")
         if name == "lab":
