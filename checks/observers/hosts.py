@@ -19,7 +19,7 @@ COMMAND_SECONDS = 20
 CNI_FOLDER = "/etc/cni/net.d"
 TRUST_FOLDER = "/etc/containerd/certs.d"
 FORWARDING, BRIDGE_FILTER = SETTINGS = ("net.ipv4.ip_forward", "net.bridge.bridge-nf-call-iptables")
-MODULES = ("br_netfilter", "overlay", "vxlan", "nvidia", "nvidia_uvm")
+MODULES = ("br_netfilter", "overlay", "vxlan", "nouveau", "nvidia", "nvidia_uvm")
 PROGRAMS = ("containerd", "crio", "mount.nfs", "nvidia-container-runtime")
 OVERLAY_DROP = rf"(?i)(dport ({'|'.join(map(str, cnis.UDP_PORTS))})|(-p|proto\w*) (4|ipip|ipencap))\b.*(drop|reject)"
 SEARCH_PATH = "PATH=$PATH:/usr/local/sbin:/usr/sbin:/sbin:/usr/local/nvidia/toolkit"

@@ -88,6 +88,9 @@ def no_driver(snapshot: Snapshot) -> Iterator[Claim]:
         fix = f"Run nvidia-smi on {where(subject)}. If it fails, install the driver. Else: {USE_NVIDIA_RUNTIME}"
         if facts and not facts["driver"]:
             fix, proof = f"Install NVIDIA's driver on {where(subject)}.", ["on the host, no NVIDIA driver is loaded"]
+            if "nouveau" in facts["modules"]:
+                fix = f"Blacklist nouveau, which keeps NVIDIA's driver from the cards, and reboot. {fix}"
+                proof.append("the nouveau module is loaded there")
         elif facts and "nvidia-container-runtime" not in facts["programs"]:
             fix = f"Install NVIDIA's container toolkit on {where(subject)}. {USE_NVIDIA_RUNTIME}"
             proof = [f"the host has the driver {facts['driver']}, and no nvidia-container-runtime"]

@@ -243,6 +243,23 @@ def test_calicos_own_rule_proves_no_blocked_overlay():
     assert recording.report().findings[0].confidence == "likely"
 
 
+@pytest.mark.parametrize(
+    ("facts", "confidence", "fix"),
+    [
+        ({"driver": None}, "certain", "Install NVIDIA's driver"),
+        ({"driver": None, "modules": ["nouveau"]}, "certain", "Blacklist nouveau"),
+        ({"driver": "580.65"}, "certain", "Install NVIDIA's container toolkit"),
+        ({"driver": "580.65", "programs": ["nvidia-container-runtime"]}, "likely", "Run nvidia-smi"),
+    ],
+)
+def test_the_host_says_why_the_plugin_finds_no_driver(facts, confidence, fix):
+    recording = Recording("gpu-no-driver")
+    recording.data["checks"]["cluster.hosts"] = Recording("healthy").data["checks"]["cluster.hosts"]
+    recording["cluster.hosts"]["hosts"]["worker-2"] |= {"modules": [], "programs": [], **facts}
+    (cause,) = recording.report().findings
+    assert (cause.id, cause.confidence, cause.fix[: len(fix)]) == ("gpu.no-driver", confidence, fix)
+
+
 @case("storage.no-volume storageclass/lab-shared")
 def provisioner_dead(seen):
     seen["storage.shared"].update(unbound=[], writes=[], paths=[])
