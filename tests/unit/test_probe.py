@@ -1,19 +1,21 @@
 """The zipapp, run as a pod runs it: with nothing but the standard library."""
 
 import json
+import os
 import platform
 import socket
 import subprocess
 import sys
 import threading
 import time
+from pathlib import Path
 
 import pytest
 
 from seatrial import zipapps
 from seatrial.checks.observers import tiny_image
 from seatrial.checks.observers.pods import result_in
-from seatrial.checks.probe import nccl, proof, stream
+from seatrial.checks.probe import nccl, proof, serve, stream
 from tests.support import run
 
 
@@ -85,6 +87,19 @@ def test_a_stream_allows_for_the_time_that_its_peer_waited_for_a_cpu(monkeypatch
         target = {"address": "127.0.0.1", "port": server.getsockname()[1], "name": "late", "enough": 0}
         (reading,) = stream.run({"targets": [target]})
     assert (reading["at_most"] > reading["gbps"]) == is_excused
+
+
+@pytest.mark.skipif(not Path("/proc/thread-self/schedstat").exists(), reason="this kernel counts no wait")
+def test_a_thread_that_shares_its_core_has_waited_for_it():
+    cores, before = os.sched_getaffinity(0), serve.waited_for_cpu()
+    os.sched_setaffinity(0, {min(cores)})
+    try:
+        with subprocess.Popen([sys.executable, "-c", "sum(range(10**7))"]) as rival:
+            while rival.poll() is None:
+                pass
+    finally:
+        os.sched_setaffinity(0, cores)
+    assert serve.waited_for_cpu() > before
 
 
 def test_share_reads_only_what_was_written(command, tmp_path):
