@@ -15,6 +15,11 @@ from seatrial.threads import each_in_background
 
 ROLE = "pull"
 PULL_ERRORS = ("ErrImagePull", "ImagePullBackOff")
+# A busy kubelet pulls without a secret that it has yet to read, but waits for one that is mounted. This mounts no key.
+AWAITED_SECRET = {
+    "name": "awaited",
+    "secret": {"secretName": PULL_SECRET, "optional": True, "items": [{"key": "none", "path": "none"}]},
+}
 
 
 def pull(run: Run) -> Object:
@@ -70,7 +75,7 @@ def _push_and_pull(run: Run, pod: str, login: str, teams: list[str], nodes: dict
     def pull_in(namespace: str) -> tuple[list[Object], Object]:
         own = known if namespace == teams[0] else known[:1]
         pulls, coverage = _pull_on(run, namespace, ROLE, {node: images[nodes[node]] for node in own})
-        # A busy kubelet may pull before it has read the secret, or meet its own rate limit.
+        # A busy kubelet may meet its own rate limit.
         if again := {pull["node"]: pull["image"] for pull in pulls.values() if pull["reason"] in PULL_ERRORS}:
             pulls |= _pull_on(run, namespace, f"{ROLE}-again", again)[0]
         return [pull | {"namespace": namespace} for pull in pulls.values()], coverage
@@ -105,8 +110,12 @@ def _pull_on(run: Run, namespace: str, role: str, images: dict[str, str]) -> tup
 
     def spec(index: int) -> Object:
         pod = probe_pod(run.name, images[nodes[index]], "", {})
-        pod["containers"][0] |= {"command": [f"/{tiny_image.PROGRAM}"], "imagePullPolicy": "Always", "volumeMounts": []}
-        return pod | {"imagePullSecrets": [{"name": PULL_SECRET}], "volumes": []}
+        pod["containers"][0] |= {
+            "command": [f"/{tiny_image.PROGRAM}"],
+            "imagePullPolicy": "Always",
+            "volumeMounts": [{"name": AWAITED_SECRET["name"], "mountPath": "/awaited"}],
+        }
+        return pod | {"imagePullSecrets": [{"name": PULL_SECRET}], "volumes": [AWAITED_SECRET]}
 
     def has_run(pod: Object) -> bool:
         return bool(pod["status"]["phase"] == "Succeeded")

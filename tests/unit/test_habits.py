@@ -38,6 +38,12 @@ def test_the_version():
     assert seatrial("--version").stdout == f"seatrial {version('seatrial')}\n"
 
 
+@pytest.mark.parametrize(("arguments", "imported"), [(["--version"], set()), (["lint", "-h"], {"lint"})])
+def test_only_the_command_that_is_asked_for_is_imported(arguments, imported):
+    imports = seatrial(*arguments, env={"PYTHONVERBOSE": "1"}).stderr
+    assert set(re.findall(r"import 'seatrial\.cli\.(\w+)'", imports)) & set(COMMANDS) == imported
+
+
 @pytest.mark.parametrize("command", COMMANDS)
 def test_help_has_examples_and_they_use_only_options_that_it_lists(command):
     options, _, examples = seatrial(command, "-h").stdout.partition("Examples:")
