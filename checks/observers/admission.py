@@ -8,13 +8,14 @@ from seatrial.checks.guard.mutation import MARK
 from seatrial.checks.observers import job_specs, operators, reads
 from seatrial.checks.observers.launch import is_by_admission
 from seatrial.checks.observers.placement import Placement
-from seatrial.checks.observers.run import Run
+from seatrial.checks.observers.run import Run, if_allowed
 from seatrial.jobs import JobKind
-from seatrial.kube import PODS, Absent, Forbidden, KubeError, Object, Refused
+from seatrial.kube import MUTATING_WEBHOOKS, PODS, Absent, Forbidden, KubeError, Object, Refused
 from seatrial.kube.objects import labels_of
+from seatrial.names import GUARD
 from seatrial.threads import each_in_background
 
-RETRY_SECONDS = 3  # one dropped connection is no outage
+RETRY_SECONDS = 3  # a dropped connection is no outage, nor is kube-proxy's lag behind a new pod
 RETRY_PAUSE_SECONDS = 0.5
 MESH_KEYS = ("sidecar.istio.io/inject", "istio.io/dataplane-mode", "linkerd.io/inject")
 
@@ -35,9 +36,7 @@ def _dry_run(run: Run, namespace: str, kind: JobKind | None) -> Object:
     seen: Object = {"namespace": namespace, "kind": kind.kind if kind else "Pod"}
     if kind:
         job = {**job_specs.bodies(kind, name, template)[-1], "metadata": metadata}
-        admitted, refusal = _try(run, job)
-        if admitted and not _is_guarded(admitted):  # the guard fails open, and one late answer is no outage
-            admitted, refusal = _try(run, job)
+        admitted, refusal = _try_for_the_mark(run, job) if kind.templates else _try(run, job)
         seen["resource"] = f"{kind.plural}.{kind.group}"
         if kind == jobs.TRAIN_JOB:  # its pods are a JobSet's. Its runtime is absent, so Trainer's own "no" is an answer
             return seen | ({} if "denied" in refusal and kind.group in refusal.get("webhook", "") else refusal)
@@ -52,6 +51,21 @@ def _dry_run(run: Run, namespace: str, kind: JobKind | None) -> Object:
         run, {**PODS.header, "metadata": metadata, "spec": template["spec"] | {"restartPolicy": "Never"}}
     )
     return seen | ({"pod": mesh_signs(pod)} if pod else refusal | {"of_pod": True})
+
+
+def _try_for_the_mark(run: Run, job: Object) -> tuple[Object | None, Object]:
+    """The guard fails open, so a missed call shows only as a missing mark. It gets the patience of any webhook."""
+    admitted, refusal = _try(run, job)
+    deadline = time.monotonic() + RETRY_SECONDS
+    while admitted and not _is_guarded(admitted) and run.shared(_has_guard) and time.monotonic() < deadline:
+        time.sleep(RETRY_PAUSE_SECONDS)
+        admitted, refusal = _try(run, job)
+    return admitted, refusal
+
+
+def _has_guard(run: Run) -> bool:
+    named = f"metadata.name={GUARD}"
+    return run.settings.guard.present or bool(if_allowed(lambda: run.kube.items(MUTATING_WEBHOOKS, fields=named)))
 
 
 def _is_guarded(job: Object) -> bool:

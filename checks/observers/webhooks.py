@@ -2,6 +2,7 @@
 
 import base64
 import re
+import time
 
 from seatrial import certificates
 from seatrial.checks.observers import admission, agents, reads
@@ -163,6 +164,9 @@ def _heard(run: Run, webhooks: list[Object], tried: list[Object]) -> dict[str, b
     """Of each, whether it answers. None if we cannot tell."""
     others = [each["name"] for each in webhooks if each["name"] != GUARD_WEBHOOK]
     heard = _by_counters(run, others) if others else {}
+    if silent := [name for name, answers in heard.items() if answers is False]:
+        time.sleep(admission.RETRY_SECONDS)
+        heard |= _by_counters(run, silent)
     for guard in (each for each in webhooks if each["name"] == GUARD_WEBHOOK):
         met = [each for each in tried if "guarded" in each and each["namespace"] in guard["namespaces"]]
         heard[GUARD_WEBHOOK] = all(each["guarded"] for each in met) if met else None

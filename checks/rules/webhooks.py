@@ -224,7 +224,7 @@ def silent(snapshot: Snapshot) -> Iterator[Claim]:
             subject,
             f"The webhook {webhook['name']} misses calls, and jobs pass without it.",
             [
-                "dry runs come back without its mark, twice in a row"
+                "dry runs come back without its mark, also when sent again"
                 if is_guard
                 else "the API server counts every call as failed open"
             ],
