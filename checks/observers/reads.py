@@ -1,7 +1,9 @@
 """What several observers read. Call those that read through `run.shared`. None means that we may not look."""
 
 import re
+import time
 from collections import Counter, defaultdict
+from datetime import datetime
 
 from seatrial import jobs
 from seatrial.checks.observers.run import Run, if_allowed
@@ -12,6 +14,7 @@ from seatrial.quantities import requests_of
 from seatrial.threads import each_in_background
 
 UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
+SETTLED_SECONDS = 60  # a container that has run so long is not between two crashes
 
 
 def all_pods(run: Run) -> list[Object] | None:
@@ -76,10 +79,28 @@ def state_of(pod: Object) -> Object:
     }
 
 
+def seconds_running(pod: Object) -> float:
+    """Of its first container's present run, by our clock. Zero if it does not run."""
+    since = _first_status(pod).get("state", {}).get("running", {}).get("startedAt")
+    return max(time.time() - datetime.fromisoformat(since).timestamp(), 0) if since else 0
+
+
 def log_lines(run: Run, pod: Object, pattern: str) -> list[str]:
     """Only the lines that we know how to read: the rest of someone's log does not belong in a bundle."""
-    try:
-        log = run.kube.logs(name_of(pod), pod["metadata"]["namespace"], pod["spec"]["containers"][0]["name"])
-    except KubeError:
-        return []
-    return [line.strip()[:300] for line in log.splitlines() if re.search(pattern, line)][-2:]
+
+    def read(previous: bool) -> list[str]:
+        where = name_of(pod), pod["metadata"]["namespace"], pod["spec"]["containers"][0]["name"]
+        try:
+            log = run.kube.logs(*where, previous=previous)
+        except KubeError:
+            return []
+        return [line.strip()[:300] for line in log.splitlines() if re.search(pattern, line)][-2:]
+
+    # Between two crashes, the new run has not yet said what the last one died of.
+    may_crash_again = _first_status(pod).get("lastState") and seconds_running(pod) < SETTLED_SECONDS
+    return read(previous=False) or (read(previous=True) if may_crash_again else [])
+
+
+def _first_status(pod: Object) -> Object:
+    name = pod["spec"]["containers"][0]["name"]
+    return next((each for each in pod["status"].get("containerStatuses", []) if each["name"] == name), {})
