@@ -10,16 +10,13 @@ from seatrial.jobs import JobKind
 from seatrial.kube import JOBS, SERVICES, Absent, Forbidden, Object, Refused, Resource
 from seatrial.kube.objects import name_of
 
-CREATION_SECONDS = 20
 START_SECONDS = 90  # a worker may wait for the master's name, which DNS may deny from its cache for 30 s
 TRAINING_SECONDS = 120
 CACHE_SECONDS = 5
 LOG_LINES = 8
 
 
-def launch(
-    run: Run, namespace: str, kind: JobKind, role: str, template: Object, creation_seconds: float = CREATION_SECONDS
-) -> Object:
+def launch(run: Run, namespace: str, kind: JobKind, role: str, template: Object, creation_seconds: float) -> Object:
     name, space = f"{run.name}-{role}", run.space(namespace)
     seen = {
         "job": f"{kind.kind.lower()}/{name}",

@@ -8,7 +8,7 @@ from seatrial.checks.observers.placement import SMALL, place
 from seatrial.checks.observers.run import NotObserved, Run
 from seatrial.jobs import JobKind
 from seatrial.kube import KubeError, Object, Resource
-from seatrial.kube.objects import name_of
+from seatrial.kube.objects import is_ready, name_of
 from seatrial.threads import each_in_background
 
 FLAGS = ("namespace", "gang-scheduler-name", "gang-scheduling", "enable-scheme")
@@ -16,7 +16,9 @@ SCOPE_VARIABLE = "KUBEFLOW_NAMESPACE"
 TAKE_A_SCOPE = ("trainingOperator", "mpi")
 VOLCANO_GROUPS = Resource.of("scheduling.volcano.sh/v1beta1", "PodGroup")
 PLUGIN_GROUPS = Resource.of("scheduling.x-k8s.io/v1alpha1", "PodGroup")
-DOOMED_SECONDS = 5  # for a job whose operator is seen to be down, or to watch another namespace
+CREATION_SECONDS = 20
+DOOMED_SECONDS = 5  # for a job whose operator is seen to be down, to watch another namespace, or to lack an API
+TAKEOVER_SECONDS = 30  # a new pod is Ready, and does nothing until its predecessor's lease has lapsed
 ADAPTDL_SECONDS = 150  # its allocator plans once a minute
 JOBS_AT_ONCE = 8
 
@@ -42,10 +44,7 @@ def trials(run: Run) -> Object:
 
     def attempt(trial: tuple[JobKind, str]) -> Object | None:
         kind, namespace = trial
-        role, deployments = kind.kind.lower(), operators[kind.operator]["deployments"]
-        seconds = ADAPTDL_SECONDS if kind == jobs.ADAPTDL else launch.CREATION_SECONDS
-        if deployments and not any(each["ready"] and each["scope"] in ("", namespace) for each in deployments):
-            seconds = DOOMED_SECONDS
+        role, seconds = kind.kind.lower(), creation_seconds(run, kind, namespace)
         template = job_specs.small_template(run, kind, run.space(namespace).labels(role), placement)
         try:
             job = launch.launch(run, namespace, kind, role, template, seconds)
@@ -59,6 +58,18 @@ def trials(run: Run) -> Object:
     if not any(done) and not seen["incomplete"]:
         raise NotObserved("skipped", ", ".join(sorted(set(seen["untested"].values()))))
     return seen | {"jobs": list(filter(None, done))}
+
+
+def creation_seconds(run: Run, kind: JobKind, namespace: str) -> float:
+    """How long its operator may take to make a job's pods."""
+    deployments = run.shared(_operators).get(kind.operator, {}).get("deployments", [])
+    able = [
+        each for each in deployments if each["ready"] and each["scope"] in ("", namespace) and not each["lacks_api"]
+    ]
+    if deployments and not able:
+        return DOOMED_SECONDS
+    takeover: float = max((each["takeover_seconds"] for each in able), default=0)
+    return takeover + (ADAPTDL_SECONDS if kind == jobs.ADAPTDL else CREATION_SECONDS)
 
 
 def tried_kinds(run: Run) -> list[JobKind]:
@@ -92,12 +103,15 @@ def _deployment(run: Run, deployment: Object, operator: str) -> Object:
     scope = last.get("namespace", variables.get(SCOPE_VARIABLE) or "") if operator in TAKE_A_SCOPE else ""
     gang = last.get("gang-scheduler-name") or last.get("gang-scheduling")
     groups = VOLCANO_GROUPS if gang == "volcano" else PLUGIN_GROUPS
+    pods = reads.pods_of(run, deployment)
+    youngest = min(map(reads.seconds_running, filter(is_ready, pods)), default=TAKEOVER_SECONDS)
     return {
         "name": name_of(deployment),
         "namespace": deployment["metadata"]["namespace"],
         "replicas": deployment["spec"]["replicas"],
         "ready": deployment["status"].get("readyReplicas", 0),
-        "pods": list(map(reads.state_of, reads.pods_of(run, deployment))),
+        "pods": list(map(reads.state_of, pods)),
+        "takeover_seconds": round(max(TAKEOVER_SECONDS - youngest, 0)),
         "flags": flags,
         "scope": "" if "$" in scope else scope,  # what we cannot read, the job will tell
         "lacks_api": groups.api_version if gang and not run.kube.serves(groups) else "",

@@ -1,7 +1,7 @@
 """A real PyTorchJob, through the real operator."""
 
 from seatrial import catalog, jobs
-from seatrial.checks.observers import gpu_pods, launch, pods, reads
+from seatrial.checks.observers import gpu_pods, launch, operators, pods, reads
 from seatrial.checks.observers.job_specs import REPLICAS
 from seatrial.checks.observers.placement import Placement, place
 from seatrial.checks.observers.pod_specs import give_gpus, probe_command, probe_pod
@@ -26,7 +26,8 @@ def pytorch(run: Run) -> Object:
             raise NotObserved("blocked", "blocked: Training Operator is not installed")
         raise NotObserved("skipped", "the cluster has no Training Operator")
     on_gpus = bool(nodes) if placement.nodes else run.settings.gpu.present
-    job = launch.launch(run, run.namespace, KIND, ROLE, _template(run, placement, on_gpus))
+    seconds = operators.creation_seconds(run, KIND, run.namespace)
+    job = launch.launch(run, run.namespace, KIND, ROLE, _template(run, placement, on_gpus), seconds)
     simulated = any(rank["result"]["simulated_gpu"] for rank in job["pods"] if rank["result"])
     return {
         "jobs": [job | {"one_node": placement.is_one_node}],
