@@ -22,6 +22,7 @@ from seatrial.lab.state import Lab
 REQUEST = re.compile(rb"(GET|POST|PUT|PATCH|DELETE) /")
 TOO_MANY = b"HTTP/1.1 429 Too Many Requests\r\nRetry-After: 1\r\nContent-Length: 0\r\nConnection: close\r\n\r\n"
 IDLE_SECONDS = 120
+SURE_BY = 5  # chance alone could spare a short command altogether
 
 
 @dataclass
@@ -32,10 +33,14 @@ class Trouble:
     after: bytes = b""  # it begins with the first request that holds this
     is_silent: bool = False  # nothing passes, and nothing is closed
     hits: int = 0
+    chances: int = 0
     chance: random.Random = field(default_factory=lambda: random.Random(0))
 
     def strikes(self, share):
-        is_struck = not self.after and self.chance.random() < share
+        if self.after or not share:
+            return False
+        self.chances += 1
+        is_struck = self.chance.random() < share or (self.chances >= SURE_BY and not self.hits)
         self.hits += is_struck
         return is_struck
 
