@@ -42,7 +42,7 @@ def server():
             self.rfile.read(int(self.headers.get("Content-Length", 0)))
             data = json.dumps(body).encode() if isinstance(body, dict | list) else body
             parts, length = ([data], len(data)) if isinstance(data, bytes) else (data, None)
-            self.send_response(status)
+            self.send_response_only(status)
             for name, value in ({"Content-Length": length} | dict(*headers)).items():
                 self.send_header(name, value)
             self.end_headers()

@@ -1,6 +1,5 @@
 """What the API server says of itself, of the nodes and of their address ranges."""
 
-import time
 from ipaddress import ip_address, ip_network
 
 from seatrial.checks import cnis
@@ -26,7 +25,7 @@ def nodes(run: Run) -> Object:
                 "name": name_of(node),
                 "alive": is_ready(node) or lacks_pod_network(node),
                 "lacks_pod_network": lacks_pod_network(node),
-                "joining": is_joining(node, time.time()),
+                "joining": is_joining(node, run.kube.now()),
                 "cordoned": node["spec"].get("unschedulable", False),
                 "message": _complaint(node),
             }

@@ -104,7 +104,7 @@ def _deployment(run: Run, deployment: Object, operator: str) -> Object:
     gang = last.get("gang-scheduler-name") or last.get("gang-scheduling")
     groups = VOLCANO_GROUPS if gang == "volcano" else PLUGIN_GROUPS
     pods = reads.pods_of(run, deployment)
-    youngest = min(map(reads.seconds_running, filter(is_ready, pods)), default=TAKEOVER_SECONDS)
+    youngest = min((reads.seconds_running(run, pod) for pod in pods if is_ready(pod)), default=TAKEOVER_SECONDS)
     return {
         "name": name_of(deployment),
         "namespace": deployment["metadata"]["namespace"],

@@ -1,7 +1,6 @@
 """What several observers read. Call those that read through `run.shared`. None means that we may not look."""
 
 import re
-import time
 from collections import Counter, defaultdict
 from datetime import datetime
 
@@ -79,10 +78,10 @@ def state_of(pod: Object) -> Object:
     }
 
 
-def seconds_running(pod: Object) -> float:
-    """Of its first container's present run, by our clock. Zero if it does not run."""
+def seconds_running(run: Run, pod: Object) -> float:
+    """Of its first container's present run. Zero if it does not run."""
     since = _first_status(pod).get("state", {}).get("running", {}).get("startedAt")
-    return max(time.time() - datetime.fromisoformat(since).timestamp(), 0) if since else 0
+    return max(run.kube.now() - datetime.fromisoformat(since).timestamp(), 0) if since else 0
 
 
 def log_lines(run: Run, pod: Object, pattern: str) -> list[str]:
@@ -97,7 +96,7 @@ def log_lines(run: Run, pod: Object, pattern: str) -> list[str]:
         return [line.strip()[:300] for line in log.splitlines() if re.search(pattern, line)][-2:]
 
     # Between two crashes, the new run has not yet said what the last one died of.
-    may_crash_again = _first_status(pod).get("lastState") and seconds_running(pod) < SETTLED_SECONDS
+    may_crash_again = _first_status(pod).get("lastState") and seconds_running(run, pod) < SETTLED_SECONDS
     return read(previous=False) or (read(previous=True) if may_crash_again else [])
 
 

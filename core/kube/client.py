@@ -35,6 +35,10 @@ class Kube:
             raise Unreachable(f"{self.server} is not a Kubernetes API server")
         return str(answer["gitVersion"])
 
+    def now(self) -> float:
+        """By the API server's clock, in seconds since the epoch."""
+        return self._transport.clock.now()
+
     def is_ready(self) -> bool:
         return self._transport.request("GET", "/readyz", {}, FIRST_CONTACT_SECONDS) == b"ok"
 

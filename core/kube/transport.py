@@ -9,6 +9,7 @@ from urllib.parse import urlencode
 
 import urllib3
 
+from seatrial.kube.clock import Clock
 from seatrial.kube.config import Login
 from seatrial.kube.errors import Absent, Forbidden, KubeError, Refused, Unreachable
 from seatrial.kube.session import Session
@@ -44,6 +45,7 @@ class Transport:
     def __init__(self, log_in: Callable[[], Login]) -> None:
         self._session = Session(log_in)
         self.server = self._session.server
+        self.clock = Clock()
         self._answered = time.monotonic()
         self._is_silent = False
 
@@ -148,6 +150,7 @@ class Transport:
         if response.status >= 300:
             said = b"".join(_chunks(response, time.monotonic() + left))
             raise self._refusal(response.status, said, response.headers.get("Retry-After", ""))
+        self.clock.note(response.headers.get("Date", ""))
         return response
 
     def _url(self, path: str, query: Query) -> str:

@@ -1,6 +1,7 @@
 """Jobs with a fault of their own, all at once on the sound lab. With SEATRIAL_RECORD=1 the unit tests get them too."""
 
 import json
+import time
 
 import pytest
 from ruamel.yaml import YAML
@@ -109,6 +110,11 @@ class TestManyAtOnce:
             )
         )
         assert why(body, state=state, record=name_of(body)).verdict == "pass"
+
+    def test_a_clock_that_is_an_hour_ahead_makes_no_job_silent(self, monkeypatch):
+        true_time = time.time
+        monkeypatch.setattr(time, "time", lambda: true_time() + 3600)
+        assert why(SOUND[0][0], state="training").verdict == "pass"
 
     def test_running_and_silent_is_neither_health_nor_a_hang(self):
         assert why(QUIET, state="running", record="quiet").verdict == "inconclusive"

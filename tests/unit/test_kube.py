@@ -1,6 +1,7 @@
 import gzip
 import json
 import time
+from email.utils import formatdate
 
 import pytest
 
@@ -35,6 +36,22 @@ def test_lists_are_paged(kube, server):
 def test_expired_pages_start_again(kube, server):
     server.answers += [page("a", token="next"), (410, {"message": "expired"}), page("a", "b")]
     assert kube.items(NODES) == [node("a"), node("b")]
+
+
+@pytest.mark.parametrize("ahead", [-3600, 0, 120])
+def test_the_time_is_the_servers(kube, server, ahead):
+    dates = [formatdate(time.time() + ahead - delay, usegmt=True) for delay in (40, 0, 50)]
+    server.answers += [(200, node("a"), {"Date": date}) for date in dates]
+    for _ in dates:
+        kube.get(NODES, "a")
+    assert kube.now() - time.time() == pytest.approx(ahead, abs=20)
+
+
+@pytest.mark.parametrize("headers", [{}, {"Date": "soon"}, {"Date": f"1 Jan {10**20} 00:00:00 GMT"}])
+def test_the_time_is_ours_where_the_server_tells_none(kube, server, headers):
+    server.answers += [(200, node("a"), headers)]
+    kube.get(NODES, "a")
+    assert time.time() <= kube.now() <= time.time()
 
 
 def test_forbidden_is_not_absent(kube, server):

@@ -17,7 +17,7 @@ CRASHED = {"terminated": {"exitCode": 1}}
 
 
 def run_with(**answers):
-    return Run(SimpleNamespace(namespace="team-a", **answers), Settings(), {}, None, Scope(), print)
+    return Run(SimpleNamespace(namespace="team-a", now=lambda: NOW, **answers), Settings(), {}, None, Scope(), print)
 
 
 def pod(seconds_running, last_state=None):
@@ -37,10 +37,8 @@ def pod(seconds_running, last_state=None):
 @pytest.fixture(autouse=True)
 def clock(monkeypatch):
     state = SimpleNamespace(now=0)
-    fake = SimpleNamespace(
-        time=lambda: NOW, monotonic=lambda: state.now, sleep=lambda seconds: setattr(state, "now", state.now + seconds)
-    )
-    for module in (admission, reads, webhooks):
+    fake = SimpleNamespace(monotonic=lambda: state.now, sleep=lambda seconds: setattr(state, "now", state.now + seconds))
+    for module in (admission, webhooks):
         monkeypatch.setattr(module, "time", fake)
     return state
 

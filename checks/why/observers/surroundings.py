@@ -1,6 +1,5 @@
 """What jobs share: their namespaces, the room on the nodes, and the DNS. Each is read only if a case calls for it."""
 
-import time
 
 from seatrial import jobs
 from seatrial.checks.observers import dns, reads
@@ -30,7 +29,7 @@ def of(run: Run, cases: list[Object], unread: dict[str, str]) -> Object:
         unread["quotas"] = "we may not list them"
     return {
         "cases": cases,
-        "now": time.time(),
+        "now": run.kube.now(),
         "namespaces": namespaces,
         "nodes": nodes and nodes.result(),
         "dns": server and server.result(),
