@@ -36,5 +36,10 @@ def progress_in(log: Log) -> Progress | None:
 
 
 def waiting_in(log: Log) -> str | None:
-    """Among its last lines, since a stack trace may follow."""
-    return next((line for _, line in reversed(log[-4:]) if signs.WAITING.search(line)), None)
+    """Among its last lines, since a stack trace may follow; unless a later one shows that the wait is over."""
+    for _, line in reversed(log[-4:]):
+        if signs.MET.search(line) or signs.PREPARING.search(line):
+            return None
+        if signs.WAITING.search(line):
+            return line
+    return None

@@ -12,6 +12,8 @@ WAITING = re.compile(
     r"|(master|server|peer)s? .{0,20}not (yet )?ready|connection refused|failed to connect|trying to connect"
     r"|name or service not known|could not resolve|rendezvous'ing|clients joined"
 )
+# What gloo and NCCL say once the ranks have met.
+MET = re.compile(r"is connected to [1-9]\d* peer ranks|- Init COMPLETE")
 # A rank that ended because another did, or never came.
 VICTIM = re.compile(
     r"(?i)connection (reset|closed) by|connection was likely closed|remote process exited|should dump|broken pipe"

@@ -37,7 +37,9 @@ def pod(seconds_running, last_state=None):
 @pytest.fixture(autouse=True)
 def clock(monkeypatch):
     state = SimpleNamespace(now=0)
-    fake = SimpleNamespace(monotonic=lambda: state.now, sleep=lambda seconds: setattr(state, "now", state.now + seconds))
+    fake = SimpleNamespace(
+        monotonic=lambda: state.now, sleep=lambda seconds: setattr(state, "now", state.now + seconds)
+    )
     for module in (admission, webhooks):
         monkeypatch.setattr(module, "time", fake)
     return state

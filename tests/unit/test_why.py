@@ -166,6 +166,24 @@ def test_silence_is_no_proof_of_a_hang(seconds, causes):
     assert (job.causes(), job.report().verdict) == (causes, "inconclusive")
 
 
+@pytest.mark.parametrize(
+    ("then", "causes"),
+    [
+        ("frame #0: c10d::TCPStore::TCPStore + 0x4c", ["job.ranks-apart"]),
+        ("[Gloo] Rank 0 is connected to 0 peer ranks.", ["job.ranks-apart"]),
+        ("[Gloo] Rank 0 is connected to 1 peer ranks.", []),
+        ("NCCL INFO ncclCommInitRankConfig rank 0 nranks 2 - Init COMPLETE", []),
+        ("Loading checkpoint shards:  10%|# | [00:04, 4.10s/it]", []),
+    ],
+)
+def test_a_rank_that_has_gone_on_no_longer_waits(then, causes):
+    job = Recording("quiet")
+    for pod in job.pods:
+        pod["containers"][0]["log"] = [(job.seen["now"], line) for line in ("Waiting for the master", then)]
+    job.seen["now"] += 120
+    assert job.causes() == causes
+
+
 def test_an_eviction_is_the_cause_of_the_ends_that_follow():
     job = Recording()
     job.logs(0, "peer-killed.rank0", 134)

@@ -1,6 +1,5 @@
 """What jobs share: their namespaces, the room on the nodes, and the DNS. Each is read only if a case calls for it."""
 
-
 from seatrial import jobs
 from seatrial.checks.observers import dns, reads
 from seatrial.checks.observers.run import Run, if_allowed
