@@ -1,6 +1,7 @@
 """An image registry (distribution) with TLS, a login and a volume."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import pulumi
@@ -63,22 +64,13 @@ class Registry(Part):
         hosts = [SERVICE_HOST, "localhost", "127.0.0.1", *([registry.host] if registry.host else [])]
         cluster_address = service.spec.cluster_ip.apply(lambda ip: ip or "0.0.0.0")  # a first preview has none
         tls = cluster_address.apply(lambda ip: keys.serving(old, authority, [*hosts, ip], CERTIFICATE_DAYS))
-        claim: core.PersistentVolumeClaimSpecArgsDict = {
-            "access_modes": ["ReadWriteOnce"],
-            "resources": {"requests": {"storage": registry.size}},
-        }
-        if storage_class:
-            claim["storage_class_name"] = storage_class
         config = json.dumps(CONFIG)
         needs: list[pulumi.Resource] = [
             # Kept with the images, so that after a new `up` every client's trust and login still hold.
             self.secret(TLS_SECRET, NAMESPACE, tls, after=home, keep=True),
             self.secret(LOGIN_SECRET, NAMESPACE, login, after=home, keep=True),
             core.ConfigMap(**self.named(CONFIG_MAPS, NAME, NAMESPACE, after=home), data={"config.yml": config}),
-            # Not awaited: some classes bind a claim only when its pod comes.
-            core.PersistentVolumeClaim(
-                **self.named(CLAIMS, NAME, NAMESPACE, after=home, keep=True, wait=False), spec=claim
-            ),
+            self._claim(registry.size, storage_class, home),
         ]
         reads = tls.apply(lambda values: config + values["tls.crt"] + login["htpasswd"])
         Deployment(
@@ -94,6 +86,20 @@ class Registry(Part):
             server = cluster_address.apply(lambda ip: f"https://[{ip}]:{PORT}" if ":" in ip else f"https://{ip}:{PORT}")
             self.daemons.append(trust_on_nodes(self, address, server, authority.certificate))
         self.register_outputs({"address": address})
+
+    def _claim(self, size: str, storage_class: str | None, after: Sequence[pulumi.Resource]) -> pulumi.Resource:
+        """Not awaited: some classes bind a claim only when its pod comes."""
+        spec: core.PersistentVolumeClaimSpecArgsDict = {
+            "access_modes": ["ReadWriteOnce"],
+            "resources": {"requests": {"storage": size}},
+        }
+        # A claim's class cannot change, whether the stack stops naming it or begins to.
+        live = self.site.kube.find(CLAIMS, NAME, NAMESPACE)
+        if storage_class := storage_class or (live["spec"].get("storageClassName") if live else None):
+            spec["storage_class_name"] = storage_class
+        ignore = ["spec.storageClassName"] * bool(live)
+        identity = self.named(CLAIMS, NAME, NAMESPACE, after=after, keep=True, wait=False, ignore=ignore)
+        return core.PersistentVolumeClaim(**identity, spec=spec)
 
 
 def _service(registry: settings.Registry) -> core.ServiceSpecArgsDict:

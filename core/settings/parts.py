@@ -93,7 +93,7 @@ class Registry(Placed):
     size: Size = "100Gi"
     """Of its volume."""
     storage_class: str | None = None
-    """Else `storage.className`, else the default class."""
+    """Else `storage.className`, else the class that its claim has, else the default class."""
     trust_on_nodes: bool = False
     """Writes the registry's authority to every node."""
     host: Host | None = None

@@ -38,6 +38,15 @@ def test_it_needs_the_login(pushed, tmp_path):
 
 
 @pytest.mark.slow
+def test_the_claim_keeps_its_class_and_images_when_the_stack_stops_naming_one(pushed, tmp_path):
+    pulumi_up(project_with(tmp_path, storage="existing"))
+    try:
+        assert registry.pulled("model", "team-a", "worker-1") == pushed
+    finally:
+        pulumi_up()
+
+
+@pytest.mark.slow
 def test_with_a_host_it_is_served_on_a_node_port_under_the_same_authority(pushed, tmp_path):
     authority = registry.facts()["ca"]
     settings = {"mode": "install", "size": "10Gi", "trustOnNodes": True, "host": "worker-1"}
