@@ -93,6 +93,8 @@ def python(name: str, prefix: str, specs: list[str], warm_up: str, seconds: int,
 def _pack(work: Work, root: Path, leave_out: Sequence[str] = ()) -> None:
     target = work.out / "layer.tar"
     excluded = [f"--exclude={pattern}" for pattern in leave_out]
-    work.run("tar", "-c", "--numeric-owner", "--mode=go+rX", *excluded, "-f", target, "-C", root, ".")
+    # Environments are hard links to one cache, so making another touches these files. tar's 1 says no more than that.
+    tar = ["sh", "-c", 'tar --warning=no-file-changed "$@" || [ $? = 1 ]', "tar"]
+    work.run(*tar, "-c", "--numeric-owner", "--mode=go+rX", *excluded, "-f", target, "-C", root, ".")
     with target.open("rb") as packed:
         (work.out / "digest").write_text(f"sha256:{hashlib.file_digest(packed, 'sha256').hexdigest()}")

@@ -1,11 +1,12 @@
 import os
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from seatrial.errors import SeatrialError, UsageError
 from seatrial.lab import host
-from seatrial.lab.build import programs, runner
+from seatrial.lab.build import layers, programs, runner
 from seatrial.lab.build.steps import Step
 from seatrial.lab.kit import kit_for
 from seatrial.processes import Process
@@ -37,6 +38,33 @@ def test_a_step_is_built_once_and_again_when_what_it_needs_changes():
     assert "about" in build(top("true"))[0]
     assert build(top("true")) == []
     assert [step.name for step in runner.missing([top("echo changed")])] == ["base", "top"]
+
+
+def test_a_layer_is_packed_while_another_build_links_to_its_files(tmp_path):
+    (root := tmp_path / "root").mkdir()
+    (root / "shared").write_bytes(bytes(50_000_000))
+    packed = threading.Event()
+
+    def link():
+        while not packed.wait(0.001):
+            os.link(root / "shared", tmp_path / "other")
+            (tmp_path / "other").unlink()
+
+    def packing(folder):
+        def make(work):
+            layers._pack(work, folder)
+
+        return Step("layer", make, str(folder))
+
+    with ThreadPoolExecutor() as pool:
+        pool.submit(link)
+        try:
+            build(step := packing(root))
+        finally:
+            packed.set()
+    assert (step.path / "layer.tar").stat().st_size > 50_000_000
+    with pytest.raises(SeatrialError, match="No such file"):
+        build(packing(tmp_path / "absent"))
 
 
 def test_a_failed_build_shows_its_log_and_resumes(tmp_path):
