@@ -252,6 +252,12 @@ def test_a_job_with_some_of_its_pods_waits_for_an_autoscaler():
     assert job.causes() == ["job.no-room"]
 
 
+def test_a_job_that_waits_its_turn_at_the_operator_is_not_ignored():
+    job = Recording("ignored-as-researcher")
+    job.case["job"]["metadata"]["creationTimestamp"] = job.stamp(20)
+    assert (job.causes(), job.report().jobs[0].state) == ([], "starting")
+
+
 def test_a_job_that_multikueue_runs_elsewhere_is_not_ignored():
     job = Recording("ignored-as-researcher")
     job.case["job"]["spec"]["runPolicy"] = {"managedBy": "kueue.x-k8s.io/multikueue"}

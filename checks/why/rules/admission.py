@@ -14,6 +14,7 @@ from seatrial.jobs import Object
 from seatrial.quantities import quantity, requests_of, written
 
 ENFORCE = "pod-security.kubernetes.io/enforce"
+BUSY_OPERATOR_SECONDS = 30  # it takes jobs in turn, and a sweep submits many at once
 SLOW_OPERATOR_SECONDS = 120
 RESTRICTED = """securityContext:  # of each container
   allowPrivilegeEscalation: false
@@ -206,7 +207,8 @@ def ignored(case: Case) -> Iterator[Claim]:
     """A job is accepted, and no controller makes its pods or says why not."""
     has_status = bool((case.data["inner"] or case.job).get("status")) or bool(case.pods)
     is_short = bool(case.missing) or not case.spec.roles
-    if not case.is_active or not is_short or case.age < (SLOW_OPERATOR_SECONDS if has_status else GRACE_SECONDS):
+    patience = SLOW_OPERATOR_SECONDS if has_status else BUSY_OPERATOR_SECONDS
+    if not case.is_active or not is_short or case.age < patience:
         return
     if case.advances or _pod_refusals(case):  # an elastic job trains with fewer
         return
