@@ -19,6 +19,8 @@ from seatrial.components.webhooks import Configuration
 from seatrial.kube import CONFIG_MAPS, DEPLOYMENTS, SERVICES, Object, Resource
 from seatrial.settings import Placed
 
+MILLICORES = 100  # its share of a busy node; with too little it cannot renew its lease in time, and exits
+
 
 @dataclass(frozen=True)
 class Health:
@@ -166,7 +168,7 @@ class Controller(Part):
             "image_pull_policy": "IfNotPresent",
             "command": process.command,
             "env": env,
-            "resources": {"requests": {"cpu": "25m", "memory": "64Mi"}},
+            "resources": {"requests": {"cpu": f"{MILLICORES // len(spec.processes)}m", "memory": "64Mi"}},
             "security_context": pods.unprivileged(),
             "volume_mounts": mounts,
         }

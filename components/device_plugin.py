@@ -29,6 +29,7 @@ class DevicePlugin(Part):
                 {
                     "name": NAME,
                     "image": site.image(catalog.DEVICE_PLUGIN),
+                    "resources": {"requests": {"cpu": "25m", "memory": "32Mi"}},
                     "security_context": pods.unprivileged(),
                     "volume_mounts": [{"name": "sockets", "mount_path": SOCKETS}],
                 }

@@ -12,6 +12,7 @@ import pytest
 from seatrial import artifacts, downloads, facts, stacks
 from seatrial.checks import conflicts
 from seatrial.components import TrainingPlatform, platform
+from seatrial.quantities import quantity
 from seatrial.settings import Settings
 from tests.support import ROOT
 from tests.unit.test_conflicts import NODE, cluster
@@ -102,6 +103,14 @@ def test_its_resources(stack, preview):
     assert max(Counter((each.typ, each.name) for each in made if each.typ.startswith("kubernetes:")).values()) == 1
     used = images_in([each.inputs for each in made if not each.typ.endswith(":Release")])
     assert used <= {image.reference(settings.mirror.images) for image in artifacts.images(settings)}
+
+
+def test_every_container_asks_for_cpu_so_that_jobs_cannot_starve_it(preview):
+    made = preview("lab")
+    for workload in (*of_kind(made, "Deployment"), *of_kind(made, "DaemonSet")):
+        name, containers = workload["metadata"]["name"], workload["spec"]["template"]["spec"]["containers"]
+        least = min(quantity(each["resources"]["requests"]["cpu"]) for each in containers)
+        assert least >= quantity("100m" if name in COMMON else "1m"), name
 
 
 def test_a_release_keeps_empty_lists_and_names_its_chart_the_same_for_everyone(preview, tmp_path):
