@@ -13,7 +13,7 @@ from seatrial.lab.inside.node import PRIVATE_FOLDERS
 from seatrial.names import cache_folder
 
 COMMANDS = ("apt-get", "bash", "chroot", "dpkg-deb", "mount", "nsenter", "tar", "unshare")
-GIGABYTES_TO_BUILD = 15
+GIGABYTES_TO_BUILD = 22  # more than half is in Go's caches
 GIGABYTES_TO_RUN = 2
 
 

@@ -55,12 +55,12 @@ def _coredns() -> Recipe:
 
 
 def _flannel() -> Recipe:
-    daemon = _program(PLATFORM.program("flanneld", seconds=110), "/opt/bin/flanneld")
+    daemon = _program(PLATFORM.program("flanneld", seconds=95), "/opt/bin/flanneld")
     return Recipe([layers.system("iptables"), daemon], ("/opt/bin/flanneld",))
 
 
 def _flannel_cni() -> Recipe:
-    return Recipe([_program(FLANNEL_CNI.program("flannel", seconds=15), "/flannel")])
+    return Recipe([_program(FLANNEL_CNI.program("flannel", seconds=65), "/flannel")])
 
 
 def _device_plugin() -> Recipe:
@@ -79,7 +79,7 @@ def _kubectl_delivery() -> Recipe:
 
 
 def _registry() -> Recipe:
-    return Recipe([_program(DISTRIBUTION.program("registry", seconds=60), "/usr/bin/registry")], ("registry",))
+    return Recipe([_program(DISTRIBUTION.program("registry", seconds=115), "/usr/bin/registry")], ("registry",))
 
 
 def _mesh() -> Recipe:
@@ -110,11 +110,11 @@ RECIPES: dict[catalog.Image, Callable[[], Recipe]] = {
     catalog.FLANNEL: _flannel,
     catalog.FLANNEL_CNI: _flannel_cni,
     catalog.DEVICE_PLUGIN: _device_plugin,
-    catalog.TRAINING_OPERATOR: _operator("training-operator", seconds=35),
+    catalog.TRAINING_OPERATOR: _operator("training-operator", seconds=20),
     catalog.KUBECTL_DELIVERY: _kubectl_delivery,
-    catalog.TRAINER: _operator("trainer", seconds=40),
-    catalog.JOBSET: _operator("jobset", seconds=15),
-    catalog.MPI_OPERATOR: _operator("mpi-operator", seconds=15, at="/opt/mpi-operator"),
+    catalog.TRAINER: _operator("trainer", seconds=20),
+    catalog.JOBSET: _operator("jobset", seconds=85),
+    catalog.MPI_OPERATOR: _operator("mpi-operator", seconds=65, at="/opt/mpi-operator"),
     catalog.REGISTRY: _registry,
     catalog.PYTHON: _python,
     catalog.TORCH: _torch,

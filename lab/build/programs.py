@@ -82,7 +82,7 @@ def kubernetes() -> Step:
 
 def policy_agent() -> Step:
     """Flannel enforces no NetworkPolicy. kube-router does, beside any CNI."""
-    return PLATFORM.program("kube-router", seconds=20)
+    return PLATFORM.program("kube-router", seconds=65)
 
 
 def simulated_nvml() -> Step:
@@ -100,7 +100,7 @@ def pulumi() -> Step:
 
 
 def provider() -> Step:
-    return _PROVIDER.program(PROVIDER, seconds=360)
+    return _PROVIDER.program(PROVIDER, seconds=500)
 
 
 def installed_pulumi() -> Path | None:

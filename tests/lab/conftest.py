@@ -59,7 +59,7 @@ def lab(no_lab, request):
     """What happened on the way from nothing to an installed platform."""
     before = host_state()
     with request.config.pluginmanager.getplugin("capturemanager").global_and_fixture_disabled():
-        print("\nStarting the lab. The first time, it is built, which takes about 15 minutes.", flush=True)
+        print("\nStarting the lab. The first time, it is built, which takes about 25 minutes.", flush=True)
     seatrial("lab", "up", timeout=COLD_BUILD_SECONDS)
     seen = SimpleNamespace(host_before=before, bare_report=check(expect=1))
     seen.first_preview = seatrial("preview", "--stack", "lab").stdout
