@@ -138,6 +138,11 @@ def kind_of(job: Object) -> JobKind | None:
     return next((k for k in KINDS if (k.api_version, k.kind) == (job.get("apiVersion"), job.get("kind"))), None)
 
 
+def operators_behind(operator: str) -> list[str]:
+    """All that must work for a job of this one to get its pods."""
+    return [operator, *[JOB_SET.operator] * (operator == TRAIN_JOB.operator)]
+
+
 def state(job: Object) -> Literal["succeeded", "failed", "suspended", "active"]:
     status, spec = job.get("status") or {}, job.get("spec") or {}
     said = {status.get("phase"), *(each["type"] for each in status.get("conditions") or [] if each["status"] == "True")}

@@ -1,6 +1,7 @@
 """Submits one of our jobs, and follows it to its end or to the first stage that it does not get through."""
 
 import time
+from collections.abc import Iterable
 
 from seatrial import jobs
 from seatrial.checks.observers import job_specs, pods
@@ -16,7 +17,7 @@ CACHE_SECONDS = 5
 LOG_LINES = 8
 
 
-def launch(run: Run, namespace: str, kind: JobKind, role: str, template: Object, creation_seconds: float) -> Object:
+def launch(run: Run, namespace: str, kind: JobKind, role: str, template: Object, waits: Iterable[float]) -> Object:
     name, space = f"{run.name}-{role}", run.space(namespace)
     seen = {
         "job": f"{kind.kind.lower()}/{name}",
@@ -36,7 +37,7 @@ def launch(run: Run, namespace: str, kind: JobKind, role: str, template: Object,
             raise
         return seen | {"refusal": str(refusal)}
     container = job_specs.container_of(kind)
-    found = sorted(_follow(run, namespace, role, container, creation_seconds), key=name_of)
+    found = sorted(_follow(run, namespace, role, container, waits), key=name_of)
     ranks = [_rank(run, pod, container) for pod in found]
     if len(ranks) >= REPLICAS and all(rank["result"] for rank in ranks):
         return seen | {"pods": ranks, "events": []}
@@ -65,7 +66,7 @@ def _submit(run: Run, namespace: str, body: Object, role: str) -> None:
             return
 
 
-def _follow(run: Run, namespace: str, role: str, container: str, creation_seconds: float) -> list[Object]:
+def _follow(run: Run, namespace: str, role: str, container: str, waits: Iterable[float]) -> list[Object]:
     def has_failed(pod: Object) -> bool:
         return pods.cannot_start(pod) or bool(pods.exit_code(pod, container))
 
@@ -75,7 +76,7 @@ def _follow(run: Run, namespace: str, role: str, container: str, creation_second
     def have_ended(found: list[Object]) -> bool:
         return any(map(has_failed, found)) or all(pods.exit_code(pod, container) == 0 for pod in found)
 
-    found = pods.await_creation(run, namespace, role, REPLICAS, creation_seconds)
+    found = pods.await_creation(run, namespace, role, REPLICAS, waits)
     if len(found) < REPLICAS:
         return found
     found = pods.await_pods(run, namespace, role, has_started, REPLICAS, START_SECONDS, unless=has_failed)

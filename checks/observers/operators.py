@@ -1,14 +1,15 @@
 """The training operators: how each is started, and whether it runs a job in each namespace."""
 
 import re
+from collections.abc import Iterator
 
 from seatrial import jobs
 from seatrial.checks.observers import inventory, job_specs, launch, reads
 from seatrial.checks.observers.placement import SMALL, place
-from seatrial.checks.observers.run import NotObserved, Run
+from seatrial.checks.observers.run import NotObserved, Run, if_allowed
 from seatrial.jobs import JobKind
-from seatrial.kube import KubeError, Object, Resource
-from seatrial.kube.objects import is_ready, name_of
+from seatrial.kube import PODS, KubeError, Object, Resource
+from seatrial.kube.objects import labels_of, matches, name_of
 from seatrial.threads import each_in_background
 
 FLAGS = ("namespace", "gang-scheduler-name", "gang-scheduling", "enable-scheme")
@@ -44,10 +45,10 @@ def trials(run: Run) -> Object:
 
     def attempt(trial: tuple[JobKind, str]) -> Object | None:
         kind, namespace = trial
-        role, seconds = kind.kind.lower(), creation_seconds(run, kind, namespace)
+        role, waits = kind.kind.lower(), creation_waits(run, kind, namespace)
         template = job_specs.small_template(run, kind, run.space(namespace).labels(role), placement)
         try:
-            job = launch.launch(run, namespace, kind, role, template, seconds)
+            job = launch.launch(run, namespace, kind, role, template, waits)
         except (NotObserved, KubeError) as ending:
             is_normal = isinstance(ending, NotObserved) and ending.outcome == "skipped"
             seen["untested" if is_normal else "incomplete"][f"{kind.kind} in {namespace}"] = str(ending)
@@ -60,16 +61,33 @@ def trials(run: Run) -> Object:
     return seen | {"jobs": list(filter(None, done))}
 
 
-def creation_seconds(run: Run, kind: JobKind, namespace: str) -> float:
-    """How long its operator may take to make a job's pods."""
+def creation_waits(run: Run, kind: JobKind, namespace: str) -> Iterator[float]:
+    """How long its operator may take to make a job's pods; and, once that is over, how much longer if it is new.
+
+    Its age is read only then, since a busy operator may lose its lease and restart during the run.
+    """
     deployments = run.shared(_operators).get(kind.operator, {}).get("deployments", [])
-    able = [
-        each for each in deployments if each["ready"] and each["scope"] in ("", namespace) and not each["lacks_api"]
-    ]
-    if deployments and not able:
-        return DOOMED_SECONDS
-    takeover: float = max((each["takeover_seconds"] for each in able), default=0)
-    return takeover + (ADAPTDL_SECONDS if kind == jobs.ADAPTDL else CREATION_SECONDS)
+    able = (each["ready"] and each["scope"] in ("", namespace) and not each["lacks_api"] for each in deployments)
+    if deployments and not any(able):
+        yield DOOMED_SECONDS
+        return
+    usual = ADAPTDL_SECONDS if kind == jobs.ADAPTDL else CREATION_SECONDS
+    yield usual
+    makers = (each for operator in jobs.operators_behind(kind.operator) for each in _deployments_of(run, operator))
+    owed = (TAKEOVER_SECONDS + usual - age for each in makers for age in _ages_now(run, each))
+    if (more := max(owed, default=0)) > 0:
+        yield more
+
+
+def _ages_now(run: Run, deployment: Object) -> list[float]:
+    namespace, selector = deployment["metadata"]["namespace"], deployment["spec"]["selector"]
+    near = if_allowed(lambda: run.kube.items(PODS, namespace, fields=reads.UNFINISHED)) or []
+    return [reads.seconds_running(run, pod) for pod in near if matches(selector, labels_of(pod))]
+
+
+def _deployments_of(run: Run, operator: str) -> list[Object]:
+    pattern = inventory.WORKLOADS[f"operators.{operator}"][1]
+    return [each for each in run.shared(reads.deployments) or [] if inventory.is_called(each, pattern)]
 
 
 def tried_kinds(run: Run) -> list[JobKind]:
@@ -82,8 +100,7 @@ def _operators(run: Run) -> dict[str, Object]:
     served, parts = run.shared(reads.served_kinds), run.settings.operators.by_name()
     found = {}
     for name, part in parts.items():
-        pattern = inventory.WORKLOADS[f"operators.{name}"][1]
-        deployments = [each for each in run.shared(reads.deployments) or [] if inventory.is_called(each, pattern)]
+        deployments = _deployments_of(run, name)
         kinds = [kind.kind for kind in served if kind.operator == name]
         # Definitions outlive an operator that a stack has dropped, and that is no fault.
         is_left_over = not deployments and any(each.present for each in parts.values())
@@ -103,15 +120,12 @@ def _deployment(run: Run, deployment: Object, operator: str) -> Object:
     scope = last.get("namespace", variables.get(SCOPE_VARIABLE) or "") if operator in TAKE_A_SCOPE else ""
     gang = last.get("gang-scheduler-name") or last.get("gang-scheduling")
     groups = VOLCANO_GROUPS if gang == "volcano" else PLUGIN_GROUPS
-    pods = reads.pods_of(run, deployment)
-    youngest = min((reads.seconds_running(run, pod) for pod in pods if is_ready(pod)), default=TAKEOVER_SECONDS)
     return {
         "name": name_of(deployment),
         "namespace": deployment["metadata"]["namespace"],
         "replicas": deployment["spec"]["replicas"],
         "ready": deployment["status"].get("readyReplicas", 0),
-        "pods": list(map(reads.state_of, pods)),
-        "takeover_seconds": round(max(TAKEOVER_SECONDS - youngest, 0)),
+        "pods": list(map(reads.state_of, reads.pods_of(run, deployment))),
         "flags": flags,
         "scope": "" if "$" in scope else scope,  # what we cannot read, the job will tell
         "lacks_api": groups.api_version if gang and not run.kube.serves(groups) else "",

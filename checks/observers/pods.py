@@ -3,7 +3,7 @@
 import json
 import re
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from seatrial.checks.observers.run import Run, if_allowed
@@ -28,12 +28,15 @@ def watch(run: Run, namespace: str, role: str, done: Callable[[list[Object]], bo
     return run.kube.wait(PODS, namespace, is_done, seconds, labels=run.space(namespace).selector(role))
 
 
-def await_creation(run: Run, namespace: str, role: str, count: int, seconds: float) -> list[Object]:
-    deadline = time.monotonic() + seconds
-    while True:
-        pods = watch(run, namespace, role, lambda pods: len(pods) >= count, run.pace.left(deadline))
-        if len(pods) >= count or run.pace.left(deadline) <= 0:
-            return pods
+def await_creation(run: Run, namespace: str, role: str, count: int, waits: Iterable[float]) -> list[Object]:
+    """The next of `waits` is asked for only when the last has ended with pods missing."""
+    pods: list[Object] = []
+    for seconds in waits:
+        deadline = time.monotonic() + seconds
+        while (left := run.pace.left(deadline)) > 0:
+            if len(pods := watch(run, namespace, role, lambda pods: len(pods) >= count, left)) >= count:
+                return pods
+    return pods
 
 
 def await_pods(

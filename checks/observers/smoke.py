@@ -26,8 +26,8 @@ def pytorch(run: Run) -> Object:
             raise NotObserved("blocked", "blocked: Training Operator is not installed")
         raise NotObserved("skipped", "the cluster has no Training Operator")
     on_gpus = bool(nodes) if placement.nodes else run.settings.gpu.present
-    seconds = operators.creation_seconds(run, KIND, run.namespace)
-    job = launch.launch(run, run.namespace, KIND, ROLE, _template(run, placement, on_gpus), seconds)
+    waits = operators.creation_waits(run, KIND, run.namespace)
+    job = launch.launch(run, run.namespace, KIND, ROLE, _template(run, placement, on_gpus), waits)
     simulated = any(rank["result"]["simulated_gpu"] for rank in job["pods"] if rank["result"])
     return {
         "jobs": [job | {"one_node": placement.is_one_node}],

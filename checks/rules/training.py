@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from seatrial import jobs
 from seatrial.checks.rule import Claim, rule
 from seatrial.checks.rules import links, webhooks
 from seatrial.checks.rules.cluster import PULL_FAILURES, SILENCES, pull_failure
@@ -56,11 +57,7 @@ def about(snapshot: Snapshot, job: Object, claim: Claim, follows: Sequence[tuple
 
 
 def _of_operator(job: Object) -> list[tuple[str, str]]:
-    return [
-        ("operator.*", f"operator/{name}")
-        for name in {job["operator"], "jobset" if job["operator"] == "trainer" else ""}
-        if name
-    ]
+    return [("operator.*", f"operator/{name}") for name in jobs.operators_behind(job["operator"])]
 
 
 def _of_mesh(job: Object) -> list[tuple[str, str]]:
@@ -118,7 +115,8 @@ def no_pods(snapshot: Snapshot) -> Iterator[Claim]:
             ],
             "Remove what the events name."
             if events
-            else f"See that {title} runs, holds its lease and may watch {job['namespace']}; its log says which.",
+            else f"See that {title} runs, holds its lease and may watch {job['namespace']}; its log says which."
+            + "".join(f" So must {TITLES[each]}." for each in jobs.operators_behind(job["operator"])[1:]),
             "likely",
         )
         said = " ".join(events)

@@ -4,10 +4,15 @@ import json
 import signal
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 
+from seatrial.checks.engine import open_run
+from seatrial.checks.observers import operators
 from seatrial.kube import MUTATING_WEBHOOKS
+from seatrial.kube.objects import is_ready, name_of
+from seatrial.lab.state import Lab
 from tests.lab.support import (
     account_for,
     broken,
@@ -234,6 +239,24 @@ def test_an_operator_that_is_down_is_red():
     with scaled_to_zero("kubeflow", "training-operator"):
         done = seatrial("check", "--stack", "lab", "--only", "smoke", expect=1)
     assert "an admission webhook does not answer" in done.stdout
+
+
+@pytest.mark.slow
+def test_an_operator_that_loses_its_lease_during_the_run_is_waited_for():
+    def restarts():
+        (operator,) = get("-n", "jobset-system", "pods")["items"]
+        return operator["status"]["containerStatuses"][0]["restartCount"] * is_ready(operator)
+
+    (lease,), before = get("-n", "jobset-system", "leases")["items"], restarts()
+    # A new process waits for the whole duration, which here is longer than an old operator gets for a job.
+    taken = json.dumps({"spec": {"holderIdentity": "another", "leaseDurationSeconds": 35}})
+    with closing(open_run(Lab().kubeconfig, namespace="team-a")) as run:
+        operators.controllers(run)
+        kubectl("-n", "jobset-system", "patch", "lease", name_of(lease), "--type=merge", "-p", taken)
+        eventually(lambda: restarts() > before)
+        trials = operators.trials(run)["jobs"]
+    trained = {job["kind"]: sum(bool(rank["result"]) for rank in job["pods"]) for job in trials}
+    assert trained == {"MPIJob": 2, "TFJob": 2, "TrainJob": 2}
 
 
 @pytest.mark.slow

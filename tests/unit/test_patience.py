@@ -87,7 +87,7 @@ def test_a_job_with_no_pods_is_waited_for_while_our_other_pods_get_further(clock
 
     space = SimpleNamespace(selector=str)
     run = SimpleNamespace(pace=pace.Pace(), kube=SimpleNamespace(wait=wait), space=lambda _: space)
-    assert pods.await_creation(run, "team-a", "trainjob", 2, seconds=20) == []
+    assert pods.await_creation(run, "team-a", "trainjob", 2, [20]) == []
     assert clock.now == gives_up_at
 
 

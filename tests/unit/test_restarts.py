@@ -9,10 +9,12 @@ from seatrial import jobs
 from seatrial.checks.guard.mutation import MARK
 from seatrial.checks.observers import admission, operators, reads, webhooks
 from seatrial.checks.observers.run import Run, Scope
+from seatrial.kube import DEPLOYMENTS
 from seatrial.settings import Settings
 
 NOW = 1_800_000_000
-LABELS = {"app": "mpi-operator"}
+LABELS = {"app": "operator"}
+MPI, TRAINER, JOBSET = "mpi-operator", "kubeflow-trainer-controller-manager", "jobset-controller-manager"
 CRASHED = {"terminated": {"exitCode": 1}}
 
 
@@ -79,20 +81,52 @@ def test_so_is_any_other_webhook_that_fails_open(clock, monkeypatch, answers_aft
     assert webhooks._heard(None, [{"name": "other"}], []) == {"other": is_heard}
 
 
+def run_with_operators(ages, flags=()):
+    """`ages` has those of their pods, by the name of the Deployment, and is read anew at each request."""
+
+    def deployment(name):
+        template = {"spec": {"containers": [{"args": list(flags), "image": name}]}}
+        return {
+            "metadata": {"name": name, "namespace": name},
+            "spec": {"replicas": 1, "selector": {"matchLabels": LABELS}, "template": template},
+            "status": {"readyReplicas": 1},
+        }
+
+    def items(resource, namespace=None, **_):
+        if resource == DEPLOYMENTS:
+            return list(map(deployment, ages))
+        return [pod(ages[namespace])] if namespace else []
+
+    return run_with(items=items, serves=lambda resource: "scheduling" not in resource.api_version)
+
+
 @pytest.mark.parametrize(
-    ("age", "flags", "seconds"),
-    [(3600, [], 20), (10, [], 40), (-3600, [], 50), (10, ["--gang-scheduling=volcano"], 5), (10, ["--namespace=b"], 5)],
+    ("age", "flags", "waits"),
+    [
+        (3600, [], [20]),
+        (30, [], [20, 20]),
+        (-3600, [], [20, 50]),
+        (10, ["--gang-scheduling=volcano"], [5]),
+        (10, ["--namespace=b"], [5]),
+    ],
 )
-def test_a_new_operator_has_time_to_take_over_the_lease_unless_it_could_not_work_anyway(
-    monkeypatch, age, flags, seconds
-):
-    template = {"spec": {"containers": [{"args": flags}]}}
-    deployment = {
-        "metadata": {"name": "mpi-operator", "namespace": "own"},
-        "spec": {"replicas": 1, "selector": {"matchLabels": LABELS}, "template": template},
-        "status": {"readyReplicas": 1},
-    }
-    run = run_with(items=lambda *_, **__: [pod(age)], serves=lambda _: False)
-    described = operators._deployment(run, deployment, "mpi")
-    monkeypatch.setattr(operators, "_operators", lambda _: {"mpi": {"deployments": [described]}})
-    assert operators.creation_seconds(run, jobs.MPI, "team-a") == seconds
+def test_a_new_operator_has_time_to_take_over_the_lease_unless_it_could_not_work_anyway(age, flags, waits):
+    assert list(operators.creation_waits(run_with_operators({MPI: age}, flags), jobs.MPI, "team-a")) == waits
+
+
+@pytest.mark.parametrize(
+    ("kind", "restarted", "age", "more"),
+    [
+        (jobs.MPI, MPI, 5, [45]),
+        (jobs.MPI, MPI, None, [50]),
+        (jobs.MPI, JOBSET, 5, []),
+        (jobs.TRAIN_JOB, TRAINER, 5, [45]),
+        (jobs.TRAIN_JOB, JOBSET, 5, [45]),
+    ],
+)
+def test_so_has_one_that_restarts_while_our_job_waits_for_it(kind, restarted, age, more):
+    ages = dict.fromkeys((MPI, TRAINER, JOBSET), 3600)
+    waits = operators.creation_waits(run_with_operators(ages), kind, "team-a")
+    assert next(waits) == 20
+    ages[restarted] = age
+    assert list(waits) == more

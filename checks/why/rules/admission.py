@@ -25,7 +25,7 @@ RESTRICTED = """securityContext:  # of each container
 
 
 def of_operator(case: Case) -> list[tuple[str, str]]:
-    names = [case.kind.operator, *["jobset"] * (case.kind == jobs.TRAIN_JOB)]
+    names = jobs.operators_behind(case.kind.operator)
     names += ["trainingOperator"] * (case.kind == jobs.MPI)  # which may contest the kind
     return [("operator.*", f"operator/{name}") for name in names]
 
