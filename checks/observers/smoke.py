@@ -7,6 +7,7 @@ from seatrial.checks.observers.placement import Placement, place
 from seatrial.checks.observers.pod_specs import give_gpus, probe_command, probe_pod
 from seatrial.checks.observers.run import NotObserved, Run, if_allowed
 from seatrial.kube import Object
+from seatrial.kube.objects import name_of
 from seatrial.names import SIMULATED_GPU_PREFIX
 
 ROLE = "pytorch"
@@ -19,8 +20,9 @@ def pytorch(run: Run) -> Object:
 
     It takes one GPU on each if two are free. With real GPUs it uses NCCL, and measures an all-reduce.
     """
-    nodes, remark = _gpu_nodes(run)
-    placement = place(run, REQUESTS, nodes)
+    fit = _fit_for_the_image(run)
+    nodes, remark = _gpu_nodes(run, fit)
+    placement = place(run, REQUESTS, nodes or fit)
     if KIND not in run.shared(reads.served_kinds):
         if run.settings.operators.training_operator.present:
             raise NotObserved("blocked", "blocked: Training Operator is not installed")
@@ -38,17 +40,30 @@ def pytorch(run: Run) -> Object:
     }
 
 
-def _gpu_nodes(run: Run) -> tuple[list[str], str]:
+def _fit_for_the_image(run: Run) -> list[str]:
+    """Empty if we may not see the nodes. Upstream's image is for x86-64 alone; a mirror may hold one for others."""
+    willing = [node for node in run.usable_nodes() if run.takes_jobs(node)] if if_allowed(run.nodes) else []
+    fit = [name_of(node) for node in willing if node["status"]["nodeInfo"]["architecture"] == "amd64"]
+    if not willing or (fit and run.scope.node in (None, *fit)):
+        return fit
+    if not run.settings.mirror.images:
+        raise NotObserved("skipped", "the PyTorch image is for x86-64 only; put one for these nodes in mirror.images")
+    return list(map(name_of, willing))
+
+
+def _gpu_nodes(run: Run, fit: list[str]) -> tuple[list[str], str]:
     """Those with a free GPU if the job can have two, and else why it cannot."""
-    if if_allowed(run.nodes) is None:
+    if not fit:
         return [], ""
-    free, others = gpu_pods.free_gpus(run)
+    with_free, others = gpu_pods.free_gpus(run)
+    free = [name for name in with_free if name in fit]
+    others = others | {name: "not x86-64" for name in with_free if name not in fit}
     if len(free) < REPLICAS or (run.scope.node and run.scope.node not in free):
         why = ", ".join(sorted(set(others.values()))) or "too few nodes have any"
     elif gpu_pods.quota_left(run, REPLICAS) < REPLICAS:
         why = f"no quota for two in {run.namespace}"
     else:
-        return list(free), ""
+        return free, ""
     return [], f" ({why})" if free or others else ""
 
 

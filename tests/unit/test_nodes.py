@@ -1,8 +1,13 @@
 """Nodes as clouds and NVIDIA's operators label them."""
 
+from types import SimpleNamespace
+
 import pytest
 
+from seatrial.checks.observers import smoke
+from seatrial.checks.observers.run import NotObserved, Run, Scope
 from seatrial.kube.nodes import is_joining, is_linux_machine, offers_slices
+from seatrial.settings import Settings
 
 
 @pytest.mark.parametrize(
@@ -45,3 +50,37 @@ def test_a_node_is_joining_until_it_has_been_ready_or_five_minutes_are_over(read
     conditions = [{"type": "Ready", "status": ready, "lastTransitionTime": f"1970-01-01T00:{changed}Z"}]
     node = {"metadata": {"creationTimestamp": "1970-01-01T00:00:00Z"}, "status": {"conditions": conditions}}
     assert is_joining(node, now) == expected
+
+
+def run_on(architectures, mirror=None, node=None):
+    ready = {"conditions": [{"type": "Ready", "status": "True"}], "capacity": {"cpu": "8"}}
+    nodes = [
+        {"metadata": {"name": f"n{index}"}, "spec": {}, "status": ready | {"nodeInfo": {"architecture": each}}}
+        for index, each in enumerate(architectures.split())
+    ]
+    kube, settings = SimpleNamespace(namespace="a", items=lambda _: nodes), {"mirror": {"images": mirror}}
+    return Run(kube, Settings.model_validate(settings), {}, None, Scope(node=node), print)
+
+
+@pytest.mark.parametrize(
+    ("run", "fit"),
+    [
+        (run_on("amd64 arm64 amd64"), ["n0", "n2"]),
+        (run_on("amd64 arm64 amd64", "mirror.example"), ["n0", "n2"]),
+        (run_on("arm64 arm64", "mirror.example"), ["n0", "n1"]),
+    ],
+)
+def test_the_pytorch_job_keeps_to_nodes_that_can_run_its_image(run, fit):
+    assert smoke._fit_for_the_image(run) == fit
+
+
+@pytest.mark.parametrize("run", [run_on("arm64 arm64"), run_on("amd64 arm64 amd64", node="n1")])
+def test_where_none_can_it_is_skipped_and_not_failed(run):
+    with pytest.raises(NotObserved, match="x86-64 only") as ending:
+        smoke.pytorch(run)
+    assert ending.value.outcome == "skipped"
+
+
+def test_gpus_on_other_nodes_are_not_used_and_it_says_why(monkeypatch):
+    monkeypatch.setattr(smoke.gpu_pods, "free_gpus", lambda _: ({"n1": 8, "n2": 8}, {}))
+    assert smoke._gpu_nodes(run_on("amd64 arm64 arm64"), ["n0"]) == ([], " (not x86-64)")
