@@ -1,5 +1,6 @@
 """`seatrial rbac`."""
 
+import hashlib
 from enum import StrEnum
 from io import StringIO
 from typing import Annotated
@@ -62,13 +63,14 @@ def rbac(
     if read_only and command not in (Command.CHECK, Command.WHY):
         raise UsageError("--read-only goes only with check and why")
     installs = command in (Command.UP, Command.PREVIEW, Command.DOWN)
-    rights = to_submit() if command is Command.LINT else to_read()
+    rights, pushing = to_submit() if command is Command.LINT else to_read(), []
     if command is Command.WHY:
         rights += to_diagnose() + [*to_submit(), *to_probe(), Right(TEAMS, "", "pods/portforward", "create get")] * (
             not read_only
         )
     if not read_only and command in (Command.CHECK, Command.UP):
-        rights += to_probe() + to_push() * settings.registry.installed
+        rights += to_probe()
+        pushing = to_push() * settings.registry.installed
     if installs:
         rights += [Right(CLUSTER, group, resources, MANAGE) for group, resources in INSTALLED.items()]
         rights += [Right(CLUSTER, group, resources, "get list watch") for group, resources in AWAITED.items()]
@@ -79,12 +81,14 @@ def rbac(
     teams = namespaces or sorted(settings.teams)
     if not installs and not teams:
         raise UsageError("name the namespaces to be checked: give -n, or a --stack that has teams")
-    rules: dict[str, list[Object]] = {}
-    for right in rights:
-        # Before `up` the namespaces are not there to hold a role.
-        for where in [CLUSTER] if installs else teams if right.where == TEAMS else [right.where]:
-            rules.setdefault(where, []).append(right.rule)
     name = f"seatrial-{command}{'-read-only' * read_only}"
+    rules: dict[tuple[str, str], list[Object]] = {}
+    # A role's name fixes its rules, so applying it for one grant takes nothing from another.
+    for role, own in {name: rights, f"{name}-registry": pushing}.items():
+        for right in own:
+            # Before `up` the namespaces are not there to hold a role.
+            for where in [CLUSTER] if installs else teams if right.where == TEAMS else [right.where]:
+                rules.setdefault((role, where), []).append(right.rule)
     subjects = [
         *({"apiGroup": API, "kind": "User", "name": user} for user in users or []),
         *({"apiGroup": API, "kind": "Group", "name": group} for group in groups or []),
@@ -94,9 +98,8 @@ def rbac(
         show("# Whoever may create roles and webhooks can give themselves any right: treat this as cluster-admin.")
     yaml = YAML(typ="safe", pure=True)
     yaml.representer.ignore_aliases = lambda *_: True
-    yaml.dump_all(
-        [each for where, own in rules.items() for each in _objects(name, where, own, subjects)], text := StringIO()
-    )
+    objects = [each for (role, where), own in rules.items() for each in _objects(role, where, own, subjects)]
+    yaml.dump_all(objects, text := StringIO())
     show(text.getvalue(), end="")
 
 
@@ -109,6 +112,16 @@ def _account(text: str) -> Object:
 
 def _objects(name: str, namespace: str, rules: list[Object], subjects: list[Object]) -> list[Object]:
     kind = "Role" if namespace else "ClusterRole"
-    header = {"apiVersion": f"{API}/v1", "metadata": {"name": name} | ({"namespace": namespace} if namespace else {})}
-    binding = {"kind": f"{kind}Binding", "roleRef": {"apiGroup": API, "kind": kind, "name": name}, "subjects": subjects}
-    return [header | {"kind": kind, "rules": rules}, *[header | binding] * bool(subjects)]
+
+    def header(own_kind: str, own_name: str) -> Object:
+        metadata = {"name": own_name} | ({"namespace": namespace} if namespace else {})
+        return {"apiVersion": f"{API}/v1", "kind": own_kind, "metadata": metadata}
+
+    role = {"roleRef": {"apiGroup": API, "kind": kind, "name": name}}
+    bindings = (header(f"{kind}Binding", f"{name}-{_mark(each)}") | role | {"subjects": [each]} for each in subjects)
+    return [header(kind, name) | {"rules": rules}, *bindings]
+
+
+def _mark(subject: Object) -> str:
+    """Each has bindings of its own. A hash, since a user's name may hold what an object's may not."""
+    return hashlib.sha256(repr(sorted(subject.items())).encode()).hexdigest()[:8]

@@ -45,6 +45,17 @@ def test_under_its_least_role_check_is_green_and_leaves_nothing_behind(tmp_path)
     eventually(lambda: not probe_leftovers())
 
 
+def test_a_second_grant_takes_nothing_from_the_first(tmp_path):
+    def rights(kubeconfig):
+        return set(kubectl("--kubeconfig", kubeconfig, "auth", "can-i", "--list", "-n", "team-a").splitlines())
+
+    (tmp_path / "second").mkdir()
+    first = account_for(tmp_path, "check", "--stack", "lab")
+    before = rights(first)
+    second = account_for(tmp_path / "second", "check", "-n", "team-a")
+    assert rights(first) == before != rights(second)
+
+
 def test_read_only_needs_no_right_to_write_and_is_never_green(tmp_path):
     report = check("--read-only", kubeconfig=account_for(tmp_path, "check", "--stack", "lab", "--read-only"), expect=3)
     assert set(statuses(report).values()) == {"pass", "skipped"}
