@@ -51,7 +51,8 @@ def _verdict(snapshot: Snapshot, results: tuple[CheckResult, ...], findings: lis
     for result in results:
         if result.status in ("blocked", "error") or (result.status == "skipped" and result.id in snapshot.required):
             return "inconclusive"
-    return "inconclusive" if snapshot.must_train and not trained(snapshot) else "pass"
+    is_untested = all(result.status == "skipped" for result in results)
+    return "inconclusive" if is_untested or (snapshot.must_train and not trained(snapshot)) else "pass"
 
 
 def _about_a_peer(finding: Finding, snapshot: Snapshot) -> Finding:

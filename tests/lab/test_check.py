@@ -194,7 +194,7 @@ def test_no_pod_asks_for_several_mig_slices():
 
 
 def test_a_namespace_of_no_team_needs_no_login_for_the_registry():
-    assert statuses(check("-n", "kube-public", "--only", "registry")) == {"registry.pull": "skipped"}
+    assert statuses(check("-n", "kube-public", "--only", "registry", expect=3)) == {"registry.pull": "skipped"}
 
 
 def test_an_absent_namespace_is_not_called_a_fault():

@@ -3,7 +3,9 @@
 import pytest
 
 from seatrial.checks.engine import nodes_set_aside
+from seatrial.checks.judge import judge
 from seatrial.checks.selection import select
+from seatrial.checks.snapshot import Observation, Snapshot
 from seatrial.cli.reports import text
 from tests.unit.recordings import Recording
 
@@ -25,6 +27,11 @@ def test_the_verdict_on_what_was_not_tested(checks, outcome, verdict):
     report = recording.report()
     assert report.verdict == verdict
     assert set(checks.split()) <= {gap.check for gap in report.coverage.not_tested}
+
+
+def test_a_run_in_which_every_check_was_skipped_is_not_green():
+    snapshot = Snapshot({"registry.pull": Observation("skipped", reason="there is none")})
+    assert judge(snapshot).verdict == "inconclusive"
 
 
 def test_a_job_with_a_wrong_result_has_not_trained():
