@@ -65,7 +65,10 @@ def _about_a_peer(finding: Finding, snapshot: Snapshot) -> Finding:
 def _waived(finding: Finding, snapshot: Snapshot) -> Finding:
     own = [each for each in snapshot.waivers if each["id"] == finding.id and each["subject"] in ("*", finding.subject)]
     if not own:
-        return finding
+        subjects = (finding.subject, finding.subject.partition("/")[2])
+        is_near = any(each["id"] == finding.id or each["subject"] in subjects for each in snapshot.waivers)
+        remark = f"no waiver has its id, {finding.id}, with its subject, {finding.subject}"
+        return replace(finding, evidence=(*finding.evidence, remark)) if is_near else finding
     waiver = max(own, key=lambda each: each["expiry"])
     holds = waiver["expiry"] >= snapshot.date
     remark = f"{'waived until' if holds else 'its waiver ended on'} {waiver['expiry']}: {waiver['reason']}"

@@ -57,8 +57,10 @@ def test_a_one_node_cluster_passes_with_a_warning():
         ({}, "pass", "waived until 2030-01-01: on order"),
         ({"subject": "*"}, "pass", "waived until"),
         ({"expiry": "2029-12-31"}, "fail", "its waiver ended on 2029-12-31"),
-        ({"subject": "node/worker-1"}, "fail", "device plugin"),
-        ({"id": "gpu.sliced"}, "fail", "device plugin"),
+        ({"subject": "worker-2"}, "fail", "no waiver has its id, gpu.missing, with its subject, node/worker-2"),
+        ({"subject": "node/worker-1"}, "fail", "no waiver has"),
+        ({"id": "gpu.count"}, "fail", "no waiver has"),
+        ({"id": "gpu.sliced", "subject": "node/worker-1"}, "fail", "device plugin"),
     ],
 )
 def test_a_waiver_holds_for_its_finding_through_its_last_day(change, verdict, remark):
