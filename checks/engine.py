@@ -113,19 +113,22 @@ class Schedule:
         started: dict[str, Future[None]] = {}
         for name in checks:
             self._status(name, "waiting")
-        for name in checks:
-            needs = {need: started[need] for need in CHECKS[name].needs if need in started}
-            started[name] = in_background(partial(self._take, name, needs))
+        reading = [name for name in checks if CHECKS[name].only_reads]
+        for name in dict.fromkeys([*reading, *checks]):
+            needs = CHECKS[name].needs
+            # What only reads blocks nothing, but its waived findings tell a job which nodes to keep off.
+            first = [started[each] for each in (*needs, *reading) if needs and each in started]
+            started[name] = in_background(partial(self._take, name, first))
         for future in started.values():
             future.result()  # every wait beneath it has a deadline
 
-    def _take(self, name: str, needs: dict[str, Future[None]]) -> None:
-        for future in needs.values():
+    def _take(self, name: str, first: list[Future[None]]) -> None:
+        for future in first:
             future.result()
         if self._run.scope.read_only and not CHECKS[name].only_reads:
             self._snapshot.checks[name] = Observation("skipped", reason="--read-only: it would create objects")
         else:
-            self._snapshot.checks[name] = (self._blocked(needs) if needs else None) or self._observe(name)
+            self._snapshot.checks[name] = (self._blocked(CHECKS[name].needs) if first else None) or self._observe(name)
         if self._tells:
             self._status(name, next(each.status for each in judge(self._snapshot).checks if each.id == name))
 

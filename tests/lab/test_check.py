@@ -122,8 +122,10 @@ def test_a_waiver_in_the_stack_keeps_a_known_finding_from_failing(tmp_path):
         "expiry": datetime.date(2999, 1, 1),  # unquoted, as the manual has it
     }
     with broken("gpu-missing"):
-        report = check("--stack", "lab", "--only", "gpu.count", cwd=project_with(tmp_path, waivers=[waiver]))
-    assert (report["findings"][0]["waived"], statuses(report)["gpu.count"]) == (True, "warn")
+        report = check("--stack", "lab", "--only", "gpu.count,smoke", cwd=project_with(tmp_path, waivers=[waiver]))
+    assert (report["trained"], "worker-2" in report["checks"][-1]["summary"]) == (True, False)
+    assert [each["id"] for each in report["findings"] if each["waived"]] == ["gpu.missing"]
+    assert statuses(report)["gpu.count"] == "warn"
     seatrial("preview", "--stack", "lab", cwd=tmp_path)
 
 
