@@ -51,4 +51,5 @@ def _found(kubeconfig: Path | None, context: str | None) -> str:
     return (
         "# What the cluster had is `existing`, and is never written to. Set any other part to `install`.\nconfig:\n"
         + "".join(lines)
+        + f"  # {PREFIX}:teams: {{vision: {{gpus: 8}}}}\n"
     )

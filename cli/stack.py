@@ -92,7 +92,8 @@ class Stack:
         except automation.CommandError as error:
             # Its text repeats all of stdout, which the user has just seen.
             reason = str(error).rpartition("stderr:")[2].strip().removeprefix("error: ")
-            raise SeatrialError(f"Pulumi could not {doing}" + (f": {reason}" if reason else "; see above")) from None
+            failure = UsageError if "passphrase" in reason else SeatrialError
+            raise failure(f"Pulumi could not {doing}" + (f": {reason}" if reason else "; see above")) from None
 
 
 def _locked_only_by_the_dead(message: str) -> bool:

@@ -28,7 +28,7 @@ class Facts(Part):
 def publish(site: Site, settings: Settings, outputs: dict[str, Any], opts: pulumi.ResourceOptions) -> None:
     current, published = facts.describe(settings, site.stack) | outputs, facts.read(site.kube)
     if (other := published.get("stack", site.stack)) != site.stack:
-        pulumi.log.warn(f"stack {other} publishes this cluster's facts, so this one does not")
+        pulumi.log.warn(f"stack {other} publishes this cluster's facts: check this one with --stack {site.stack}")
         return
     # The date of the last change, so that tomorrow's `up` changes nothing.
     date = published.pop("date", None)

@@ -30,7 +30,7 @@ def pull(run: Run) -> Object:
     """
     published = run.facts.get("registry") or {}
     if not run.settings.registry.installed:
-        raise NotObserved("skipped", "no stack has installed a registry here")
+        raise NotObserved("skipped", "the settings install no registry, and no other is written to")
     if not published.get("address") or not published.get("ca"):
         raise NotObserved("skipped", "the registry's address is in the facts ConfigMap, and there is none")
     if not (namespaces := [each for each in run.namespaces if each in run.settings.teams]):

@@ -115,12 +115,14 @@ def scope(report: Report) -> list[str]:
             by_reason.setdefault(gap.why, []).append(gap.what or gap.check)
         gaps = (f"{', '.join(missed)} ({why})" for why, missed in by_reason.items())
         return [one_line(f"{verb}: {gap}.") for gap in at_most(gaps, MOST_GAPS)]
-    if coverage.nodes is not None or coverage.nodes_probed or coverage.namespaces:
+    if coverage.nodes is not None or coverage.nodes_probed:
         if coverage.nodes is None:
             nodes = f"{counted(coverage.nodes_probed, 'node')} of an unknown number"
         else:
             nodes = f"{coverage.nodes_probed} of {counted(coverage.nodes, 'node')}"
         lines.append(f"Probed {nodes}{f', in {listed(coverage.namespaces)}' if coverage.namespaces else ''}.")
+    elif coverage.namespaces:
+        lines.append(f"Checked in {listed(coverage.namespaces)}.")
     lines += [f"Not tested: {gap}." for gap in at_most(_gaps(report), MOST_GAPS)]
     if report.simulated:
         lines.append(f"Simulated here: {', '.join(report.simulated)}.")

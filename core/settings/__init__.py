@@ -44,7 +44,7 @@ class Team(Section):
     gpus: Annotated[int, Field(ge=0, strict=True)] | None = None
     """A quota on requests."""
     cpus: Annotated[int, Field(ge=0, strict=True)] | None = None
-    """A quota on requests. With it, a container that asks for none is given 10m."""
+    """A quota on requests, in whole cores. With it, a container that asks for none is given 10m."""
     mesh: Literal["none", "sidecar", "ambient"] = "none"
     """Or `sidecar`, or `ambient`."""
     pod_security: Literal["restricted", "baseline", "privileged"] = "baseline"
