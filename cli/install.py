@@ -67,15 +67,20 @@ def down(
             f"stack {stack} was installed through the context {others.pop()}, not {kube.context}: "
             "switch back to that, or run `seatrial up` once if it was only renamed"
         )
+    from seatrial.components.purge import losses
+    from seatrial.components.purge import purge as purge_kept
+
+    name = stack.rpartition("/")[2]
     if not yes:
-        lost = ", with its teams' data, everyone's training jobs and the pod network" if purge else ""
-        _confirm(f"Remove stack {stack} from {kube.server}{lost}?")
+        program.preview_destroy(say)
+        if purge:
+            for loss in losses(kube, name, stacks.load(stack)):
+                say(f"--purge also deletes {loss}.")
+        _confirm(f"Remove stack {stack} from {kube.server} (context {kube.context})?")
     with _telling_a_lost_cluster(kube):
         program.destroy(say)
     if purge:
-        from seatrial.components.purge import purge as purge_kept
-
-        purge_kept(kube, stack.rpartition("/")[2], stacks.load(stack), say)
+        purge_kept(kube, name, stacks.load(stack), say)
 
 
 def _open(stack: str, kubeconfig: Path | None, *, asks: bool, create: bool = True) -> tuple["Stack", Kube]:

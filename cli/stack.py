@@ -69,6 +69,10 @@ class Stack:
         with self._errors("update"):
             self._resuming(lambda: self._stack.up(on_output=_lines(output), color="never"))
 
+    def preview_destroy(self, output: Output) -> None:
+        with self._errors("preview"):
+            self._stack.preview_destroy(on_output=_lines(output), color="never", show_secrets=False)
+
     def destroy(self, output: Output) -> None:
         with self._errors("destroy"):
             self._resuming(lambda: self._stack.destroy(on_output=_lines(output), color="never"))

@@ -1,7 +1,7 @@
 """Removes what destroying a stack keeps: its CRDs with their jobs, its namespaces with their claims, and the CNI."""
 
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from seatrial.components import flannel
 from seatrial.components.access import GROUP
@@ -25,10 +25,25 @@ from seatrial.settings import Settings
 SECONDS = 300
 
 
-def purge(kube: Kube, stack: str, settings: Settings, say: Callable[[str], None]) -> None:
-    # A part that has been handed over may still carry our labels.
+def losses(kube: Kube, stack: str, settings: Settings) -> Iterator[str]:
+    """What a purge would take from the cluster's users."""
+    ours = f"{_selector(stack, settings)},!{CHARTED_LABEL}"
+    if namespaces := sorted(map(name_of, kube.items(NAMESPACES, labels=ours))):
+        yield f"these namespaces, with their claims and data: {', '.join(namespaces)}"
+    if kinds := sorted(each["spec"]["names"]["kind"] for each in kube.items(CRDS, labels=ours)):
+        yield f"everyone's objects of these kinds: {', '.join(kinds)}"
+    if flannel.NAMESPACE in namespaces:
+        yield "the pod network"
+
+
+def _selector(stack: str, settings: Settings) -> str:
+    """A part that has been handed over may still carry our labels."""
     handed_over = [name for name, part in settings.parts().items() if part.mode == "existing"]
-    ours = ",".join([f"{STACK_LABEL}={stack}", *(f"{PART_LABEL}!={name}" for name in handed_over)])
+    return ",".join([f"{STACK_LABEL}={stack}", *(f"{PART_LABEL}!={name}" for name in handed_over)])
+
+
+def purge(kube: Kube, stack: str, settings: Settings, say: Callable[[str], None]) -> None:
+    ours = _selector(stack, settings)
     # Uninstalling these can wipe disks, and each has its own steps for that.
     for namespace in map(name_of, kube.items(NAMESPACES, labels=f"{ours},{CHARTED_LABEL}")):
         say(f"Leaving the namespace {namespace}. For what Helm still has there: helm list -n {namespace}")

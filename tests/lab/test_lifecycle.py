@@ -1,6 +1,7 @@
 """Nothing is lost. These tests tell one story, so they run in order."""
 
 import os
+import pty
 import signal
 import subprocess
 from pathlib import Path
@@ -109,6 +110,20 @@ def test_an_up_that_is_killed_half_way_resumes_and_takes_everything_back(work):
 @pytest.mark.slow
 def test_after_that_there_is_nothing_left_to_change():
     assert "pending" not in in_lab_shell("pulumi up -s lab --yes --skip-preview --expect-no-changes").stdout
+
+
+@pytest.mark.slow
+def test_down_lists_what_would_go_and_a_no_removes_nothing(work, tmp_path):
+    before, (keyboard, terminal) = names("namespaces,crds,deployments", *OURS), pty.openpty()
+    with os.fdopen(keyboard, "wb", buffering=0) as keys, os.fdopen(terminal, "rb") as stdin:
+        keys.write(b"n\n")
+        command, project = [SEATRIAL, "down", "--stack", "lab", "--purge"], project_with(tmp_path, network="existing")
+        done = subprocess.run(command, cwd=project, stdin=stdin, capture_output=True, text=True, timeout=300)
+    namespaces, kinds = (line for line in done.stderr.splitlines() if line.startswith("--purge"))
+    assert ("team-a" in namespaces, "kube-flannel" in namespaces, "PyTorchJob" in kinds) == (True, False, True)
+    assert "to delete" in done.stderr
+    assert "nothing was changed" in done.stderr
+    assert names("namespaces,crds,deployments", *OURS) == before
 
 
 @pytest.mark.slow
