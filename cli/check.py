@@ -44,7 +44,6 @@ def check(
     output: FormatOption = Format.TEXT,
 ) -> None:
     """Prove a cluster by training on it. Exits 0 on pass, 1 on fail, and 3 if it could not tell."""
-    from seatrial.checks import bundle as bundles
     from seatrial.checks.engine import observe
     from seatrial.checks.judge import judge
     from seatrial.checks.selection import select
@@ -72,6 +71,8 @@ def check(
     reach = _host_command(host_command, stack) if hosts or host_command else None
     settings = open_stack(stack, kubeconfig) if stack else None
     if bundle:
+        from seatrial.checks import bundle as bundles
+
         bundles.require_writable(bundle)
     with Progress() as progress:
         snapshot = observe(

@@ -1,5 +1,7 @@
 """The entry point: the list of commands, and the one place where errors become messages."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -73,6 +75,8 @@ def _terminated(number: int, _: object) -> NoReturn:
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # imports and snapshots are many objects that stay, which the collector keeps walking
+    atexit.register(gc.freeze)  # and would walk again at the exit
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) == signal.SIG_DFL:
             signal.signal(number, _terminated)

@@ -1,6 +1,5 @@
 """`seatrial why`."""
 
-import gc
 from typing import Annotated
 
 import typer
@@ -28,7 +27,6 @@ def why(
     from seatrial.checks.why.engine import observe
     from seatrial.cli import reports
 
-    gc.set_threshold(100_000)  # a large snapshot is millions of objects in no cycle, which the collector keeps walking
     if source:
         replay(source, output, job, file, everywhere, probe, namespace, bundle, kubeconfig, context)
     if bundle:

@@ -4,7 +4,6 @@ import base64
 import re
 import time
 
-from seatrial import certificates
 from seatrial.checks.observers import admission, agents, reads
 from seatrial.checks.observers.agents import Asker
 from seatrial.checks.observers.run import NotObserved, Run, if_allowed
@@ -97,7 +96,7 @@ def _describe(run: Run, resource: Resource, configuration: Object, webhook: Obje
         "fails_open": webhook.get("failurePolicy") == "Ignore",
         "conditional": bool(webhook.get("matchConditions")),
         "ca": ca.decode(errors="replace"),
-        "ca_days": certificates.lifetime(ca),
+        "ca_days": _lifetime(ca),
         "service": service
         and run.shared(_service, service["namespace"], service["name"], str(service.get("port", 443))),
         **reach,
@@ -149,7 +148,7 @@ def _handshakes(run: Run) -> dict[str, Object]:
     for agent, outcomes in answers.items():
         for name, target in targets.items():
             outcome = dict(outcomes[distinct.index(target)])
-            days = certificates.lifetime(outcome.pop("certificate", "").encode())
+            days = _lifetime(outcome.pop("certificate", "").encode())
             shaken[name] = outcome | {"from": agent.node, "days": days}
     return shaken
 
@@ -190,3 +189,9 @@ def _by_counters(run: Run, names: list[str]) -> dict[str, bool | None]:
         return last - first
 
     return {name: grown(FAILED_OPEN, name) < grown(CALLS, name) if grown(CALLS, name) > 0 else None for name in names}
+
+
+def _lifetime(bundle: bytes) -> dict[str, int] | None:
+    from seatrial import certificates  # slow to import, and no other check needs it
+
+    return certificates.lifetime(bundle)
