@@ -4,12 +4,14 @@ import secrets
 import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from seatrial import catalog
 from seatrial.checks.observers.pace import Pace
 from seatrial.checks.observers.pod_specs import ANYWHERE, gpu_tolerations
+from seatrial.checks.observers.removal import remove
 from seatrial.checks.observers.workspace import Workspace
 from seatrial.checks.snapshot import Outcome
 from seatrial.errors import UsageError, suggest
@@ -64,6 +66,7 @@ class Run:
         self.namespace = self.namespaces[0]  # for what is done once
         self.tolerations = ANYWHERE if scope.node else gpu_tolerations(settings.gpu)
         self.pace = Pace()
+        self.afterwards = ExitStack()  # for what must be closed at the end
         self._lock = threading.Lock()
         self._shared: dict[object, Future[Any]] = {}
         self._spaces: dict[str, Workspace] = {}
@@ -81,7 +84,7 @@ class Run:
         with self._lock:
             if namespace not in self._spaces:
                 python = self.image(catalog.PYTHON)
-                self._spaces[namespace] = Workspace(self.kube, namespace, self.name, python, self.progress)
+                self._spaces[namespace] = Workspace(self.kube, namespace, self.name, python)
             return self._spaces[namespace]
 
     def begin(self, make: Callable[..., T], *arguments: str) -> Future[T]:
@@ -124,7 +127,8 @@ class Run:
         self._avoided.update(nodes)
 
     def close(self) -> None:
-        each_in_background(Workspace.close, list(self._spaces.values()))
+        with self.afterwards:
+            remove(each_in_background(Workspace.stop, list(self._spaces.values())), self.progress)
 
 
 def if_allowed(read: Callable[[], Iterable[T]]) -> list[T] | None:

@@ -1,0 +1,79 @@
+"""Removes what a run has made, with as few waits as a busy cluster allows."""
+
+import contextlib
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+
+from seatrial.kube import NETWORK_POLICIES, PODS, Forbidden, Kube, KubeError, Object, Resource
+from seatrial.kube.objects import name_of
+from seatrial.names import GPU_RESOURCE
+from seatrial.threads import each_in_background
+
+REMOVAL_SECONDS = 5
+
+
+@dataclass
+class Belongings:
+    """In one namespace."""
+
+    kube: Kube
+    namespace: str
+    selector: str
+    leases: list[Object] = field(default_factory=list)
+    made: list[Object] = field(default_factory=list)
+    made_for_us: list[tuple[Resource, str]] = field(default_factory=list)  # each with its selector
+
+
+def remove(everywhere: list[Belongings], progress: Callable[[str], None]) -> None:
+    """In two steps. The second sets every node and the garbage collector to work, which would hold up the first."""
+
+    def succeeds(step: Callable[[Belongings], None], own: Belongings) -> bool:
+        try:
+            step(own)
+        except KubeError as error:
+            progress(f"Could not remove what has the label {own.selector} in {own.namespace}: {error}")
+            return False
+        return True
+
+    left = [own for own in everywhere if own.leases or own.made]
+    for step in (_remove_jobs_and_parts, _remove_pods_and_leases):
+        succeeded = each_in_background(partial(succeeds, step), left)
+        left = [own for own, goes_on in zip(left, succeeded, strict=True) if goes_on]
+
+
+def _remove_jobs_and_parts(own: Belongings) -> None:
+    _delete(own, [each for each in own.made if each["kind"] not in (PODS.kind, NETWORK_POLICIES.kind)])
+    each_in_background(lambda parts: _delete(own, _listed(own, *parts)), own.made_for_us)
+
+
+def _remove_pods_and_leases(own: Belongings) -> None:
+    pods = _listed(own, PODS, own.selector)
+    _delete(own, [*pods, *(each for each in own.made if each["kind"] == NETWORK_POLICIES.kind), *own.leases])
+    if any(_holds_something(pod) or pod["metadata"].get("finalizers") for pod in pods) or own.made_for_us:
+        with contextlib.suppress(Forbidden):
+            stuck = own.kube.wait(PODS, own.namespace, lambda left: not left, REMOVAL_SECONDS, labels=own.selector)
+            for pod in stuck:  # its kubelet is gone
+                own.kube.delete(PODS, name_of(pod), own.namespace, grace=0)
+
+
+def _listed(own: Belongings, resource: Resource, selector: str) -> list[Object]:
+    try:
+        return [resource.header | each for each in own.kube.items(resource, own.namespace, labels=selector)]
+    except Forbidden:
+        return []
+
+
+def _delete(own: Belongings, objects: list[Object]) -> None:
+    def delete(each: Object) -> None:
+        resource = Resource.of(each["apiVersion"], each["kind"])
+        # Nothing waits for a pod that holds neither a GPU nor a volume: its kubelet ends it in its own time.
+        grace = 0 if resource == PODS and not _holds_something(each) else None
+        with contextlib.suppress(Forbidden):  # then we could not make it either
+            own.kube.delete(resource, name_of(each), own.namespace, grace=grace)
+
+    each_in_background(delete, objects)
+
+
+def _holds_something(pod: Object) -> bool:
+    return GPU_RESOURCE in str(pod["spec"]["containers"]) or "claimName" in str(pod["spec"].get("volumes"))
