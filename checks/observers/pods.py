@@ -55,7 +55,8 @@ def await_pods(
     """
     deadline, pull_deadline = time.monotonic() + seconds, time.monotonic() + pull_seconds
     announced: set[str] = set()
-    moved, progress = time.monotonic(), 0
+    looked = moved = time.monotonic()
+    progress = 0
 
     def all_done(pods: list[Object]) -> bool:
         nonlocal moved, progress
@@ -64,18 +65,19 @@ def await_pods(
         return sum(map(done, pods)) >= count or any(map(unless, pods))
 
     while True:
-        began = time.monotonic()
         pods = watch(run, namespace, role, all_done, min(LOOK_SECONDS, run.pace.left(deadline)))
         if all_done(pods):
             return pods
+        if time.monotonic() - moved < STALL_SECONDS / 2 and run.pace.left(deadline) > 0:
+            continue  # events are dear: the server reads all those of the namespace, whatever is asked for
         late = [pod for pod in pods if not done(pod)]
         events = _events(run, namespace, "involvedObject.kind=Pod") if any(map(_is_pending, late)) else []
-        if began < pull_deadline and (pulls := _pulls(late, events)):
-            deadline += time.monotonic() - began
-            if time.monotonic() - moved > STALL_SECONDS / 2:
-                for pull in sorted(pulls - announced):
-                    run.progress(f"  {pull}; this may take up to {PULL_SECONDS // 60} min")
-                announced |= pulls
+        if looked < pull_deadline and (pulls := _pulls(late, events)):
+            deadline += time.monotonic() - looked
+            for pull in sorted(pulls - announced):
+                run.progress(f"  {pull}; this may take up to {PULL_SECONDS // 60} min")
+            announced |= pulls
+        looked = time.monotonic()
         own_events = [event for event in events if event["involvedObject"]["name"].startswith(run.name)]
         if any(_status_lags(pod, own_events) for pod in late):
             run.pace.stir()

@@ -1,19 +1,33 @@
 """Reaches other probes in several ways, and makes sure that the right one answers."""
 
 import socket
+import time
 from collections.abc import Callable
 from typing import Any
 
-from .attempts import ATTEMPT_SECONDS, all_at_once, family_of, insist, outcome_of
+from .attempts import ATTEMPT_SECONDS, PAUSE_SECONDS, all_at_once, family_of, insist, outcome_of
+
+BRIEF_SECONDS, BRIEF_WAIT_SECONDS = 2.0, 0.15
 
 Target = dict[str, Any]
 
 
 def run(plan: dict[str, Any]) -> list[str]:
-    def reach(target: Target) -> str:
-        return insist(lambda: attempt({**target, "own": plan["own"]}), lambda _: target.get("seconds", plan["seconds"]))
+    return all_at_once(
+        lambda target: _reach({"seconds": plan["seconds"], **target, "own": plan["own"]}), plan["targets"]
+    )
 
-    return all_at_once(reach, plan["targets"])
+
+def _reach(target: Target) -> str:
+    """A new pod's first packets are often lost, while nodes write their rules. So brief tries come first, which can
+    only succeed: a failure is always the outcome of tries that waited in full."""
+    began = time.monotonic()
+    while time.monotonic() - began < min(BRIEF_SECONDS, target["seconds"] / 4):
+        if attempt({"wait": BRIEF_WAIT_SECONDS, **target}) == "ok":
+            return "ok"
+        time.sleep(PAUSE_SECONDS / 2)
+    left = target["seconds"] - (time.monotonic() - began)
+    return insist(lambda: attempt(target), lambda _: left)
 
 
 def attempt(target: Target) -> str:

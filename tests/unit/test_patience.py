@@ -4,12 +4,12 @@ import pytest
 
 from seatrial.checks.observers import pace, pods
 from seatrial.checks.observers.pods import _all_stumble
-from seatrial.checks.probe import rank
+from seatrial.checks.probe import attempts, connect, rank
 
 
 def pending(node="a", **status):
     spec = {"schedulerName": "default-scheduler"} | ({"nodeName": node} if node else {})
-    return {"metadata": {"name": "probe"}, "spec": spec, "status": {"phase": "Pending", **status}}
+    return {"metadata": {"name": "probe", "uid": "1"}, "spec": spec, "status": {"phase": "Pending", **status}}
 
 
 def by_kubelet(node):
@@ -61,7 +61,7 @@ def test_silence_is_no_reason_to_give_up_while_other_pods_get_further():
 def clock(monkeypatch):
     clock = SimpleNamespace(now=0.0, monotonic=lambda: clock.now)
     clock.sleep = lambda seconds: setattr(clock, "now", clock.now + max(seconds, 0))
-    for module in (pace, pods, rank):
+    for module in (attempts, connect, pace, pods, rank):
         monkeypatch.setattr(module, "time", clock)
     return clock
 
@@ -116,7 +116,6 @@ def test_a_rank_waits_longer_for_a_peer_that_is_there_and_does_not_listen_yet(cl
 )
 def test_how_long_a_pod_with_no_status_is_waited_for(clock, events, gives_up_at):
     pod = pending("a")
-    pod["metadata"]["uid"] = "1"
 
     def wait(_resource, _namespace, done, seconds, **_):
         done([pod])
@@ -129,6 +128,47 @@ def test_how_long_a_pod_with_no_status_is_waited_for(clock, events, gives_up_at)
     assert clock.now == gives_up_at
 
 
+def waited_for(clock, status_at, events, seconds):
+    """When a wait for one pod ended, when it read the events, and what it said."""
+    read_at, said = [], []
+
+    def wait(_resource, _namespace, done, seconds, **_):
+        clock.sleep(seconds)
+        done(found := [pending(startTime="2026-01-01T00:00:00Z", **status_at(clock.now))])
+        return found
+
+    def items(*_, **__):
+        read_at.append(clock.now)
+        return events
+
+    kube, space = SimpleNamespace(wait=wait, items=items), SimpleNamespace(selector=str)
+    run = SimpleNamespace(name="", pace=pace.Pace(), kube=kube, space=lambda _: space, progress=said.append)
+    pods.await_pods(run, "team-a", "agent", lambda pod: pod["status"]["phase"] == "Running", 1, seconds)
+    return clock.now, read_at, said
+
+
+def test_events_are_not_read_while_a_pod_gets_further(clock):
+    def status_at(now):
+        steps = [{"type": str(step), "status": "True"} for step in range(int(now // 4))]
+        return {"conditions": steps, "phase": "Running" if now >= 20 else "Pending"}
+
+    assert waited_for(clock, status_at, [], pods.START_SECONDS) == (20, [], [])
+
+
+@pytest.mark.parametrize("seconds", [3, pods.START_SECONDS])
+def test_a_long_pull_is_announced_once_and_waited_for(clock, seconds):
+    pulling = {"reason": "Pulling", "message": "Pulling torch", "involvedObject": {"name": "probe"}}
+    ended, _, said = waited_for(clock, lambda now: {"phase": "Running"} if now >= 300 else {}, [pulling], seconds)
+    assert ended == pytest.approx(300, abs=pods.LOOK_SECONDS)
+    assert said == ["  Pulling torch; this may take up to 15 min"]
+
+
+def test_a_pull_that_never_ends_is_given_up(clock):
+    pulling = {"reason": "Pulling", "message": "Pulling torch", "involvedObject": {"name": "probe"}}
+    ended, _, _ = waited_for(clock, lambda _: {}, [pulling], pods.START_SECONDS)
+    assert ended == pytest.approx(pods.PULL_SECONDS + pods.START_SECONDS, abs=pods.LOOK_SECONDS)
+
+
 def test_a_failed_pull_is_told_by_its_cause_though_the_status_lags():
     said = ['Failed to pull image "x": no basic auth credentials', "Error: ErrImagePull", "Error: ImagePullBackOff"]
     events = [{"reason": "Failed", "message": each, "involvedObject": {"name": "probe"}} for each in said]
@@ -136,3 +176,36 @@ def test_a_failed_pull_is_told_by_its_cause_though_the_status_lags():
     pod["metadata"]["namespace"], pod["spec"]["containers"] = "team-a", [{"name": "probe", "image": "x"}]
     described = pods.describe(SimpleNamespace(kube=SimpleNamespace(items=lambda *_, **__: events)), pod, "probe")
     assert (described["reason"], described["message"]) == ("ErrImagePull", said[0])
+
+
+def reach(clock, monkeypatch, is_answered, seconds=8):
+    """The outcome, and how long each try would wait."""
+    waits = []
+
+    def attempt(target):
+        waits.append(wait := target.get("wait", attempts.ATTEMPT_SECONDS))
+        if is_answered(wait):
+            return "ok"
+        clock.sleep(wait)
+        return "timeout"
+
+    monkeypatch.setattr(connect, "attempt", attempt)
+    return connect.run({"targets": [{}], "own": "", "seconds": seconds})[0], waits
+
+
+def test_a_path_that_opens_a_moment_late_costs_no_full_try(clock, monkeypatch):
+    assert reach(clock, monkeypatch, lambda _: clock.now > 0.3)[0] == "ok"
+    assert clock.now < attempts.ATTEMPT_SECONDS
+
+
+@pytest.mark.parametrize("seconds", [0, 2, 8])
+def test_a_path_that_is_too_slow_for_brief_tries_is_not_broken(clock, monkeypatch, seconds):
+    assert reach(clock, monkeypatch, lambda wait: wait > 0.9, seconds)[0] == "ok"
+
+
+@pytest.mark.parametrize("seconds", [0, 2, 8])
+def test_a_path_is_broken_only_after_full_tries_and_all_the_patience(clock, monkeypatch, seconds):
+    outcome, waits = reach(clock, monkeypatch, lambda _: False, seconds)
+    assert outcome == "timeout"
+    assert waits[-attempts.LEAST_ATTEMPTS :] == [attempts.ATTEMPT_SECONDS] * attempts.LEAST_ATTEMPTS
+    assert seconds <= clock.now < max(seconds, attempts.LEAST_ATTEMPTS) + 1.2
