@@ -2,11 +2,13 @@
 
 import random
 from collections.abc import Callable
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 from seatrial import catalog, jobs
 from seatrial.checks.observers import pods, reads
+from seatrial.checks.observers.conversation import Conversation, Ended
 from seatrial.checks.observers.pod_specs import ANYWHERE, CONTAINER, NO_MESH, probe_command, probe_pod
 from seatrial.checks.observers.run import Run
 from seatrial.checks.probe import PORT
@@ -17,8 +19,8 @@ from seatrial.threads import each_in_background
 ROLE, TWIN = "agent", "twin"
 INDEX_LABEL = "seatrial.dev/index"
 HIGH_PORT = random.randint(32768, 60999)  # from the range in which NCCL and gloo are given theirs
-PATIENCE_SECONDS = 8
-EXEC_SECONDS = 60
+PATIENCE_SECONDS, RETEST_SECONDS = 8, 2
+MOST_EXECS = 64
 
 
 @dataclass(frozen=True)
@@ -148,20 +150,47 @@ class Asker:
         def ask(agent: Agent) -> Any:
             whole = {"targets": targets[agent], "own": agent.pod, "seconds": PATIENCE_SECONDS, **plan}
             try:
-                code, output, errors = self._run.kube.execute(
-                    agent.pod, agent.namespace, CONTAINER, probe_command(command, whole), EXEC_SECONDS
-                )
-                if (result := pods.result_in(output)) is None:
-                    self._failed[agent.node] = f"the probe exited with {code}: {errors.strip()[-300:]}"
-                return result
+                return _ask(self._run, agent, command, whole)
             except Forbidden:
                 raise
             except KubeError as error:
                 self._failed[agent.node] = f"cannot run the probe: {error}"
                 return None
 
-        answers = zip(targets, each_in_background(ask, targets, at_once=64), strict=True)
+        answers = zip(targets, each_in_background(ask, targets, at_once=MOST_EXECS), strict=True)
         return {agent: answer for agent, answer in answers if answer is not None}
+
+    def reach(self, targets: dict[Agent, list[Object]]) -> dict[Agent, list[str]]:
+        """Connects probes to probes. One on a busy node may get no CPU for all of another's patience, so what failed is
+        tried again once every probe has answered. A target with `seconds` of its own gets no more."""
+        outcomes: dict[Agent, list[str]] = self.each("connect", targets)
+        failed = {
+            agent: places
+            for agent, own in outcomes.items()
+            if (
+                places := [i for i, outcome in enumerate(own) if outcome != "ok" and "seconds" not in targets[agent][i]]
+            )
+        }
+        again = {agent: [targets[agent][i] for i in places] for agent, places in failed.items()}
+        for agent, later in self.each("connect", again, seconds=RETEST_SECONDS).items():
+            for place, outcome in zip(failed[agent], later, strict=True):
+                outcomes[agent][place] = outcome
+        return outcomes
 
     def coverage(self, fleet: Fleet) -> Object:
         return fleet.coverage | {"incomplete": fleet.coverage["incomplete"] | self._failed}
+
+
+def _ask(run: Run, agent: Agent, command: str, plan: Object) -> Any:
+    """An exec costs more than most questions, so it stays open where more will come, unless those would be many."""
+    if agent.namespace == run.namespace and len(run.nodes()) <= MOST_EXECS:
+        with suppress(Ended):  # a proxy may have cut it while it was idle
+            return run.shared(_converse, agent.pod, agent.namespace).ask(command, plan)
+    with closing(_converse(run, agent.pod, agent.namespace)) as conversation:
+        return conversation.ask(command, plan)
+
+
+def _converse(run: Run, pod: str, namespace: str) -> Conversation:
+    conversation = Conversation(run.kube.start(pod, namespace, CONTAINER, probe_command("answer", {})))
+    run.afterwards.callback(conversation.close)
+    return conversation

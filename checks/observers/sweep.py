@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from seatrial.checks import pairing
 from seatrial.checks.observers import agents, cluster, reads
-from seatrial.checks.observers.agents import HIGH_PORT, Agent, Asker
+from seatrial.checks.observers.agents import HIGH_PORT, RETEST_SECONDS, Agent, Asker
 from seatrial.checks.observers.run import Run
 from seatrial.checks.policies import End, barring
 from seatrial.checks.probe import PORT
@@ -20,7 +20,6 @@ WAYS = {
     "udp": ("udp", PORT, "UDP"),
     "full": ("full", PORT, "TCP"),
 }
-RETEST_SECONDS = 2
 MOST_EXAMINED = 40
 
 
@@ -68,9 +67,11 @@ class _Prober:
         for source, target in [*pairs, *within]:
             paths.append(path := {"from": source, "to": target, "barred": {}})
             plans[self.agents[source]] += [(path, key, each) for key, each in self._targets(path).items()]
-        seconds = RETEST_SECONDS if is_retest else agents.PATIENCE_SECONDS
         targets = {agent: [target for _, _, target in plan] for agent, plan in plans.items()}
-        for agent, outcomes in self.asker.each("connect", targets, seconds=seconds).items():
+        answers = (
+            self.asker.each("connect", targets, seconds=RETEST_SECONDS) if is_retest else self.asker.reach(targets)
+        )
+        for agent, outcomes in answers.items():
             for (tried, key, _), outcome in zip(plans[agent], outcomes, strict=True):
                 tried[key] = outcome
         return [path for path in paths if "outcome" in path]

@@ -156,6 +156,12 @@ class Kube:
         query = {"container": container, "command": list(command), "stdout": "true", "stderr": "true"}
         return self._transport.over_websocket(PODS.path(namespace, pod) + "/exec", query, seconds, streams.result_of)
 
+    def start(self, pod: str, namespace: str, container: str, command: Sequence[str]) -> streams.Process:
+        """Start a command in a pod, to talk to it."""
+        query = {"container": container, "command": list(command), "stdin": "true", "stdout": "true", "stderr": "true"}
+        path = PODS.path(namespace, pod) + "/exec"
+        return self._transport.over_websocket(path, query, READ_SECONDS, streams.Process)
+
     def forward(self, pod: str, namespace: str, port: int) -> socket.socket:
         """One connection to a pod's port, through the kubelet."""
         path = PODS.path(namespace, pod) + "/portforward"

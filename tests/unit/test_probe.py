@@ -12,32 +12,10 @@ from pathlib import Path
 
 import pytest
 
-from seatrial import zipapps
 from seatrial.checks.observers import tiny_image
 from seatrial.checks.observers.pods import result_in
 from seatrial.checks.probe import nccl, proof, serve, stream
 from tests.support import run
-
-
-@pytest.fixture(scope="module")
-def command(tmp_path_factory):
-    file = tmp_path_factory.mktemp("probe") / "probe.pyz"
-    file.write_bytes(zipapps.build("seatrial.checks.probe.main", ["seatrial.checks.probe"]))
-    return lambda name, plan: [sys.executable, "-I", "-S", file, name, json.dumps(plan)]
-
-
-@pytest.fixture(scope="module")
-def served(command):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    with subprocess.Popen(command("serve", {"name": "right", "ports": [port], "address": "127.0.0.1"})) as server:
-        target = {"address": "127.0.0.1", "port": port, "name": "right"}
-        try:
-            run(*command("connect", {"targets": [{"way": "udp", **target}], "own": "first", "seconds": 30}))
-            yield target
-        finally:
-            server.terminate()
-    assert server.returncode == 0
 
 
 def test_connect_tells_the_right_pod_from_another_and_from_none(command, served):

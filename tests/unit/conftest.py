@@ -1,0 +1,32 @@
+"""The probe's zipapp, run as a pod runs it: with nothing but the standard library."""
+
+import json
+import socket
+import subprocess
+import sys
+
+import pytest
+
+from seatrial import zipapps
+from tests.support import run
+
+
+@pytest.fixture(scope="module")
+def command(tmp_path_factory):
+    file = tmp_path_factory.mktemp("probe") / "probe.pyz"
+    file.write_bytes(zipapps.build("seatrial.checks.probe.main", ["seatrial.checks.probe"]))
+    return lambda name, plan: [sys.executable, "-I", "-S", file, name, json.dumps(plan)]
+
+
+@pytest.fixture(scope="module")
+def served(command):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    with subprocess.Popen(command("serve", {"name": "right", "ports": [port], "address": "127.0.0.1"})) as server:
+        target = {"address": "127.0.0.1", "port": port, "name": "right"}
+        try:
+            run(*command("connect", {"targets": [{"way": "udp", **target}], "own": "first", "seconds": 30}))
+            yield target
+        finally:
+            server.terminate()
+    assert server.returncode == 0
