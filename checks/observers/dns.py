@@ -35,11 +35,11 @@ def _with_lookups(run: Run, *kinds: str) -> Object:
 
 
 def _look_up(run: Run) -> Object:
-    reading = run.begin(service)
+    reading, fronts = run.begin(service), run.begin(services.start)
     fleet, asker = run.shared(agents.start, run.namespace), Asker(run)
     if not fleet.agents:
         return {"lookups": [], "resolvers": {}, "server": None, **fleet.coverage}
-    front, server = run.shared(services.start)[0], reading.result()
+    front, server = fronts.result()[0], reading.result()
     replicas = server["replicas"] if server else []
     # The pod fills in the cluster domain, from its own search list.
     full = {"name": f"{front.name}.{run.namespace}.svc.{{domain}}", "address": front.address}

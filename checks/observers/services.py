@@ -13,6 +13,7 @@ from seatrial.threads import each_in_background
 
 ROLE = "service"
 MOST_SERVICES = 8  # each one makes every node rewrite its rules
+LEAST_SERVICES = 3  # with fewer, a node that cannot be reached looks like a fault of all
 ENDPOINT_SECONDS = 30
 
 
@@ -25,27 +26,36 @@ class Front:
 
 def start(run: Run) -> list[Front]:
     """Also a headless Service over all the probes. Call through `run.shared`."""
-    fleet, space = run.shared(agents.start, run.namespace).agents, run.space(run.namespace)
-    if not fleet:
-        raise NotObserved("blocked", "blocked: no probe pod starts")
-    hubs = fleet[:: -(-len(fleet) // MOST_SERVICES)]
+    starting, space = run.begin(agents.start, run.namespace), run.space(run.namespace)
 
     def create(name: str, spec: Object) -> Object:
         return space.create({**SERVICES.header, "spec": {"ports": [{"port": PORT}], **spec}}, name, ROLE)
 
-    def create_front(agent: Agent) -> Front:
-        made = create(f"to-{agent.index}", {"selector": space.labels(agents.ROLE) | {agents.INDEX_LABEL: agent.index}})
-        return Front(name_of(made), made["spec"]["clusterIP"], agent)
+    def create_fronts(indexes: list[str]) -> dict[str, Object]:
+        specs = {index: {"selector": space.labels(agents.ROLE) | {agents.INDEX_LABEL: index}} for index in indexes}
+        return dict(zip(specs, each_in_background(lambda i: create(f"to-{i}", specs[i]), specs), strict=True))
+
+    # While the pods start, so that every node has the rules by the time that they run.
+    planned = [str(index) for index in range(len(run.usable_nodes()))]
+    create(f"{agents.ROLE}s", {"clusterIP": "None", "selector": space.labels(agents.ROLE)})
+    made = create_fronts(_spread(planned))
+    if not (fleet := {agent.index: agent for agent in starting.result().agents}):
+        raise NotObserved("blocked", "blocked: no probe pod starts")
+    if len(made.keys() & fleet.keys()) < min(len(fleet), LEAST_SERVICES):
+        made |= create_fronts([index for index in fleet if index not in made][:LEAST_SERVICES])
+    fronts = [Front(name_of(made[i]), made[i]["spec"]["clusterIP"], agent) for i, agent in fleet.items() if i in made]
 
     def all_listed(slices: list[Object]) -> bool:
-        return len(ready_endpoints(slices)) >= len(fleet) + len(hubs)
+        return len(ready_endpoints(slices)) >= len(fleet) + len(fronts)
 
-    create(f"{agents.ROLE}s", {"clusterIP": "None", "selector": space.labels(agents.ROLE)})
-    fronts = each_in_background(create_front, hubs)
     slices = run.kube.wait(ENDPOINT_SLICES, run.namespace, all_listed, ENDPOINT_SECONDS, labels=space.selector(ROLE))
     if not all_listed(slices):
         raise KubeError(f"new Services got no endpoints in {ENDPOINT_SECONDS} s: is kube-controller-manager running?")
     return fronts
+
+
+def _spread(indexes: list[str]) -> list[str]:
+    return indexes[:: -(-len(indexes) // MOST_SERVICES)]
 
 
 def connections(run: Run) -> Object:
@@ -69,7 +79,7 @@ def connections(run: Run) -> Object:
     }
     paths = [
         {"from": agent.node, "to": front.agent.node, "outcome": outcome, "direct": direct}
-        for agent, outcomes in asker.each("connect", targets).items()
+        for agent, outcomes in asker.reach(targets).items()
         for front, outcome, direct in zip(fronts_for(agent), outcomes[::2], outcomes[1::2], strict=True)
     ]
     troubled = cluster.troubled_daemons(run, "^kube-proxy") if any(p["outcome"] != "ok" for p in paths) else []
