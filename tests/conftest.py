@@ -1,5 +1,6 @@
 import contextlib
 import json
+import os
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
@@ -13,6 +14,7 @@ from tests.support import build_wheel  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, max_examples=150, deadline=None, database=None)
 settings.load_profile("seeded")
+os.environ.pop("PYTEST_ADDOPTS", None)  # this run has read it, and those that tests start must not
 
 
 def pytest_collection_modifyitems(items):
