@@ -100,7 +100,7 @@ class _Prober:
         for path in broken:
             own = looks.setdefault(self.agents[path["from"]], [])
             far = cluster.addresses(self._run, self.nodes[path["to"]])
-            if path["outcome"] == "ok" != path["full"]:
+            if path["outcome"] == path["udp"] == "ok" != path["full"]:
                 own.append((path, {"look": "size", "address": self.agents[path["to"]].address, "port": PORT}))
             elif path["outcome"] != "ok" and far["address"] and (port := (far["tunnel"] or {}).get("port")):
                 own.append((path, {"look": "overlay", "address": far["address"], "port": port}))

@@ -43,6 +43,7 @@ def _wait(target: Target) -> float:
 
 def greet(target: Target, then: Callable[[socket.socket], None] | None = None) -> str:
     with socket.create_connection((target["address"], target["port"]), _wait(target)) as connection:
+        connection.settimeout(target.get("answer_wait", _wait(target)))
         with connection.makefile("rb") as stream:
             answer = stream.readline(300)
             if then:
@@ -78,8 +79,11 @@ def _host(target: Target) -> str:
 
 
 def _denied(target: Target) -> str:
-    """For the canary, whose connections should fail. Twice, so that one slow answer is not taken for a policy."""
-    return "allowed" if any(attempt({**target, "way": "tcp"}) == "ok" for _ in range(2)) else "ok"
+    """For the canary, whose connections should fail. Twice, so that one lost packet is not taken for a policy.
+
+    The far kernel accepts at once, but the far probe greets only when it gets a CPU."""
+    patient = {**target, "way": "tcp", "answer_wait": max(target["seconds"], _wait(target))}
+    return "allowed" if any(attempt(patient) == "ok" for _ in range(2)) else "ok"
 
 
 WAYS: dict[str, Callable[[Target], str]] = {

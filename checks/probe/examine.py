@@ -1,9 +1,11 @@
 """A closer look at paths that have failed."""
 
 import contextlib
+import itertools
 import json
 import socket
-from collections.abc import Iterable
+import time
+from collections import Counter
 from typing import Any
 
 from . import PORT
@@ -12,7 +14,8 @@ from .connect import Target, datagram
 from .serve import WHO_WAS_HEARD
 
 WAIT_SECONDS = 0.4
-COARSE_STEP = 32
+LOSSES = 5  # of one size, before it counts as too large
+MARKER_SIZES = range(1, 41)  # every link takes these; they change, so that a late answer is not taken for the next
 # From Linux's headers. PROBE sets "don't fragment", and ignores what the kernel has learnt of the path.
 IP_MTU_DISCOVER, IPV6_MTU_DISCOVER, IP_PMTUDISC_PROBE, IP_MTU, IPV6_MTU = 10, 23, 3, 14, 24
 LARGEST_PACKET = 9216
@@ -24,7 +27,9 @@ def run(plan: dict[str, Any]) -> dict[str, Any]:
         "heard": json.loads(
             datagram({"address": "127.0.0.1", "port": plan.get("port", PORT), "wait": 9}, WHO_WAS_HEARD)
         ),
-        "outcomes": all_at_once(lambda target: looks[target["look"]](target), plan["targets"]),
+        "outcomes": all_at_once(
+            lambda target: looks[target["look"]]({"seconds": plan["seconds"], **target}), plan["targets"]
+        ),
     }
 
 
@@ -50,18 +55,36 @@ def _sizes(target: Target) -> dict[str, int | None]:
         except OSError:
             return {"mtu": None, "largest": None}
         own = min(sender.getsockopt(level, mtu), LARGEST_PACKET)
-        largest = _largest_of(sender, range(own - headers, 0, -COARSE_STEP))
-        if largest:
-            largest = _largest_of(sender, range(largest, min(largest + COARSE_STEP, own - headers + 1))) or largest
+        largest = _largest(sender, own - headers, time.monotonic() + target["seconds"])
     return {"mtu": own, "largest": largest + headers if largest else None}
 
 
-def _largest_of(sender: socket.socket, sizes: Iterable[int]) -> int:
-    arrived = [0]
-    for size in sizes:
-        with contextlib.suppress(OSError):
-            sender.send(b" " * size)
-    with contextlib.suppress(OSError, ValueError):
-        while True:
-            arrived.append(int(sender.recv(300).rpartition(b" ")[2]))
-    return max(arrived)
+def _largest(sender: socket.socket, most: int, deadline: float) -> int | None:
+    """By halving. Silence proves nothing, since the far probe may be waiting for a CPU: a packet is lost only if the
+    small marker that was sent after it is answered."""
+    passes, losses, markers = 0, Counter[int](), itertools.cycle(MARKER_SIZES)
+    while passes < most and losses[passes + 1] < LOSSES:
+        if time.monotonic() > deadline:
+            return None
+        too_large = min((size for size in losses if size > passes), default=most + 1)
+        size, marker = max((passes + too_large) // 2, passes + 1), next(markers)
+        answered = _exchange(sender, size, marker)
+        if marker in answered and size not in answered:
+            losses[size] += 1
+        passes = max([passes, *answered])
+    return passes
+
+
+def _exchange(sender: socket.socket, size: int, marker: int) -> set[int]:
+    """The sizes that were answered, up to the marker or a silence."""
+    for each in (size, marker):
+        try:
+            sender.send(b" " * each)
+        except OSError:  # a router's complaint about an earlier packet fails the next call, whichever that is
+            with contextlib.suppress(OSError):
+                sender.send(b" " * each)
+    answered, until = set[int](), time.monotonic() + WAIT_SECONDS
+    while marker not in answered and time.monotonic() < until:
+        with contextlib.suppress(OSError, ValueError):
+            answered.add(int(sender.recv(300).rpartition(b" ")[2]))
+    return answered

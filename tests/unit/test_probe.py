@@ -36,9 +36,8 @@ def test_connect_tells_the_right_pod_from_another_and_from_none(command, served)
 
 
 def test_examine_says_who_was_heard_and_that_no_size_is_lost(command, served):
-    result = result_in(
-        run(*command("examine", {"targets": [served | {"look": "size"}], "port": served["port"]})).stdout
-    )
+    plan = {"targets": [served | {"look": "size"}], "port": served["port"], "seconds": 30}
+    result = result_in(run(*command("examine", plan)).stdout)
     assert "first" in result["heard"]
     assert result["outcomes"][0]["largest"] == result["outcomes"][0]["mtu"]
 
