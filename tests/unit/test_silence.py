@@ -5,9 +5,12 @@ import errno
 import socket
 import threading
 import time
+from types import SimpleNamespace
 
 import pytest
 
+from seatrial.checks.observers import sweep
+from seatrial.checks.observers.agents import Agent
 from seatrial.checks.probe import connect, examine
 
 HEADERS = 28
@@ -117,3 +120,19 @@ def test_a_canary_that_connects_waits_for_the_greeting(greeting, outcome):
         threading.Thread(target=greet_late, daemon=True).start()
         target = {"address": "127.0.0.1", "port": server.getsockname()[1], "name": "far", "wait": 0.1, "seconds": 30}
         assert connect.attempt(target | {"way": "denied"}) == outcome
+
+
+@pytest.mark.parametrize(
+    ("udp", "full", "is_searched"), [("ok", "timeout", True), ("timeout", "timeout", False), ("timeout", "ok", False)]
+)
+def test_a_size_is_searched_for_only_where_small_datagrams_pass_and_full_segments_do_not(udp, full, is_searched):
+    def examined(_, looks):
+        return {agent: {"outcomes": [{"largest": 1350}] * len(own), "heard": []} for agent, own in looks.items()}
+
+    nodes = [{"metadata": {"name": name}, "spec": {}, "status": {"addresses": []}} for name in "ab"]
+    run = SimpleNamespace(nodes=lambda: nodes, shared=lambda _: None)
+    prober = sweep._Prober(run, [Agent(name, name, "team", "", {}) for name in "ab"], [])
+    prober.asker = SimpleNamespace(each=examined)
+    path = {"from": "a", "to": "b", "barred": {}, "outcome": "ok", "high": "ok", "udp": udp, "full": full}
+    prober.examine([path])
+    assert ("size" in path) == is_searched
