@@ -138,6 +138,45 @@ def kind_of(job: Object) -> JobKind | None:
     return next((k for k in KINDS if (k.api_version, k.kind) == (job.get("apiVersion"), job.get("kind"))), None)
 
 
+@dataclass(frozen=True)
+class UnreadKind:
+    """A kind that runs training, and that seatrial recognises but cannot read."""
+
+    group: str
+    kind: str
+    plural: str
+
+    @property
+    def title(self) -> str:
+        return f"{self.kind}.{self.group}"
+
+
+UNREAD_KINDS = (
+    UnreadKind("ray.io", "RayJob", "rayjobs"),
+    UnreadKind("ray.io", "RayCluster", "rayclusters"),
+    UnreadKind("batch.volcano.sh", "Job", "jobs"),
+    UnreadKind("leaderworkerset.x-k8s.io", "LeaderWorkerSet", "leaderworkersets"),
+    UnreadKind("workload.codeflare.dev", "AppWrapper", "appwrappers"),
+    UnreadKind("kubeflow.org", "MXJob", "mxjobs"),
+    UnreadKind("kubeflow.org", "Experiment", "experiments"),  # Katib's
+    UnreadKind("trainer.kubeflow.org", "OptimizationJob", "optimizationjobs"),
+    UnreadKind("sparkoperator.k8s.io", "SparkApplication", "sparkapplications"),
+    UnreadKind("kubernetes.dask.org", "DaskJob", "daskjobs"),
+    UnreadKind("sagemaker.amazonaws.com", "HyperPodPyTorchJob", "hyperpodpytorchjobs"),
+    UnreadKind("run.ai", "RunaiJob", "runaijobs"),
+    UnreadKind("elastic.pytorch.org", "ElasticJob", "elasticjobs"),
+    UnreadKind("elastic.iml.github.io", "ElasticJob", "elasticjobs"),  # DLRover's
+    UnreadKind("batch.paddlepaddle.org", "PaddleJob", "paddlejobs"),
+    UnreadKind("flux-framework.org", "MiniCluster", "miniclusters"),
+)
+
+
+def unread_kind_of(job: Object) -> UnreadKind | None:
+    """In any version of its group."""
+    group = str(job.get("apiVersion")).rpartition("/")[0]
+    return next((each for each in UNREAD_KINDS if (each.group, each.kind) == (group, job.get("kind"))), None)
+
+
 def operators_behind(operator: str) -> list[str]:
     """All that must work for a job of this one to get its pods."""
     return [operator, *[JOB_SET.operator] * (operator == TRAIN_JOB.operator)]
