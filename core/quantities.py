@@ -17,19 +17,31 @@ def quantity(amount: str | float) -> float:
 
 
 def requests_of(pod: dict[str, Any]) -> Counter[str]:
-    """What a pod's spec asks for, in thousandths. A limit stands for a request that is left out."""
+    """What the scheduler reserves for a pod's spec, in thousandths."""
+    total = sum((_requests(container) for container in pod.get("containers") or []), Counter[str]())
+    sidecars, at_start = Counter[str](), Counter[str]()
+    for container in pod.get("initContainers") or []:
+        if container.get("restartPolicy") == "Always":
+            sidecars += _requests(container)
+        else:  # it runs beside the sidecars that were started before it
+            at_start |= sidecars + _requests(container)
+    total = (total + sidecars) | at_start
+    # The pod's own request replaces those of its containers. Its limit counts only where they ask for nothing.
+    stated = (pod.get("resources") or {}).get("requests") or {}
+    for name, amount in _requests(pod).items():
+        if (name in ("cpu", "memory") and (name in stated or not total[name])) or name.startswith("hugepages-"):
+            total[name] = amount
+    return total + _thousandths(pod.get("overhead") or {})
 
-    def of(container: dict[str, Any]) -> Counter[str]:
-        resources = container.get("resources") or {}
-        amounts = {**(resources.get("limits") or {}), **(resources.get("requests") or {})}
-        return Counter({name: round(min(quantity(amount), 1e30) * 1000) for name, amount in amounts.items()})
 
-    first = pod.get("initContainers") or []
-    sidecars = [each for each in first if each.get("restartPolicy") == "Always"]
-    total = sum(map(of, [*(pod.get("containers") or []), *sidecars]), Counter[str]())
-    for container in first:
-        total |= of(container)
-    return total
+def _requests(holder: dict[str, Any]) -> Counter[str]:
+    """A limit stands for a request that is left out."""
+    resources = holder.get("resources") or {}
+    return _thousandths({**(resources.get("limits") or {}), **(resources.get("requests") or {})})
+
+
+def _thousandths(amounts: dict[str, Any]) -> Counter[str]:
+    return Counter({name: round(max(0, min(quantity(amount), 1e30)) * 1000) for name, amount in amounts.items()})
 
 
 def written(resource: str, thousandths: int) -> str:

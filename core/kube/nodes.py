@@ -5,6 +5,7 @@ from datetime import datetime
 
 from seatrial.kube.objects import Object, condition, holds, labels_of, tolerates
 from seatrial.names import GPU_PRESENT_LABELS, GPU_RESOURCE
+from seatrial.quantities import quantity
 
 REGISTERING_SECONDS, JOINING_SECONDS = 10, 300
 
@@ -25,7 +26,7 @@ def is_joining(node: Object, now: float) -> bool:
 
 
 def gpus(node: Object, counted: str = "allocatable") -> int:
-    return int(node["status"].get(counted, {}).get(GPU_RESOURCE, 0))
+    return int(quantity(node["status"].get(counted, {}).get(GPU_RESOURCE, 0)))
 
 
 def offers_slices(node: Object) -> bool:
