@@ -26,6 +26,7 @@ class Kube:
         self._transport = Transport(connection.log_in)
         self.server = self._transport.server
         self.context = connection.context
+        self.kubeconfigs = list(connection.files)
         self.namespace = connection.namespace
 
     def version(self) -> str:
@@ -148,6 +149,12 @@ class Kube:
             if len(data) < LOG_BYTES or lines == 1:
                 return data.decode(errors="replace")
             lines = max(lines // 8, 1)
+
+    def log_start(self, pod: str, namespace: str, container: str, *, size: int, seconds: float = READ_SECONDS) -> str:
+        """Its first bytes, with timestamps."""
+        query: Query = {"container": container, "limitBytes": size, "timestamps": "true"}
+        data = self._transport.request("GET", PODS.path(namespace, pod) + "/log", query, seconds)
+        return data.decode(errors="replace")
 
     def execute(
         self, pod: str, namespace: str, container: str, command: Sequence[str], seconds: float

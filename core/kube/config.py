@@ -31,6 +31,7 @@ class Connection:
     log_in: Callable[[], Login]  # again, once the credentials have expired
     context: str | None
     namespace: str
+    files: tuple[str, ...] = ()  # the kubeconfigs that were read
 
 
 def load(kubeconfig: str | Path | None, context: str | None) -> Connection:
@@ -53,7 +54,9 @@ def load(kubeconfig: str | Path | None, context: str | None) -> Connection:
     if not cluster.get("server"):
         raise UsageError(f"the kubeconfig has no server for the cluster {chosen.get('cluster')} of context {context}")
     user = merged.users.get(str(chosen.get("user")), {})
-    return Connection(partial(_log_in_in_time, cluster, user), context, str(chosen.get("namespace") or "default"))
+    namespace = str(chosen.get("namespace") or "default")
+    read = tuple(str(file.absolute()) for file in files)
+    return Connection(partial(_log_in_in_time, cluster, user), context, namespace, read)
 
 
 def _log_in_from_pod() -> Login:
