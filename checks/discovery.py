@@ -21,8 +21,10 @@ def sections(seen: Object, published: Settings) -> dict[str, Any]:
         found["network"] = {"mode": "install", "podCidr": next(declared, str(published.network.pod_cidr))}
     if modes["storage"] == "existing":
         # The default class is seldom a shared one, so it is not taken on trust.
-        is_known = published.storage.present
-        found["storage"] = {"mode": "existing", "className": published.storage.class_name} if is_known else "none"
+        if not published.storage.present:
+            found["storage"] = "none"
+        elif published.storage.class_name:
+            found["storage"] = {"mode": "existing", "className": published.storage.class_name}
     if published.registry.address and modes["registry"] == "existing":
         found["registry"] = {"mode": "existing", "address": published.registry.address}
     if published.mirror.images:

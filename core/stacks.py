@@ -1,22 +1,28 @@
 """Reads a stack's settings from its file, without Pulumi."""
 
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
+from ruamel.yaml.reader import ReaderError
 
 from seatrial.errors import UsageError, suggest
-from seatrial.settings import PREFIX, Settings, own_values
+from seatrial.settings import PREFIX, Settings, own_values, require_no_blank, require_some
+from seatrial.settings.config import HELM_VALUES
+from seatrial.validation import key_name, path_name
 
 PROJECT_FILE = "Pulumi.yaml"
 MAY_BE_SECRET = re.compile(r"\w+\.(values|operatorValues)\b|mirror\.files$")
+TOP_LEVEL = ("config", "encryptionsalt", "encryptedkey", "secretsprovider", "environment")
 
 
-def find_project() -> Path | None:
+def find_project(start: Path = Path()) -> Path | None:
     """The nearest folder with a Pulumi project, from here upwards, as Pulumi finds it."""
-    here = Path.cwd()
+    here = start.absolute()
     return next((folder for folder in (here, *here.parents) if (folder / PROJECT_FILE).is_file()), None)
 
 
@@ -46,21 +52,32 @@ def stack_files(project: Path) -> dict[str, Path]:
 
 
 def load(stack: str, project: Path | None = None) -> Settings:
-    files = stack_files(project or require_project())
+    project = project or require_project()
+    files = stack_files(project)
     name = stack.rpartition("/")[2]  # Pulumi also takes organization/project/stack
     if name not in files:
         raise UsageError(f"there is no file for stack {name}; {suggest(name, files)}")
-    return read(files[name])
+    return read(files[name], str(_read_mapping(project / PROJECT_FILE).get("name", PREFIX)))
 
 
-def read(path: Path) -> Settings:
-    document = _read_mapping(path)
-    for key in document.keys() - {"config", "encryptionsalt", "encryptedkey", "secretsprovider", "environment"}:
-        raise UsageError(f"{path}: unknown key {key}; settings go under `config:`")
+def read(path: Path, project_name: str = PREFIX) -> Settings:
+    values = written_values(path, project_name)
+    require_some(values, str(path))
+    return Settings.parse(values, str(path))
+
+
+def written_values(path: Path, project_name: str) -> dict[str, Any]:
+    """Our settings in a file. It refuses what Pulumi would drop or change before the program sees it."""
+    document = _read_mapping(path, is_stack=True)
+    for key in document:
+        if key not in TOP_LEVEL:
+            raise UsageError(f"{path}: unknown key {key_name(key)}; settings go under `config:`")
     config = document.get("config") or {}
     if not isinstance(config, dict):
         raise UsageError(f"{path}: `config` should be a mapping")
-    return Settings.parse(_plain(own_values(config), path), str(path))
+    values: dict[str, Any] = _plain(own_values(config, str(path), project_name), path)
+    require_no_blank(values, str(path))
+    return values
 
 
 def _plain(value: Any, file: Path, path: str = "") -> Any:
@@ -73,16 +90,48 @@ def _plain(value: Any, file: Path, path: str = "") -> Any:
     return {key: _plain(each, file, f"{path}{key}.") for key, each in value.items() if key not in secret}
 
 
-def _read_mapping(path: Path) -> dict[str, Any]:
+def _read_mapping(path: Path, *, is_stack: bool = False) -> dict[str, Any]:
+    """The parser's own messages are never passed on, since they quote values."""
     try:
-        document = YAML(typ="safe", pure=True).load(path.read_bytes())
+        data = path.read_bytes()
+        if is_stack and (root := YAML(typ="safe", pure=True).compose(data)):
+            for node, problem in _ambiguities(root, (), set()):
+                raise UsageError(f"{path}, line {node.start_mark.line + 1}: {problem}")
+        document = YAML(typ="safe", pure=True).load(data)
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}") from None
     except MarkedYAMLError as error:
-        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise UsageError(f"{path}{line}: {error.problem}") from None
-    except (YAMLError, ValueError, RecursionError) as error:
-        raise UsageError(f"{path} is not YAML: {str(error).splitlines()[0]}") from None
+        mark = error.problem_mark
+        place = f" at line {mark.line + 1}, column {mark.column + 1}" if mark else ""
+        raise UsageError(f"{path} is not YAML{place}: look for a tab, a wrong indent or missing quotes") from None
+    except ReaderError:
+        raise UsageError(f"{path} is not YAML: save it as UTF-8, with no control characters") from None
+    except (YAMLError, ValueError, LookupError, TypeError, RecursionError):
+        raise UsageError(f"{path} is not YAML: it holds a date, a number or a tag that cannot be read") from None
     if not isinstance(document, dict | None):
         raise UsageError(f"{path} should hold a mapping")
     return document or {}
+
+
+def _ambiguities(node: Node, path: tuple[str | int, ...], seen: set[int]) -> Iterator[tuple[Node, str]]:
+    if id(node) in seen:  # through an alias
+        return
+    seen.add(id(node))
+    if isinstance(node, MappingNode):
+        names = set()
+        for key, child in node.value:
+            place = (*path, key.value if isinstance(key, ScalarNode) else "?")
+            if place[-1] in names:
+                yield key, f"found duplicate key {path_name(place).removeprefix('config.')}; join the two"
+            names.add(place[-1])
+            yield from _ambiguities(child, place, seen)
+    elif isinstance(node, SequenceNode):
+        for index, child in enumerate(node.value):
+            yield from _ambiguities(child, (*path, index), seen)
+    elif str(node.tag).endswith(":int") and re.fullmatch(r"0\d+", node.value) and _is_read_by_us(path):
+        yield node, f"{path_name(path[1:])}: begins with a zero, so Pulumi may read it as octal; drop that, or quote it"
+
+
+def _is_read_by_us(path: tuple[str | int, ...]) -> bool:
+    is_ours = len(path) > 1 and str(path[1]).rpartition(":")[0] in ("", PREFIX)
+    return is_ours and not any(step in HELM_VALUES for step in path)

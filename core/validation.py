@@ -1,35 +1,58 @@
-"""Says in a user's words what pydantic found wrong."""
+"""Says in a user's words what is wrong with a field: its path and type, and never its value, which may be a secret."""
 
 import re
+from collections.abc import Iterable
 from types import UnionType
-from typing import Any, get_args, get_origin
-
-from pydantic import BaseModel
-from pydantic_core import ErrorDetails
+from typing import TYPE_CHECKING, Any, get_args, get_origin
 
 from seatrial.errors import suggest
 
+if TYPE_CHECKING:  # `lint` starts without pydantic
+    from pydantic import BaseModel
+    from pydantic_core import ErrorDetails
 
-def described(problem: ErrorDetails, root: type[BaseModel]) -> str:
+TYPE_NAMES = {dict: "a mapping", list: "a list", str: "a string", bool: "a boolean", int: "a number", float: "a number"}
+KEY = re.compile(r"(seatrial:)?[\w./*-]{0,100}")
+
+
+def type_name(value: object) -> str:
+    return "empty" if value is None else TYPE_NAMES.get(type(value), f"a {type(value).__name__}")
+
+
+def key_name(key: object) -> str:
+    """Where a space or a colon is missing, as in {token:abc} or TOKEN=abc, YAML takes the value into the key."""
+    found = KEY.match(str(key))
+    assert found
+    return found[0] if found[0] == str(key) else f"{found[0]}…"
+
+
+def path_name(steps: Iterable[object]) -> str:
+    return "".join(f"[{step}]" if isinstance(step, int) else f".{key_name(step)}" for step in steps).removeprefix(".")
+
+
+def described(problem: "ErrorDetails", root: "type[BaseModel]") -> str:
     steps = list(problem["loc"])
-    path = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in steps)[1:].removesuffix(".[key]")
     message = problem["msg"].removeprefix("Value error, ")
     match problem["type"]:
         case "extra_forbidden":
             message = f"unknown setting; {suggest(str(steps[-1]), _keys_at(root, steps[:-1]))}"
         case "literal_error":
             choices = re.findall("'(.*?)'", problem["ctx"]["expected"])
-            message = f"{problem['input']!r} is not allowed; {suggest(str(problem['input']), choices)}"
+            message = f"is not among the choices; {suggest(str(problem['input']), choices)}"
         case "missing":
             message = "is required"
         case "model_type" | "dict_type":
-            message = f"should be a mapping, not {problem['input']!r}"
+            message = f"should be a mapping, and is {type_name(problem['input'])}"
+        case "string_type":
+            message = f"should be a string, and is {type_name(problem['input'])}"
+        case "int_type":
+            message = f"should be a whole number without quotes, and is {type_name(problem['input'])}"
         case "ip_v4_network":
-            message = f"{problem['input']!r} is not an IPv4 range such as 10.244.0.0/16"
-    return f"{path}: {message}"
+            message = "is not an IPv4 range such as 10.244.0.0/16"
+    return f"{path_name(step for step in steps if step != '[key]')}: {message}"
 
 
-def _keys_at(root: type[BaseModel], path: list[str | int]) -> list[str]:
+def _keys_at(root: "type[BaseModel]", path: list[str | int]) -> list[str]:
     section: Any = root
     for step in path:
         if get_origin(section) in (list, dict):

@@ -8,8 +8,10 @@ from pydantic import AfterValidator, BeforeValidator, Field, ValidationError
 
 from seatrial.errors import UsageError, suggest
 from seatrial.settings.base import Name, Part, Placed, Provided, RegistryPath, Section, Text, Toleration, not_reserved
+from seatrial.settings.config import BLANK, PREFIX, Path, blanks, why_ignored
+from seatrial.settings.finding_ids import FINDING_IDS
 from seatrial.settings.parts import Gpu, Mesh, Network, Operators, Registry, Storage
-from seatrial.validation import described
+from seatrial.validation import described, path_name
 
 __all__ = [
     "PREFIX",
@@ -26,9 +28,9 @@ __all__ = [
     "Team",
     "Toleration",
     "own_values",
+    "require_no_blank",
+    "require_some",
 ]
-
-PREFIX = "seatrial"
 
 
 class Cluster(Section):
@@ -74,8 +76,17 @@ def _as_written(day: object) -> object:
     return day.removesuffix(" 00:00:00 +0000 UTC") if isinstance(day, str) else day
 
 
+def _known_finding(id: str) -> str:
+    if id in FINDING_IDS:
+        return id
+    hint = suggest(id, FINDING_IDS)
+    if not hint.startswith("did you mean"):
+        hint = "`seatrial explain` lists them"
+    raise ValueError(f"is not the id of a finding of `check`; {hint}")
+
+
 class Waiver(Section):
-    id: Text
+    id: Annotated[str, AfterValidator(_known_finding)]
     subject: Text
     reason: Text
     expiry: Annotated[datetime.date, BeforeValidator(_as_written)]  # its last day
@@ -118,22 +129,62 @@ class Settings(Section):
     @classmethod
     def parse(cls, values: Mapping[str, Any], source: str = "the stack") -> "Settings":
         """Validate settings keyed as in a stack file, less the prefix. All errors come at once."""
+        blank = [path for path in blanks(values) if not _is_context_left_open(path, values)]
+        problems = [f"{path_name(path)}: {BLANK}" for path in blank]
         try:
-            return cls.model_validate(values)
+            settings = cls.model_validate(values)
         except ValidationError as error:
-            problems = "".join(f"\n  {PREFIX}:{described(problem, cls)}" for problem in error.errors())
-            raise UsageError(f"{source} has wrong settings:{problems}") from None
+            for problem in error.errors():
+                if not any(problem["loc"][: len(path)] == path for path in blank):
+                    problems.append(described(problem, cls))
+        _refuse([f"{PREFIX}:{problem}" for problem in problems], source)
+        return settings
 
 
-def own_values(config: Mapping[str, Any]) -> dict[str, Any]:
-    """Pick our settings out of a stack's whole configuration."""
-    values = {}
+def _is_context_left_open(path: Path, values: Mapping[str, Any]) -> bool:
+    """A program passes on its provider's context, which is None for the current one."""
+    return path == ("cluster", "context") and values["cluster"]["context"] is None
+
+
+def own_values(config: Mapping[str, Any], source: str = "the stack", project: str = PREFIX) -> dict[str, Any]:
+    """Pick our settings out of a stack's whole configuration. As in Pulumi, a bare key belongs to the project."""
+    values: dict[str, Any] = {}
+    problems = []
     for key, value in config.items():
-        prefix, _, name = str(key).rpartition(":")
-        if prefix in ("", PREFIX):
+        full = str(key) if ":" in str(key) else f"{project}:{key}"
+        namespace, _, name = full.partition(":")
+        if namespace == PREFIX and ":" not in name:
+            if name in values:
+                problems.append(f"{full}: is given twice, once without its prefix; join the two")
             values[name] = value
-        elif prefix == "kubernetes" and name in ("cluster", "context", "kubeconfig"):
-            raise UsageError(f"{key} would be ignored: choose the cluster with {PREFIX}:cluster.context and KUBECONFIG")
-        elif suggest(prefix, [PREFIX]).startswith("did you mean"):
-            raise UsageError(f"{key}: unknown setting; did you mean {PREFIX}:{name}?")
+        elif namespace == project != PREFIX and not _is_setting(name, value):
+            continue  # someone's own program may well have a `cluster` or a `network`
+        elif why := why_ignored(full, list(Settings.model_fields)):
+            problems.append(f"{key}: {why}")
+    _refuse(problems, source)
     return values
+
+
+def _is_setting(name: str, value: Any) -> bool:
+    try:
+        Settings.model_validate({name: value})
+    except ValidationError:
+        return False
+    return True
+
+
+def require_no_blank(values: Mapping[str, Any], source: str) -> None:
+    _refuse([f"{PREFIX}:{path_name(path)}: {BLANK}" for path in blanks(values)], source)
+
+
+def require_some(values: Mapping[str, Any], source: str) -> None:
+    if not values:
+        raise UsageError(
+            f"{source} has no settings under `config:`, so an update would remove everything. "
+            f"Restore them, each with the prefix `{PREFIX}:`. To remove a stack, run `seatrial down` with its settings"
+        )
+
+
+def _refuse(problems: list[str], source: str) -> None:
+    if problems:
+        raise UsageError("\n  ".join([f"{source} has wrong settings:", *problems]))

@@ -25,7 +25,7 @@ PLATFORM_NAMESPACES = (
 def matching(pattern: str, expected: str) -> AfterValidator:
     def validate(value: str) -> str:
         if not re.fullmatch(pattern, value):
-            raise ValueError(f"{value!r} is not {expected}")
+            raise ValueError(f"is not {expected}")
         return value
 
     return AfterValidator(validate)
@@ -61,11 +61,6 @@ Size = Annotated[str, BeforeValidator(str), matching(r"[1-9]\d*(\.\d+)?[MGTP]i?"
 
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, alias_generator=to_camel)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _empty_means_defaults(cls, value: Any) -> Any:
-        return {} if value is None else value
 
 
 class Part(Section):

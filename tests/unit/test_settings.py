@@ -33,7 +33,7 @@ def test_all_errors_come_at_once_with_their_paths():
         "opertors": {},
     }
     assert problems(values) == [
-        "seatrial:network.mode: 'instal' is not allowed; did you mean install?",
+        "seatrial:network.mode: is not among the choices; did you mean install?",
         "seatrial:network.podcidr: unknown setting; did you mean podCidr?",
         "seatrial:gpu.tolerations[0].efect: unknown setting; did you mean effect?",
         "seatrial:teams.a.podSecurty: unknown setting; did you mean podSecurity?",
