@@ -85,7 +85,12 @@ def result_of(snapshot: Snapshot, check: str, claims: list[tuple[Rule, Claim]], 
     status: Status = "warn" if any(severity != "note" for _, severity in own) else "pass"
     if any(severity == "error" and key in standing for key, severity in own):
         status = "fail"
-    elif observation.seen.get("incomplete"):
+    elif observation.seen.get("incomplete") or _is_left_open(check, claims, standing):
         status = "error"
     summary = CHECKS[check].summarize(observation.seen) + coverage.remark(observation.seen)
     return CheckResult(check, statement, status, summary, observation.seconds, tuple(key for key, _ in own))
+
+
+def _is_left_open(check: str, claims: list[tuple[Rule, Claim]], standing: set[Key]) -> bool:
+    own = ((rule, claim) for rule, claim in claims if check in (claim.checks or rule.checks))
+    return any(claim.inconclusive and (rule.id, claim.subject) in standing for rule, claim in own)

@@ -28,7 +28,12 @@ def barring(policies: list[Object], source: End, target: End, port: int, protoco
         rules = (rule for policy in holding for rule in policy["spec"].get(direction) or [])
         if not any(_has_port(rule, port, protocol) and _has_peer(rule.get(side), own, peer) for rule in rules):
             found += [
-                {"name": name_of(policy), "direction": direction, "has_rules": bool(policy["spec"].get(direction))}
+                {
+                    "name": name_of(policy),
+                    "generation": policy["metadata"].get("generation"),
+                    "direction": direction,
+                    "has_rules": bool(policy["spec"].get(direction)),
+                }
                 for policy in holding
             ]
     return found

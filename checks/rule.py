@@ -11,6 +11,14 @@ from seatrial.jobs import Path
 
 
 @dataclass(frozen=True)
+class Command:
+    """A line for a POSIX shell. It may be run twice, or fail half way, and lose nothing."""
+
+    line: str
+    effect: str = ""  # a sentence on what it restarts or deletes, with which the fix then begins
+
+
+@dataclass(frozen=True)
 class Claim:
     """What a rule says of one subject."""
 
@@ -20,12 +28,13 @@ class Claim:
     fix: str
     confidence: Confidence = "certain"
     severity: Severity = "error"
-    fix_command: str | None = None
+    fix_command: Command | str | None = None
     explains: Sequence[tuple[str, str]] = ()  # patterns for the id and subject of its symptoms
     follows: Sequence[tuple[str, str]] = ()  # the same, of the findings whose symptom it would be
     width: int = 1  # how many nodes suffer
     alike: str = ""  # of causes that share this and their id, the first stands for them all
     checks: Sequence[str] = ()  # those of the rule's checks that it is about; all, if empty
+    inconclusive: bool = False  # something was not proved: unless it is waived, the verdict cannot be a pass
     snippet: str = ""
     path: Path = ()  # of the field that it is about, in the job
     file: str | None = None
@@ -47,6 +56,7 @@ class Rule:
         return inspect.cleandoc(self.judge.__doc__ or "")
 
     def finding(self, claim: Claim) -> Finding:
+        command = Command(claim.fix_command) if isinstance(claim.fix_command, str) else claim.fix_command
         return Finding(
             self.id,
             claim.severity,
@@ -55,8 +65,8 @@ class Rule:
             claim.subject,
             claim.summary,
             tuple(claim.evidence),
-            claim.fix,
-            claim.fix_command,
+            f"{command.effect} {claim.fix}" if command and command.effect else claim.fix,
+            command.line if command else None,
             claim.file,
             claim.line,
             snippet=claim.snippet,

@@ -1,8 +1,8 @@
 """Nodes that are down, and nodes on which a pod does not start."""
 
-import shlex
 from collections.abc import Callable, Iterator
 
+from seatrial.checks.commands import kubectl
 from seatrial.checks.rule import Claim, rule
 from seatrial.checks.rules import links
 from seatrial.checks.rules.paths import grouped, where
@@ -19,11 +19,14 @@ SILENCES = ("NoScheduler", "NoKubelet", "Pending")  # a slow cluster shows these
 
 
 def describe_command(node: str) -> str:
-    return f"`kubectl describe node {shlex.quote(node)}`"
+    return f"`{kubectl('describe', 'node', node)}`"
 
 
 def scale_command(namespace: str, deployment: str, replicas: int = 1) -> str:
-    return shlex.join(["kubectl", "-n", namespace, "scale", f"deployment/{deployment}", f"--replicas={replicas}"])
+    """Only up from zero, so that it never takes replicas away."""
+    return kubectl(
+        "scale", f"deployment/{deployment}", "--current-replicas=0", f"--replicas={replicas}", namespace=namespace
+    )
 
 
 def unstarted(snapshot: Snapshot, is_meant: Callable[[str], bool]) -> dict[str, list[Object]]:

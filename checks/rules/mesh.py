@@ -1,8 +1,8 @@
 """Training pods that get a mesh proxy."""
 
-import shlex
 from collections.abc import Iterator
 
+from seatrial.checks.commands import kubectl
 from seatrial.checks.rule import Claim, rule
 from seatrial.checks.snapshot import Snapshot
 from seatrial.checks.wording import listed
@@ -72,9 +72,7 @@ def sidecar(snapshot: Snapshot) -> Iterator[Claim]:
             f"Give each job's pod templates {OPT_OUTS[name]}, or let the guard do that (seatrial:guard). "
             + f"The command takes all of {namespace} out of the mesh." * injects,
             severity="warning" if is_harmless else "error",
-            fix_command=shlex.join(
-                ["kubectl", "label", "namespace", namespace, "istio-injection=disabled", "--overwrite"]
-            )
+            fix_command=kubectl("label", "namespace", namespace, "istio-injection=disabled", "--overwrite")
             if injects
             else None,
             follows=follows,
@@ -93,15 +91,18 @@ def ambient(snapshot: Snapshot) -> Iterator[Claim]:
     for namespace, own in _by_namespace([each for each in seen["pods"] if "pod" in each and is_ambient(each)]).items():
         of_guard, follows = _guard(snapshot, namespace)
         fails = not all(_trials(snapshot, namespace))
+        is_by_namespace = seen["namespaces"][namespace].get(DATAPLANE) == "ambient"
+        fix = f"Label each job's pod templates {DATAPLANE}: none; the sidecar's opt-out does nothing here."
+        if is_by_namespace:
+            fix += f" The command takes all of {namespace} out of the mesh."
         yield Claim(
             f"namespace/{namespace}",
             f"Training pods in {namespace} are in the ambient mesh, so all their traffic passes ztunnel.",
             [f"{DATAPLANE} is ambient for an admitted pod of {listed(each['kind'] for each in own)}", *of_guard],
-            f"Label each job's pod templates {DATAPLANE}: none; the sidecar's opt-out does nothing here. "
-            f"The command takes all of {namespace} out of the mesh.",
+            fix,
             "likely" if fails else "certain",
             "error" if fails else "warning",
-            fix_command=shlex.join(["kubectl", "label", "namespace", namespace, f"{DATAPLANE}-"]),
+            fix_command=kubectl("label", "namespace", namespace, f"{DATAPLANE}-") if is_by_namespace else None,
             follows=follows,
         )
 

@@ -1,10 +1,9 @@
 """Operators that are absent, down, or started with a flag that keeps them from a job."""
 
-import json
-import shlex
 from collections.abc import Iterator
 
-from seatrial.checks.rule import Claim, rule
+from seatrial.checks.commands import json_patch, kubectl
+from seatrial.checks.rule import Claim, Command, rule
 from seatrial.checks.rules import links, webhooks
 from seatrial.checks.rules.cluster import scale_command
 from seatrial.checks.snapshot import Snapshot
@@ -31,17 +30,25 @@ def _flags(deployment: Object, *names: str) -> list[Object]:
 
 
 def _kubectl(deployment: Object, verb: str, *arguments: str) -> str:
-    return shlex.join(
-        ["kubectl", "-n", deployment["namespace"], *verb.split(), f"deployment/{deployment['name']}", *arguments]
-    )
+    return kubectl(*verb.split(), f"deployment/{deployment['name']}", *arguments, namespace=deployment["namespace"])
 
 
-def _without(deployment: Object, flags: list[Object]) -> str:
-    """A command that takes the flags out, and that fails if the Deployment has changed since."""
+def _restarting(deployment: Object, line: str) -> Command:
+    return Command(line=line, effect=f"The command restarts the pods of {deployment['name']}, and no job.")
+
+
+def _without(deployment: Object, flags: list[Object]) -> Command:
+    """A command that takes the flags out, and that fails if they have moved since."""
     container = "/spec/template/spec/containers/0"
-    tests = [{"op": "test", "path": f"{container}/{flag['places'][0]}", "value": flag["word"]} for flag in flags]
+    tests = []
+    for flag in flags:
+        tests.append({"op": "test", "path": f"{container}/{flag['places'][0]}", "value": flag["word"]})
+        # This flag is repeated, so only its value tells it from the one that takes its place.
+        if flag["name"] == "enable-scheme" and len(flag["places"]) > 1:
+            tests.append({"op": "test", "path": f"{container}/{flag['places'][1]}", "value": flag["value"]})
     removals = [{"op": "remove", "path": f"{container}/{place}"} for flag in flags for place in flag["places"]]
-    return _kubectl(deployment, "patch", "--type=json", "-p", json.dumps(tests + removals[::-1]))
+    line = json_patch(f"deployment/{deployment['name']}", tests + removals[::-1], namespace=deployment["namespace"])
+    return _restarting(deployment, line)
 
 
 @rule("operator.not-installed", CONTROLLERS)
@@ -92,7 +99,10 @@ def scoped(snapshot: Snapshot) -> Iterator[Claim]:
         deployment = operator["deployments"][0]
         flags = _flags(deployment, "namespace")
         setting = f"{'--namespace' if flags else 'KUBEFLOW_NAMESPACE'}={deployment['scope']}"
-        command = _without(deployment, flags) if flags else _kubectl(deployment, "set env", "KUBEFLOW_NAMESPACE-")
+        if flags:
+            command = _without(deployment, flags)
+        else:
+            command = _restarting(deployment, _kubectl(deployment, "set env", "KUBEFLOW_NAMESPACE-"))
         yield Claim(
             f"operator/{name}",
             f"{TITLES[name]} watches only {listed(sorted(scopes))}, and ignores jobs in {listed(unwatched)}.",

@@ -1,9 +1,8 @@
 """Network policies that keep ranks apart, or that nothing enforces."""
 
-import json
-import shlex
 from collections.abc import Iterator
 
+from seatrial.checks.commands import json_patch
 from seatrial.checks.rule import Claim, rule
 from seatrial.checks.rules import links
 from seatrial.checks.rules.cni import PAIRS
@@ -18,17 +17,19 @@ POLICY = "network.policy"
 
 def allow_command(namespace: str, barred: list[Object], rule: Object) -> str:
     """Adds the rule, whose peers stand under "peers", to one policy for each direction."""
-    commands = []
+    patches: dict[str, list[Object]] = {}
     for direction, policy in {each["direction"]: each for each in barred}.items():
+        patch = patches.setdefault(policy["name"], [])
+        if policy.get("generation") and not patch:
+            patch.append({"op": "test", "path": "/metadata/generation", "value": policy["generation"]})
         own = {("to" if direction == "egress" else "from") if key == "peers" else key: rule[key] for key in rule}
-        path, value = (f"/spec/{direction}/-", own) if policy["has_rules"] else (f"/spec/{direction}", [own])
-        patch = json.dumps([{"op": "add", "path": path, "value": value}])
-        commands.append(
-            shlex.join(
-                ["kubectl", "-n", namespace, "patch", "networkpolicy", policy["name"], "--type=json", "-p", patch]
-            )
-        )
-    return " && ".join(commands)
+        if policy["has_rules"]:
+            patch.append({"op": "add", "path": f"/spec/{direction}/-", "value": own})
+        else:
+            patch.append({"op": "test", "path": f"/spec/{direction}", "value": None})
+            patch.append({"op": "add", "path": f"/spec/{direction}", "value": [own]})
+    # Not with &&: if only the second failed, the first would stop every later run.
+    return "; ".join(json_patch(f"networkpolicy/{name}", patch, namespace=namespace) for name, patch in patches.items())
 
 
 @rule("network.policy-blocks", POLICY, PAIRS)

@@ -1,11 +1,12 @@
 """Admission webhooks. A finding is about a configuration, however many of its entries suffer."""
 
+import json
 import re
-import shlex
 from collections.abc import Callable, Iterable, Iterator
 
+from seatrial.checks.commands import kubectl
 from seatrial.checks.results import Severity
-from seatrial.checks.rule import Claim, rule
+from seatrial.checks.rule import Claim, Command, rule
 from seatrial.checks.rules import links
 from seatrial.checks.rules.cluster import scale_command
 from seatrial.checks.snapshot import Snapshot
@@ -77,17 +78,35 @@ def _symptoms(subject: str, *more: str) -> list[tuple[str, str]]:
     return [(id, subject) for id in (*CALL_FAILURES, *more)]
 
 
+def _is_orphan(webhook: Object) -> bool:
+    return (webhook["service"] or {}).get("exists") is False
+
+
+def _removal(orphans: list[Object]) -> Command:
+    """By name, since a configuration may hold live webhooks too; and only while their Services are still gone."""
+    steps = []
+    for namespace, name in sorted({(each["service"]["namespace"], each["service"]["name"]) for each in orphans}):
+        find = kubectl("get", f"service/{name}", "--ignore-not-found", "-o", "name", namespace=namespace)
+        steps += [f"service=$({find})", '[ -z "$service" ]']
+    for configuration in sorted({each["configuration"] for each in orphans}):
+        own = [{"name": each["name"], "$patch": "delete"} for each in orphans if each["configuration"] == configuration]
+        steps.append(kubectl("patch", configuration, "--type=strategic", "-p", json.dumps({"webhooks": own})))
+    names = listed(each["name"] for each in orphans)
+    return Command(line=" && ".join(steps), effect=f"The command deletes {names}, and no other webhook.")
+
+
 @rule("webhook.orphan", *BOTH)
 def orphan(snapshot: Snapshot) -> Iterator[Claim]:
     """A webhook's Service is gone, as when an operator was uninstalled and left its configuration behind."""
-    for subject, webhook in _where(snapshot, lambda each: (each["service"] or {}).get("exists") is False):
+    for subject, webhook in _where(snapshot, _is_orphan):
+        orphans = [each for each in _all(snapshot) if _is_orphan(each) and _subject(each) == subject]
         yield Claim(
             subject,
             f"The webhook {webhook['name']} is left over: its Service is gone.",
             [f"there is no Service {_service(webhook)}", _effect(webhook)],
-            "Delete its configuration, or install again what it belongs to.",
+            "Take it out of its configuration, or install again what it belongs to.",
             severity=_severity(webhook),
-            fix_command=shlex.join(["kubectl", "delete", webhook["configuration"]]),
+            fix_command=_removal(orphans),
             explains=_symptoms(subject, "webhook.expired", "webhook.expiring"),
         )
 
