@@ -79,7 +79,7 @@ def bare(work: Callable[[Run], None]) -> float:
 
 def roll_out(run: Run) -> None:
     space = run.space(run.namespace)
-    pod = probe_pod(run.name, run.image(catalog.PYTHON), "serve", {"name": "bare", "ports": [PORT]})
+    pod = probe_pod(run.name, run.image(catalog.PYTHON), "serve", {"name": "bare", "ports": [PORT]}, run.patience)
     del pod["activeDeadlineSeconds"]
     labels = space.labels("bare") | {"sidecar.istio.io/inject": "false"}
     template = {"metadata": {"labels": labels}, "spec": pod | {"restartPolicy": "Always", "tolerations": ANYWHERE}}

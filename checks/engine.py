@@ -13,6 +13,7 @@ from pathlib import Path
 from seatrial import facts
 from seatrial.checks.judge import judge
 from seatrial.checks.observers.run import HostCommand, NotObserved, Run, Scope
+from seatrial.checks.patience import Patience
 from seatrial.checks.redaction import redacted
 from seatrial.checks.results import Report
 from seatrial.checks.selection import Selection, select
@@ -38,11 +39,15 @@ def check(
     require: Iterable[str] = (),
     node: str | None = None,
     read_only: bool = False,
+    patience: float = 1,
     progress: Say = lambda _: None,
 ) -> Report:
     """Check a cluster, and remove whatever that made. The arguments are those of `seatrial check`."""
     selection = select(only, skip, require)
-    return judge(observe(selection, kubeconfig, context, namespace, settings, progress, node=node, read_only=read_only))
+    snapshot = observe(
+        selection, kubeconfig, context, namespace, settings, progress, node=node, read_only=read_only, patience=patience
+    )
+    return judge(snapshot)
 
 
 def open_run(
@@ -52,13 +57,17 @@ def open_run(
     settings: Settings | None = None,
     progress: Say = lambda _: None,
     scope: Scope | None = None,
+    *,
+    patience: float = 1,
 ) -> Run:
+    waits = Patience.scaled(patience)
     cluster = (settings or Settings()).cluster
     kube = Kube(kubeconfig, context or cluster.context)
     kube.version()
     require_cluster(kube, cluster)
     published = facts.read(kube)
-    return Run(kube, facts.settings_from(published, settings), published, namespace, scope or Scope(), progress)
+    settings = facts.settings_from(published, settings)
+    return Run(kube, settings, published, namespace, scope or Scope(), progress, patience=waits)
 
 
 def observe(
@@ -73,9 +82,12 @@ def observe(
     read_only: bool = False,
     hosts: HostCommand | None = None,
     status: Status | None = None,
+    patience: float = 1,
 ) -> Snapshot:
     try:
-        run = open_run(kubeconfig, context, namespace, stack, progress, Scope(node, read_only, hosts))
+        run = open_run(
+            kubeconfig, context, namespace, stack, progress, Scope(node, read_only, hosts), patience=patience
+        )
         if node:
             run.nodes()  # so that a wrong name is an error of usage
     except KubeError as error:
@@ -89,6 +101,7 @@ def observe(
         node=node,
         waivers=[waiver.model_dump(mode="json") for waiver in run.settings.waivers],
         date=datetime.datetime.now(datetime.UTC).date().isoformat(),
+        patience=patience,
     )
     progress(f"Checking {run.kube.server}")
     with closing(run):

@@ -26,6 +26,7 @@ class Snapshot:
     node: str | None = None  # the one under test, if the others are only its peers
     waivers: list[dict[str, str]] = field(default_factory=list)
     date: str = ""  # by which a waiver has expired, also in a replay
+    patience: float = 1  # the factor of every wait
 
     def seen(self, check: str) -> dict[str, Any]:
         """Empty unless the check ran to its end."""

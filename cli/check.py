@@ -5,7 +5,17 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from seatrial.cli.options import Bundle, Context, Format, FormatOption, Kubeconfig, Source, open_stack, replay
+from seatrial.cli.options import (
+    Bundle,
+    Context,
+    Format,
+    FormatOption,
+    Kubeconfig,
+    PatienceFactor,
+    Source,
+    open_stack,
+    replay,
+)
 from seatrial.errors import UsageError
 from seatrial.lab.state import STACK, Lab
 
@@ -37,6 +47,7 @@ def check(
     host_command: Annotated[
         str | None, typer.Option(metavar="COMMAND", help="For --hosts, a shell on {node} or at {address}.")
     ] = None,
+    patience: PatienceFactor = 1,
     bundle: Bundle = None,
     source: Source = None,
     kubeconfig: Kubeconfig = None,
@@ -63,6 +74,7 @@ def check(
             read_only,
             hosts,
             host_command,
+            patience != 1,
             bundle,
             kubeconfig,
             context,
@@ -86,6 +98,7 @@ def check(
             read_only=read_only,
             hosts=reach,
             status=progress.status,
+            patience=patience,
         )
     report = judge(snapshot)
     reports.write(report, output)

@@ -26,6 +26,9 @@ Kubeconfig = Annotated[Path | None, typer.Option(help="As for kubectl.", metavar
 Context = Annotated[str | None, typer.Option(help="As for kubectl. The stack's, if it names one.", metavar="NAME")]
 Bundle = Annotated[Path | None, typer.Option(metavar="FILE", help="Save all that was seen, with no secret.")]
 Source = Annotated[Path | None, typer.Option("--from", metavar="FILE", help="Judge a bundle, and touch no cluster.")]
+PatienceFactor = Annotated[
+    float, typer.Option(metavar="FACTOR", help="Scale every wait: 3 for a slow cluster, 0.5 for a quicker red.")
+]
 FormatOption = Annotated[Format, typer.Option("--format", help="Of the report, on stdout.")]
 
 

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from seatrial.cli.options import Bundle, Context, Format, FormatOption, Kubeconfig, Source, replay
+from seatrial.cli.options import Bundle, Context, Format, FormatOption, Kubeconfig, PatienceFactor, Source, replay
 from seatrial.cli.terminal import say
 
 
@@ -16,6 +16,7 @@ def why(
     everywhere: Annotated[bool, typer.Option("--all-namespaces", "-A", help="Every job, grouped by cause.")] = False,
     probe: Annotated[bool, typer.Option("--probe", help="Also run probe pods on its nodes, and ask NCCL.")] = False,
     namespace: Annotated[str | None, typer.Option("--namespace", "-n", metavar="NAME", help="As for kubectl.")] = None,
+    patience: PatienceFactor = 1,
     bundle: Bundle = None,
     source: Source = None,
     kubeconfig: Kubeconfig = None,
@@ -28,12 +29,12 @@ def why(
     from seatrial.cli import reports
 
     if source:
-        replay(source, output, job, file, everywhere, probe, namespace, bundle, kubeconfig, context)
+        replay(source, output, job, file, everywhere, probe, namespace, patience != 1, bundle, kubeconfig, context)
     if bundle:
         from seatrial.checks import bundle as bundles
 
         bundles.require_writable(bundle)
-    snapshot = observe(job, file, everywhere, probe, kubeconfig, context, namespace, say)
+    snapshot = observe(job, file, everywhere, probe, kubeconfig, context, namespace, say, patience=patience)
     report = diagnose(snapshot)
     reports.write(report, output)
     if bundle:

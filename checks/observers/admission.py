@@ -15,7 +15,6 @@ from seatrial.kube.objects import labels_of
 from seatrial.names import GUARD
 from seatrial.threads import each_in_background
 
-RETRY_SECONDS = 3  # a dropped connection is no outage, nor is kube-proxy's lag behind a new pod
 RETRY_PAUSE_SECONDS = 0.5
 MESH_KEYS = ("sidecar.istio.io/inject", "istio.io/dataplane-mode", "linkerd.io/inject")
 
@@ -56,7 +55,7 @@ def _dry_run(run: Run, namespace: str, kind: JobKind | None) -> Object:
 def _try_for_the_mark(run: Run, job: Object) -> tuple[Object | None, Object]:
     """The guard fails open, so a missed call shows only as a missing mark. It gets the patience of any webhook."""
     admitted, refusal = _try(run, job)
-    deadline = time.monotonic() + RETRY_SECONDS
+    deadline = time.monotonic() + run.patience.webhook
     while admitted and not _is_guarded(admitted) and run.shared(_has_guard) and time.monotonic() < deadline:
         time.sleep(RETRY_PAUSE_SECONDS)
         admitted, refusal = _try(run, job)
@@ -81,7 +80,7 @@ def mesh_signs(pod: Object) -> Object:
 
 
 def _try(run: Run, body: Object) -> tuple[Object | None, Object]:
-    deadline = time.monotonic() + RETRY_SECONDS
+    deadline = time.monotonic() + run.patience.webhook
     while True:
         try:
             return run.kube.create(body, dry_run=True), {}

@@ -19,7 +19,6 @@ from seatrial.threads import each_in_background
 ROLE, TWIN = "agent", "twin"
 INDEX_LABEL = "seatrial.dev/index"
 HIGH_PORT = random.randint(32768, 60999)  # from the range in which NCCL and gloo are given theirs
-PATIENCE_SECONDS, RETEST_SECONDS = 8, 2
 MOST_EXECS = 64
 
 
@@ -69,7 +68,7 @@ def serving(
 ) -> Fleet:
     def spec(index: int) -> Object:
         plan = {"name": f"{run.name}-{role}-{index}", "ports": [PORT, HIGH_PORT]}
-        pod = probe_pod(run.name, run.image(catalog.PYTHON), "serve", plan)
+        pod = probe_pod(run.name, run.image(catalog.PYTHON), "serve", plan, run.patience)
         pod |= {"hostname": f"{role}-{index}", "subdomain": subdomain(run)}
         adapt(pod)
         return pod
@@ -90,7 +89,7 @@ def bind(
     spec: Callable[[int], Object],
     done: Callable[[Object], bool],
     has_failed: Callable[[Object], bool] = lambda _: False,
-    pull_seconds: float = pods.PULL_SECONDS,
+    pull_seconds: float | None = None,
 ) -> tuple[dict[str, Object], Object]:
     """A pod on each node. Gives, by node, those that became `done`; and the coverage, which describes the rest."""
     incomplete = {}
@@ -114,7 +113,7 @@ def bind(
     def is_settled(pod: Object) -> bool:
         return done(pod) or has_failed(pod) or pods.cannot_start(pod)
 
-    found = pods.await_pods(run, namespace, role, is_settled, count, pods.START_SECONDS, pull_seconds=pull_seconds)
+    found = pods.await_pods(run, namespace, role, is_settled, count, run.patience.pod_start, pull_seconds=pull_seconds)
     if len(found) < count:
         raise KubeError(f"someone deleted probe pods in {namespace}")
     found.sort(key=lambda pod: int(labels_of(pod)[INDEX_LABEL]))
@@ -148,7 +147,7 @@ class Asker:
 
     def each(self, command: str, targets: dict[Agent, list[Object]], **plan: Any) -> dict[Agent, Any]:
         def ask(agent: Agent) -> Any:
-            whole = {"targets": targets[agent], "own": agent.pod, "seconds": PATIENCE_SECONDS, **plan}
+            whole = {"targets": targets[agent], "own": agent.pod, "seconds": self._run.patience.connection, **plan}
             try:
                 return _ask(self._run, agent, command, whole)
             except Forbidden:
@@ -172,7 +171,7 @@ class Asker:
             )
         }
         again = {agent: [targets[agent][i] for i in places] for agent, places in failed.items()}
-        for agent, later in self.each("connect", again, seconds=RETEST_SECONDS).items():
+        for agent, later in self.each("connect", again, seconds=self._run.patience.retest).items():
             for place, outcome in zip(failed[agent], later, strict=True):
                 outcomes[agent][place] = outcome
         return outcomes
@@ -191,6 +190,7 @@ def _ask(run: Run, agent: Agent, command: str, plan: Object) -> Any:
 
 
 def _converse(run: Run, pod: str, namespace: str) -> Conversation:
-    conversation = Conversation(run.kube.start(pod, namespace, CONTAINER, probe_command("answer", {})))
+    process = run.kube.start(pod, namespace, CONTAINER, probe_command("answer", {}))
+    conversation = Conversation(process, seconds=run.patience.answer)
     run.afterwards.callback(conversation.close)
     return conversation

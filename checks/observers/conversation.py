@@ -8,11 +8,10 @@ from concurrent.futures import Future
 from typing import Any
 
 from seatrial.checks.observers import pods
+from seatrial.checks.patience import Patience
 from seatrial.kube import KubeError, Object
 from seatrial.kube.streams import Process
 from seatrial.threads import in_background
-
-ANSWER_SECONDS = 60
 
 
 class Ended(KubeError):
@@ -20,7 +19,8 @@ class Ended(KubeError):
 
 
 class Conversation:
-    def __init__(self, process: Process) -> None:
+    def __init__(self, process: Process, *, seconds: float = Patience.answer) -> None:
+        self._seconds = seconds
         self._process = process
         self._lock = threading.Lock()
         self._answers: list[Future[Object]] = []
@@ -37,9 +37,9 @@ class Conversation:
             with contextlib.suppress(OSError):  # the listener will say why
                 self._process.stream.sendall(json.dumps(question).encode() + b"\n")
         try:
-            said = answer.result(ANSWER_SECONDS)
+            said = answer.result(self._seconds)
         except TimeoutError:
-            raise KubeError(f"exec gave no result in {ANSWER_SECONDS} s") from None
+            raise KubeError(f"exec gave no result in {self._seconds:.0f} s") from None
         if "result" not in said:
             raise KubeError(_exit_with(said["code"], said["errors"]))
         return said["result"]

@@ -12,7 +12,6 @@ from seatrial.names import GPU_RESOURCE, SIMULATED_GPU_PREFIX
 from seatrial.threads import each_in_background
 
 QUOTA_KEY = f"requests.{GPU_RESOURCE}"
-QUOTA_SECONDS = 3
 SLICES_LABEL, PRODUCT_LABEL = "nvidia.com/gpu.replicas", "nvidia.com/gpu.product"
 
 
@@ -42,7 +41,7 @@ def quota_left(run: Run, wanted: int) -> int:
     def is_all_there(quotas: list[Object]) -> bool:
         return left(quotas) == left(quotas, used=False)
 
-    return left(if_allowed(lambda: run.kube.wait(QUOTAS, run.namespace, is_all_there, QUOTA_SECONDS)) or [])
+    return left(if_allowed(lambda: run.kube.wait(QUOTAS, run.namespace, is_all_there, run.patience.quota)) or [])
 
 
 def try_each_node(run: Run) -> Object:
@@ -110,7 +109,7 @@ def _in_turns(run: Run, wanted: dict[str, int], role: str, untested: dict[str, s
 
 
 def _spec(run: Run, node: str, count: int, plan: Object) -> Object:
-    spec = probe_pod(run.name, run.image(catalog.PYTHON), "gpu", plan)
+    spec = probe_pod(run.name, run.image(catalog.PYTHON), "gpu", plan, run.patience)
     spec["containers"][0]["resources"]["limits"]["memory"] = "1Gi"  # for a CUDA context
     give_gpus(spec, run.settings.gpu, count)
     return spec | {"affinity": {"nodeAffinity": on_one_of([node])}, "tolerations": run.tolerations}
@@ -133,7 +132,8 @@ def _run_on_each(run: Run, specs: dict[str, Object], role: str) -> dict[str, Obj
 
     names = each_in_background(create, range(len(nodes)))
     made = set(filter(None, names))
-    found = {name_of(p): p for p in pods.await_pods(run, run.namespace, role, has_ended, len(made), pods.START_SECONDS)}
+    ended = pods.await_pods(run, run.namespace, role, has_ended, len(made), run.patience.pod_start)
+    found = {name_of(pod): pod for pod in ended}
     if found.keys() != made:
         raise KubeError(f"someone deleted probe pods in {run.namespace}")
     return {node: found.get(name or "") for node, name in zip(nodes, names, strict=True)}

@@ -15,7 +15,6 @@ from seatrial.threads import each_in_background
 if TYPE_CHECKING:
     from testinfra.host import Host
 
-COMMAND_SECONDS = 20
 CNI_FOLDER = "/etc/cni/net.d"
 TRUST_FOLDER = "/etc/containerd/certs.d"
 FORWARDING, BRIDGE_FILTER = SETTINGS = ("net.ipv4.ip_forward", "net.bridge.bridge-nf-call-iptables")
@@ -38,7 +37,8 @@ def machines(run: Run) -> Object:
 
     def read(node: Object) -> Object | None:
         try:
-            return _facts(_host(command(name_of(node), address(node))), address(node), run.facts.get("registry") or {})
+            host = _host(command(name_of(node), address(node)), seconds=run.patience.host_command)
+            return _facts(host, address(node), run.facts.get("registry") or {})
         except Unreachable as error:
             incomplete[name_of(node)] = str(error)
             return None
@@ -47,7 +47,7 @@ def machines(run: Run) -> Object:
     return {"hosts": {name: facts for name, facts in found if facts}, "incomplete": incomplete}
 
 
-def _host(command: list[str]) -> "Host":
+def _host(command: list[str], *, seconds: float) -> "Host":
     from testinfra.backend.base import BaseBackend, CommandResult
     from testinfra.host import Host
 
@@ -59,7 +59,7 @@ def _host(command: list[str]) -> "Host":
         def run(self, line: str, *arguments: str, **_: Any) -> CommandResult:
             script = f"{SEARCH_PATH}\n{self.get_command(line, *arguments)}\n".encode()
             try:
-                done = subprocess.run(command, input=script, capture_output=True, timeout=COMMAND_SECONDS, check=False)
+                done = subprocess.run(command, input=script, capture_output=True, timeout=seconds, check=False)
             except (OSError, subprocess.TimeoutExpired) as error:
                 raise Unreachable(str(error)) from None
             return self.result(done.returncode, script, done.stdout, done.stderr)

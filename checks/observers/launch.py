@@ -11,9 +11,6 @@ from seatrial.jobs import JobKind
 from seatrial.kube import JOBS, SERVICES, Absent, Forbidden, Object, Refused, Resource
 from seatrial.kube.objects import name_of
 
-START_SECONDS = 90  # a worker may wait for the master's name, which DNS may deny from its cache for 30 s
-TRAINING_SECONDS = 120
-CACHE_SECONDS = 5
 LOG_LINES = 8
 
 
@@ -52,7 +49,7 @@ def is_by_admission(refusal: str) -> bool:
 
 
 def _submit(run: Run, namespace: str, body: Object, role: str) -> None:
-    deadline = time.monotonic() + CACHE_SECONDS
+    deadline = time.monotonic() + run.patience.operator_cache
     while True:
         try:
             run.space(namespace).create(body, role, role)
@@ -79,10 +76,10 @@ def _follow(run: Run, namespace: str, role: str, container: str, waits: Iterable
     found = pods.await_creation(run, namespace, role, REPLICAS, waits)
     if len(found) < REPLICAS:
         return found
-    found = pods.await_pods(run, namespace, role, has_started, REPLICAS, START_SECONDS, unless=has_failed)
+    found = pods.await_pods(run, namespace, role, has_started, REPLICAS, run.patience.rank_start, unless=has_failed)
     if not all(map(has_started, found)):
         return found
-    return pods.watch(run, namespace, role, have_ended, TRAINING_SECONDS)
+    return pods.watch(run, namespace, role, have_ended, run.patience.training)
 
 
 def _rank(run: Run, pod: Object, container: str) -> Object:

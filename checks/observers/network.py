@@ -10,7 +10,6 @@ from seatrial.checks.probe import PORT
 from seatrial.kube import NETWORK_POLICIES, Forbidden, KubeError, Object
 from seatrial.kube.objects import name_of
 
-CANARY_SECONDS = 6  # for a new policy to take hold
 CANARY_WAIT_SECONDS = 0.3
 FAST_ENOUGH_GBPS = 0.2  # without a floor, a slower reading is taken again
 
@@ -83,7 +82,7 @@ def _canary(run: Run) -> bool | str:
     if not ports:
         return "another policy allows the canary's connections"
     target = {"way": "denied", "address": peer.address, "port": ports[0], "name": peer.pod, "wait": CANARY_WAIT_SECONDS}
-    answer = Asker(run).each("connect", {canary: [target]}, seconds=CANARY_SECONDS).get(canary)
+    answer = Asker(run).each("connect", {canary: [target]}, seconds=run.patience.new_policy).get(canary)
     if answer == ["allowed"]:
         return False
     paths = run.shared(sweep, run.namespace).paths

@@ -17,10 +17,6 @@ SCOPE_VARIABLE = "KUBEFLOW_NAMESPACE"
 TAKE_A_SCOPE = ("trainingOperator", "mpi")
 VOLCANO_GROUPS = Resource.of("scheduling.volcano.sh/v1beta1", "PodGroup")
 PLUGIN_GROUPS = Resource.of("scheduling.x-k8s.io/v1alpha1", "PodGroup")
-CREATION_SECONDS = 20
-DOOMED_SECONDS = 5  # for a job whose operator is seen to be down, to watch another namespace, or to lack an API
-TAKEOVER_SECONDS = 30  # a new pod is Ready, and does nothing until its predecessor's lease has lapsed
-ADAPTDL_SECONDS = 150  # its allocator plans once a minute
 JOBS_AT_ONCE = 8
 
 
@@ -69,12 +65,12 @@ def creation_waits(run: Run, kind: JobKind, namespace: str) -> Iterator[float]:
     deployments = run.shared(_operators).get(kind.operator, {}).get("deployments", [])
     able = (each["ready"] and each["scope"] in ("", namespace) and not each["lacks_api"] for each in deployments)
     if deployments and not any(able):
-        yield DOOMED_SECONDS
+        yield run.patience.doomed_creation
         return
-    usual = ADAPTDL_SECONDS if kind == jobs.ADAPTDL else CREATION_SECONDS
+    usual = run.patience.adaptdl_creation if kind == jobs.ADAPTDL else run.patience.creation
     yield usual
     makers = (each for operator in jobs.operators_behind(kind.operator) for each in _deployments_of(run, operator))
-    owed = (TAKEOVER_SECONDS + usual - age for each in makers for age in _ages_now(run, each))
+    owed = (run.patience.takeover + usual - age for each in makers for age in _ages_now(run, each))
     if (more := max(owed, default=0)) > 0:
         yield more
 

@@ -3,14 +3,13 @@
 import time
 from collections.abc import Iterable
 
+from seatrial.checks.patience import Patience
 from seatrial.kube import Object
-
-STILL_SECONDS = 10
-MOST_OVERTIME = 120
 
 
 class Pace:
-    def __init__(self) -> None:
+    def __init__(self, patience: Patience) -> None:
+        self._patience = patience
         self._steps: set[tuple[str, str]] = set()
         self._moved = -float("inf")
 
@@ -26,11 +25,12 @@ class Pace:
 
     @property
     def is_still(self) -> bool:
-        return time.monotonic() - self._moved >= STILL_SECONDS
+        return time.monotonic() - self._moved >= self._patience.stall
 
     def left(self, deadline: float) -> float:
         """The seconds to a deadline, which is put off while the cluster works through our other pods."""
-        return min(max(deadline, self._moved + STILL_SECONDS), deadline + MOST_OVERTIME) - time.monotonic()
+        put_off = max(deadline, self._moved + self._patience.stall)
+        return min(put_off, deadline + self._patience.overtime) - time.monotonic()
 
 
 def _steps_of(status: Object) -> list[str]:

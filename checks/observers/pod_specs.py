@@ -3,6 +3,8 @@
 import json
 from typing import Any
 
+from seatrial.checks.patience import Patience
+from seatrial.checks.probe import PATIENCE_VARIABLE
 from seatrial.kube import Object
 from seatrial.names import GPU_RESOURCE
 from seatrial.settings import Gpu
@@ -10,7 +12,6 @@ from seatrial.settings import Gpu
 PROBE_FILE = "probe.pyz"
 PROBE_FOLDER = "/seatrial"
 CONTAINER = "probe"
-LIFETIME_SECONDS = 1800
 ANYWHERE = [{"operator": "Exists"}]
 NO_MESH = {"sidecar.istio.io/inject": "false", "istio.io/dataplane-mode": "none"}
 
@@ -20,12 +21,12 @@ def probe_command(command: str, plan: dict[str, Any], *, standard_library_only: 
     return ["python", *flags, f"{PROBE_FOLDER}/{PROBE_FILE}", command, json.dumps(plan)]
 
 
-def probe_pod(config_map: str, image: str, command: str, plan: dict[str, Any]) -> Object:
+def probe_pod(config_map: str, image: str, command: str, plan: dict[str, Any], patience: Patience) -> Object:
     container = {
         "name": CONTAINER,
         "image": image,
         "command": probe_command(command, plan),
-        "env": [],
+        "env": [{"name": PATIENCE_VARIABLE, "value": str(patience.factor)}],
         "resources": {"requests": {"cpu": "10m", "memory": "32Mi"}, "limits": {"cpu": "1", "memory": "256Mi"}},
         "securityContext": {
             "allowPrivilegeEscalation": False,
@@ -36,7 +37,7 @@ def probe_pod(config_map: str, image: str, command: str, plan: dict[str, Any]) -
     }
     return {
         "restartPolicy": "Never",
-        "activeDeadlineSeconds": LIFETIME_SECONDS,
+        "activeDeadlineSeconds": round(patience.pod_lifetime),
         "terminationGracePeriodSeconds": 1,
         "automountServiceAccountToken": False,
         "enableServiceLinks": False,

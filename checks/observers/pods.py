@@ -11,9 +11,6 @@ from seatrial.checks.probe import RESULT_PREFIX
 from seatrial.kube import EVENTS, PODS, Object
 from seatrial.kube.objects import condition, name_of
 
-START_SECONDS = 45
-PULL_SECONDS = 900  # a first pull is no fault, and a PyTorch image is several GB
-STALL_SECONDS = 10
 LOOK_SECONDS = 2
 HOPELESS = ("ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull", "CreateContainerConfigError")
 STUMBLES = ("FailedCreatePodSandBox", "FailedMount", "Failed")
@@ -47,12 +44,14 @@ def await_pods(
     count: int,
     seconds: float,
     unless: Callable[[Object], bool] = lambda _: False,
-    pull_seconds: float = PULL_SECONDS,
+    pull_seconds: float | None = None,
 ) -> list[Object]:
     """The pods, once `count` are `done`, or one meets `unless`, or the rest have stalled, or the time is up.
 
     The clock stands still while an image is pulled.
     """
+    if pull_seconds is None:
+        pull_seconds = run.patience.image_pull
     deadline, pull_deadline = time.monotonic() + seconds, time.monotonic() + pull_seconds
     announced: set[str] = set()
     looked = moved = time.monotonic()
@@ -68,20 +67,20 @@ def await_pods(
         pods = watch(run, namespace, role, all_done, min(LOOK_SECONDS, run.pace.left(deadline)))
         if all_done(pods):
             return pods
-        if time.monotonic() - moved < STALL_SECONDS / 2 and run.pace.left(deadline) > 0:
+        if time.monotonic() - moved < run.patience.stall / 2 and run.pace.left(deadline) > 0:
             continue  # events are dear: the server reads all those of the namespace, whatever is asked for
         late = [pod for pod in pods if not done(pod)]
         events = _events(run, namespace, "involvedObject.kind=Pod") if any(map(_is_pending, late)) else []
         if looked < pull_deadline and (pulls := _pulls(late, events)):
             deadline += time.monotonic() - looked
             for pull in sorted(pulls - announced):
-                run.progress(f"  {pull}; this may take up to {PULL_SECONDS // 60} min")
+                run.progress(f"  {pull}; this may take up to {pull_seconds / 60:.0f} min")
             announced |= pulls
         looked = time.monotonic()
         own_events = [event for event in events if event["involvedObject"]["name"].startswith(run.name)]
         if any(_status_lags(pod, own_events) for pod in late):
             run.pace.stir()
-        is_overdue = late and time.monotonic() - moved >= STALL_SECONDS
+        is_overdue = late and time.monotonic() - moved >= run.patience.stall
         if (is_overdue and _all_stumble(late, own_events, run.pace.is_still)) or run.pace.left(deadline) <= 0:
             return pods
 

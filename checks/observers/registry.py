@@ -109,7 +109,7 @@ def _pull_on(run: Run, namespace: str, role: str, images: dict[str, str]) -> tup
     nodes = list(images)
 
     def spec(index: int) -> Object:
-        pod = probe_pod(run.name, images[nodes[index]], "", {})
+        pod = probe_pod(run.name, images[nodes[index]], "", {}, run.patience)
         pod["containers"][0] |= {
             "command": [f"/{tiny_image.PROGRAM}"],
             "imagePullPolicy": "Always",

@@ -13,6 +13,7 @@ from seatrial.checks.observers.pace import Pace
 from seatrial.checks.observers.pod_specs import ANYWHERE, gpu_tolerations
 from seatrial.checks.observers.removal import remove
 from seatrial.checks.observers.workspace import Workspace
+from seatrial.checks.patience import Patience
 from seatrial.checks.snapshot import Outcome
 from seatrial.errors import UsageError, suggest
 from seatrial.kube import NODES, Forbidden, Kube, Object
@@ -53,6 +54,8 @@ class Run:
         namespace: str | None,
         scope: Scope,
         progress: Callable[[str], None],
+        *,
+        patience: Patience | None = None,
     ) -> None:
         self.kube = kube
         self.settings = settings
@@ -65,7 +68,8 @@ class Run:
         self.namespaces = [chosen] if chosen else sorted(settings.teams) or [kube.namespace]
         self.namespace = self.namespaces[0]  # for what is done once
         self.tolerations = ANYWHERE if scope.node else gpu_tolerations(settings.gpu)
-        self.pace = Pace()
+        self.patience = patience or Patience()
+        self.pace = Pace(self.patience)
         self.afterwards = ExitStack()  # for what must be closed at the end
         self._lock = threading.Lock()
         self._shared: dict[object, Future[Any]] = {}

@@ -14,7 +14,6 @@ from seatrial.threads import each_in_background
 ROLE = "service"
 MOST_SERVICES = 8  # each one makes every node rewrite its rules
 LEAST_SERVICES = 3  # with fewer, a node that cannot be reached looks like a fault of all
-ENDPOINT_SECONDS = 30
 
 
 @dataclass(frozen=True)
@@ -48,9 +47,10 @@ def start(run: Run) -> list[Front]:
     def all_listed(slices: list[Object]) -> bool:
         return len(ready_endpoints(slices)) >= len(fleet) + len(fronts)
 
-    slices = run.kube.wait(ENDPOINT_SLICES, run.namespace, all_listed, ENDPOINT_SECONDS, labels=space.selector(ROLE))
+    seconds = run.patience.endpoints
+    slices = run.kube.wait(ENDPOINT_SLICES, run.namespace, all_listed, seconds, labels=space.selector(ROLE))
     if not all_listed(slices):
-        raise KubeError(f"new Services got no endpoints in {ENDPOINT_SECONDS} s: is kube-controller-manager running?")
+        raise KubeError(f"new Services got no endpoints in {seconds:.0f} s: is kube-controller-manager running?")
     return fronts
 
 

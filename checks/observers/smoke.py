@@ -1,7 +1,7 @@
 """A real PyTorchJob, through the real operator."""
 
 from seatrial import catalog, jobs
-from seatrial.checks.observers import gpu_pods, launch, operators, pods, reads
+from seatrial.checks.observers import gpu_pods, launch, operators, reads
 from seatrial.checks.observers.job_specs import REPLICAS
 from seatrial.checks.observers.placement import Placement, place
 from seatrial.checks.observers.pod_specs import give_gpus, probe_command, probe_pod
@@ -71,9 +71,9 @@ def _template(run: Run, placement: Placement, on_gpus: bool) -> Object:
     plan = {
         "gpu": on_gpus,
         "simulated_prefix": SIMULATED_GPU_PREFIX,
-        "seconds": launch.START_SECONDS + pods.PULL_SECONDS,
+        "seconds": round(run.patience.rank_start + run.patience.image_pull),
     }
-    pod = probe_pod(run.name, run.image(catalog.TORCH), "train", plan)
+    pod = probe_pod(run.name, run.image(catalog.TORCH), "train", plan, run.patience)
     container = pod["containers"][0]
     container |= {"name": KIND.container, "command": probe_command("train", plan, standard_library_only=False)}
     container["resources"] = {"requests": REQUESTS, "limits": {"cpu": "2", "memory": "4Gi"}}

@@ -1,5 +1,6 @@
 """Shared storage, and the claims that jobs share."""
 
+import math
 from collections import defaultdict
 
 from seatrial import jobs
@@ -14,7 +15,6 @@ from seatrial.names import RUN_LABEL
 
 ROLE = "share"
 FOLDER = "/share"
-BINDING_SECONDS = 120
 LOOK_SECONDS = 10
 SELECTED_NODE = "volume.kubernetes.io/selected-node"
 
@@ -74,7 +74,7 @@ def _claim(run: Run, storage_class: Object, node: str) -> tuple[Object, list[Obj
     def is_bound(claims: list[Object]) -> bool:
         return all(each["status"]["phase"] == "Bound" for each in claims)
 
-    for _ in range(BINDING_SECONDS // LOOK_SECONDS):
+    for _ in range(math.ceil(run.patience.binding / LOOK_SECONDS)):
         found = run.kube.wait(CLAIMS, run.namespace, is_bound, LOOK_SECONDS, fields=f"metadata.name={name_of(claim)}")
         claim = found[0] if found else claim
         if is_bound([claim]) or (events := pods.warnings_about(run, run.namespace, name_of(claim))):

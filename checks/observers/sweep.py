@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from seatrial.checks import pairing
 from seatrial.checks.observers import agents, cluster, reads
-from seatrial.checks.observers.agents import HIGH_PORT, RETEST_SECONDS, Agent, Asker
+from seatrial.checks.observers.agents import HIGH_PORT, Agent, Asker
 from seatrial.checks.observers.run import Run
 from seatrial.checks.policies import End, barring
 from seatrial.checks.probe import PORT
@@ -68,9 +68,10 @@ class _Prober:
             paths.append(path := {"from": source, "to": target, "barred": {}})
             plans[self.agents[source]] += [(path, key, each) for key, each in self._targets(path).items()]
         targets = {agent: [target for _, _, target in plan] for agent, plan in plans.items()}
-        answers = (
-            self.asker.each("connect", targets, seconds=RETEST_SECONDS) if is_retest else self.asker.reach(targets)
-        )
+        if is_retest:
+            answers = self.asker.each("connect", targets, seconds=self._run.patience.retest)
+        else:
+            answers = self.asker.reach(targets)
         for agent, outcomes in answers.items():
             for (tried, key, _), outcome in zip(plans[agent], outcomes, strict=True):
                 tried[key] = outcome
@@ -104,7 +105,8 @@ class _Prober:
                 own.append((path, {"look": "size", "address": self.agents[path["to"]].address, "port": PORT}))
             elif path["outcome"] != "ok" and far["address"] and (port := (far["tunnel"] or {}).get("port")):
                 own.append((path, {"look": "overlay", "address": far["address"], "port": port}))
-        answers = self.asker.each("examine", {agent: [look for _, look in own] for agent, own in looks.items()})
+        targets = {agent: [look for _, look in own] for agent, own in looks.items()}
+        answers = self.asker.each("examine", targets, seconds=self._run.patience.size_search)
         for agent, answer in answers.items():
             for (path, look), outcome in zip(looks[agent], answer["outcomes"], strict=True):
                 path[look["look"]] = outcome

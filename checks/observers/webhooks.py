@@ -164,7 +164,7 @@ def _heard(run: Run, webhooks: list[Object], tried: list[Object]) -> dict[str, b
     others = [each["name"] for each in webhooks if each["name"] != GUARD_WEBHOOK]
     heard = _by_counters(run, others) if others else {}
     if silent := [name for name, answers in heard.items() if answers is False]:
-        time.sleep(admission.RETRY_SECONDS)
+        time.sleep(run.patience.webhook)
         heard |= _by_counters(run, silent)
     for guard in (each for each in webhooks if each["name"] == GUARD_WEBHOOK):
         met = [each for each in tried if "guarded" in each and each["namespace"] in guard["namespaces"]]

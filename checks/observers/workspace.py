@@ -10,6 +10,7 @@ from functools import partial
 from seatrial import zipapps
 from seatrial.checks.observers.pod_specs import PROBE_FILE, probe_pod
 from seatrial.checks.observers.removal import REMOVAL_SECONDS, Belongings
+from seatrial.checks.patience import Patience
 from seatrial.kube import JOBS, Absent, Forbidden, Kube, KubeError, Object, Resource
 from seatrial.kube.objects import as_selector
 from seatrial.names import RUN_LABEL
@@ -81,7 +82,7 @@ class Workspace:
         self._create(files, {"name": self.name, "labels": self.labels("probe")}, self._owners)
 
     def _lease(self, name: str, seconds: int) -> list[Object]:
-        template = {"spec": probe_pod(self.name, self._python_image, "serve", {})}
+        template = {"spec": probe_pod(self.name, self._python_image, "serve", {}, Patience())}
         spec = {"parallelism": 0, "activeDeadlineSeconds": seconds, "ttlSecondsAfterFinished": 0, "template": template}
         metadata = {"name": name, "labels": self.labels("owner")}
         try:

@@ -1,14 +1,18 @@
 """A path is broken only if it stays broken: rules and records take a moment to reach every node."""
 
 import errno
+import os
 import socket
 import threading
 import time
 from collections.abc import Callable
 from typing import Any
 
+from . import PATIENCE_VARIABLE
+
+SLOWNESS = max(float(os.environ.get(PATIENCE_VARIABLE, 1)), 1)  # a single try is never made shorter
 OUTCOMES = {errno.ECONNREFUSED: "refused", errno.EHOSTUNREACH: "no route", errno.ENETUNREACH: "no route"}
-ATTEMPT_SECONDS = 1.0
+ATTEMPT_SECONDS = 1.0 * SLOWNESS
 PAUSE_SECONDS = 0.1
 LEAST_ATTEMPTS = 3  # however long the pod was kept off its CPU
 

@@ -4,9 +4,9 @@ import socket
 import ssl
 from typing import Any
 
-from .attempts import all_at_once, outcome_of
+from .attempts import SLOWNESS, all_at_once, outcome_of
 
-SECONDS = 3
+SECONDS = 3 * SLOWNESS
 
 
 def run(plan: dict[str, Any]) -> list[dict[str, str]]:

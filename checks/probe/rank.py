@@ -13,14 +13,15 @@ from pathlib import Path
 from typing import IO, Any, TypeVar
 
 from . import PORT
+from .attempts import SLOWNESS
 from .serve import listen
 
 T = TypeVar("T")
 SLOPE, OFFSET, RATE, STEPS = 3.0, 1.0, 0.5, 40
-PEER_SECONDS = 1800  # it may be pulling its image; whoever watches us gives up sooner
-LISTEN_SECONDS = 12
-BOOT_SECONDS = 60  # a pod has its name and address, and refuses callers, before its program listens
-ANSWER_SECONDS = 10
+PEER_SECONDS = 1800 * SLOWNESS  # it may be pulling its image; whoever watches us gives up sooner
+LISTEN_SECONDS = 12 * SLOWNESS
+BOOT_SECONDS = 60 * SLOWNESS  # a pod has its name and address, and refuses callers, before its program listens
+ANSWER_SECONDS = 10 * SLOWNESS
 
 
 def run(plan: dict[str, Any]) -> dict[str, Any]:

@@ -8,7 +8,6 @@ from itertools import pairwise
 from seatrial.checks.why import signs
 
 Log = list[tuple[float, str]]
-LEAST_PATIENCE_SECONDS = 60
 NUMBER = re.compile(r"[\d.]+(e[-+]?\d+)?|[^\w\s]|\s+")
 
 
@@ -18,8 +17,8 @@ class Progress:
     line: str
     pause: float  # the longest between two such lines
 
-    def is_current(self, now: float) -> bool:
-        return now - self.at <= max(LEAST_PATIENCE_SECONDS, 3 * self.pause)
+    def is_current(self, now: float, *, least_seconds: float) -> bool:
+        return now - self.at <= max(least_seconds, 3 * self.pause)
 
 
 def progress_in(log: Log) -> Progress | None:

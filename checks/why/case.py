@@ -8,6 +8,7 @@ from datetime import datetime
 from functools import cached_property
 
 from seatrial import jobs
+from seatrial.checks.patience import Patience
 from seatrial.checks.snapshot import Snapshot
 from seatrial.checks.specs import Spec
 from seatrial.checks.why import activity, signs
@@ -18,7 +19,6 @@ JOBS = "job.objects"  # the observation that holds the cases and their surroundi
 SUBMIT, PODS, PLACED, STARTED, ALIVE, MEET, TRAINS = STAGES = tuple(
     f"job.{stage}" for stage in ("submit", "pods", "placed", "started", "alive", "meet", "trains")
 )
-GRACE_SECONDS = 5  # for a controller to look at a new object
 TERMINATED = 143
 
 
@@ -65,6 +65,7 @@ class Failure:
 class Case:
     def __init__(self, snapshot: Snapshot, data: Object, down: set[str]) -> None:
         self.snapshot, self.data, self._down = snapshot, data, down
+        self.patience = Patience.scaled(snapshot.patience)
         self.around = snapshot.seen(JOBS)
         self.job: Object = data["job"]
         self.pods: list[Object] = data["pods"]
@@ -197,7 +198,7 @@ class Case:
 
     @property
     def advances(self) -> bool:
-        return bool(self.latest and self.latest.is_current(self.around["now"]))
+        return bool(self.latest and self.latest.is_current(self.around["now"], least_seconds=self.patience.progress))
 
     @property
     def trains_with_fewer(self) -> bool:
@@ -225,7 +226,7 @@ class Case:
 
         def is_over(failure: Failure) -> bool:
             is_back = failure.container["running_since"] or moment(replaced.get(failure.pod["role"])) >= failure.at
-            trains_again = self.latest is not None and self.latest.at > failure.at + GRACE_SECONDS
+            trains_again = self.latest is not None and self.latest.at > failure.at + self.patience.grace
             return self.state == "active" and bool(is_back) and (trains_again or self.since(failure.at) > 3600)
 
         standing = (each for each in found if not is_over(each) and not is_early(each))

@@ -41,10 +41,13 @@ def why(
     kubeconfig: str | Path | None = None,
     context: str | None = None,
     namespace: str | None = None,
+    patience: float = 1,
     progress: Say = lambda _: None,
 ) -> Report:
     """Name the cause of a stuck job. The arguments are those of `seatrial why`."""
-    return diagnose(observe(job, file, all_namespaces, probe, kubeconfig, context, namespace, progress))
+    return diagnose(
+        observe(job, file, all_namespaces, probe, kubeconfig, context, namespace, progress, patience=patience)
+    )
 
 
 def observe(
@@ -56,6 +59,8 @@ def observe(
     context: str | None,
     namespace: str | None,
     progress: Say,
+    *,
+    patience: float = 1,
 ) -> Snapshot:
     if (job is not None) + (file is not None) + all_namespaces != 1:
         raise UsageError("give one of these: a job's name, -f FILE, or -A")
@@ -65,9 +70,9 @@ def observe(
         from seatrial.checks.lint import online
 
         given = online.jobs_in(file)
-    snapshot = Snapshot(date=datetime.datetime.now(datetime.UTC).date().isoformat())
+    snapshot = Snapshot(date=datetime.datetime.now(datetime.UTC).date().isoformat(), patience=patience)
     try:
-        run = open_run(kubeconfig, context, namespace, None, progress, Scope(read_only=not probe))
+        run = open_run(kubeconfig, context, namespace, None, progress, Scope(read_only=not probe), patience=patience)
         run.work_in(namespace or run.kube.namespace)
         found, unread = online.cases_of(run, *given, namespace) if file is not None else _live(run, job)
         snapshot.checks[JOBS] = Observation("observed", surroundings.of(run, found, unread))

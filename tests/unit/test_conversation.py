@@ -8,10 +8,11 @@ from types import SimpleNamespace
 
 import pytest
 
-from seatrial.checks.observers import agents, conversation
+from seatrial.checks.observers import agents
 from seatrial.checks.observers.agents import Agent, Asker, Fleet
 from seatrial.checks.observers.conversation import Conversation, Ended
 from seatrial.checks.observers.run import Run, Scope
+from seatrial.checks.patience import Patience
 from seatrial.kube import KubeError
 from seatrial.settings import Settings
 from seatrial.threads import in_background
@@ -87,10 +88,9 @@ def test_an_exec_that_ends_fails_the_open_question_and_every_later_one(kube, ser
             talk.ask(*question)
 
 
-def test_a_question_has_a_deadline(kube, door, monkeypatch):
-    monkeypatch.setattr(conversation, "ANSWER_SECONDS", 0.2)
+def test_a_question_has_a_deadline(kube, door):
     with pytest.raises(KubeError, match="gave no result"):
-        Conversation(kube.start()).ask(*knock(door))
+        Conversation(kube.start(), seconds=0.2).ask(*knock(door))
     door.accept()[0].close()
 
 
@@ -143,7 +143,7 @@ def test_a_path_fails_only_if_it_still_does_once_its_far_end_has_answered(kube, 
         try:
             assert Asker(run).each("connect", {eager: [far]}, seconds=30) == {eager: ["ok"]}
             server.send_signal(signal.SIGSTOP)
-            monkeypatch.setattr(agents, "PATIENCE_SECONDS", 0)
+            run.patience = Patience(connection=0)
             monkeypatch.setattr(agents, "_ask", ask)
             sound = {"way": "tcp", **served}
             outcomes = Asker(run).reach(

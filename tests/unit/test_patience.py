@@ -1,10 +1,18 @@
+import json
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
 from seatrial.checks.observers import pace, pods
 from seatrial.checks.observers.pods import _all_stumble
+from seatrial.checks.patience import Patience
 from seatrial.checks.probe import attempts, connect, rank
+from seatrial.checks.snapshot import Snapshot
+from seatrial.checks.why.diagnosis import diagnose
+from tests.support import seatrial
+
+USUAL = Patience()
 
 
 def pending(node="a", **status):
@@ -71,8 +79,8 @@ def clock(monkeypatch):
     [
         (lambda now: [], 20),
         (lambda now: [("crashes", ["Pending", "Running"][now % 2])], 20),
-        (lambda now: [(min(now, 40), "Pending")], 40 + pace.STILL_SECONDS),
-        (lambda now: [(now, "Pending")], 20 + pace.MOST_OVERTIME),
+        (lambda now: [(min(now, 40), "Pending")], 40 + USUAL.stall),
+        (lambda now: [(now, "Pending")], 20 + USUAL.overtime),
     ],
     ids=["none", "one that goes in circles", "new ones for 40 s", "new ones for ever"],
 )
@@ -86,7 +94,7 @@ def test_a_job_with_no_pods_is_waited_for_while_our_other_pods_get_further(clock
         return []
 
     space = SimpleNamespace(selector=str)
-    run = SimpleNamespace(pace=pace.Pace(), kube=SimpleNamespace(wait=wait), space=lambda _: space)
+    run = SimpleNamespace(patience=USUAL, pace=pace.Pace(USUAL), kube=SimpleNamespace(wait=wait), space=lambda _: space)
     assert pods.await_creation(run, "team-a", "trainjob", 2, [20]) == []
     assert clock.now == gives_up_at
 
@@ -107,10 +115,10 @@ def test_a_rank_waits_longer_for_a_peer_that_is_there_and_does_not_listen_yet(cl
 @pytest.mark.parametrize(
     ("events", "gives_up_at"),
     [
-        ([by_kubelet("b")], pods.STALL_SECONDS),
-        ([], pods.START_SECONDS),
-        ([by_kubelet("a")], pods.START_SECONDS),
-        ([by_kubelet("a") | {"involvedObject": {"name": "probe"}}], pods.START_SECONDS + pace.MOST_OVERTIME),
+        ([by_kubelet("b")], USUAL.stall),
+        ([], USUAL.pod_start),
+        ([by_kubelet("a")], USUAL.pod_start),
+        ([by_kubelet("a") | {"involvedObject": {"name": "probe"}}], USUAL.pod_start + USUAL.overtime),
     ],
     ids=["its kubelet alone is silent", "all are silent", "it starts other pods", "it says that it started this one"],
 )
@@ -123,8 +131,8 @@ def test_how_long_a_pod_with_no_status_is_waited_for(clock, events, gives_up_at)
         return [pod]
 
     kube, space = SimpleNamespace(wait=wait, items=lambda *_, **__: events), SimpleNamespace(selector=str)
-    run = SimpleNamespace(name="", pace=pace.Pace(), kube=kube, space=lambda _: space)
-    assert pods.await_pods(run, "team-a", "agent", lambda _: False, 1, pods.START_SECONDS) == [pod]
+    run = SimpleNamespace(name="", patience=USUAL, pace=pace.Pace(USUAL), kube=kube, space=lambda _: space)
+    assert pods.await_pods(run, "team-a", "agent", lambda _: False, 1, USUAL.pod_start) == [pod]
     assert clock.now == gives_up_at
 
 
@@ -142,7 +150,9 @@ def waited_for(clock, status_at, events, seconds):
         return events
 
     kube, space = SimpleNamespace(wait=wait, items=items), SimpleNamespace(selector=str)
-    run = SimpleNamespace(name="", pace=pace.Pace(), kube=kube, space=lambda _: space, progress=said.append)
+    run = SimpleNamespace(
+        name="", patience=USUAL, pace=pace.Pace(USUAL), kube=kube, space=lambda _: space, progress=said.append
+    )
     pods.await_pods(run, "team-a", "agent", lambda pod: pod["status"]["phase"] == "Running", 1, seconds)
     return clock.now, read_at, said
 
@@ -152,10 +162,10 @@ def test_events_are_not_read_while_a_pod_gets_further(clock):
         steps = [{"type": str(step), "status": "True"} for step in range(int(now // 4))]
         return {"conditions": steps, "phase": "Running" if now >= 20 else "Pending"}
 
-    assert waited_for(clock, status_at, [], pods.START_SECONDS) == (20, [], [])
+    assert waited_for(clock, status_at, [], USUAL.pod_start) == (20, [], [])
 
 
-@pytest.mark.parametrize("seconds", [3, pods.START_SECONDS])
+@pytest.mark.parametrize("seconds", [3, USUAL.pod_start])
 def test_a_long_pull_is_announced_once_and_waited_for(clock, seconds):
     pulling = {"reason": "Pulling", "message": "Pulling torch", "involvedObject": {"name": "probe"}}
     ended, _, said = waited_for(clock, lambda now: {"phase": "Running"} if now >= 300 else {}, [pulling], seconds)
@@ -165,8 +175,8 @@ def test_a_long_pull_is_announced_once_and_waited_for(clock, seconds):
 
 def test_a_pull_that_never_ends_is_given_up(clock):
     pulling = {"reason": "Pulling", "message": "Pulling torch", "involvedObject": {"name": "probe"}}
-    ended, _, _ = waited_for(clock, lambda _: {}, [pulling], pods.START_SECONDS)
-    assert ended == pytest.approx(pods.PULL_SECONDS + pods.START_SECONDS, abs=pods.LOOK_SECONDS)
+    ended, _, _ = waited_for(clock, lambda _: {}, [pulling], USUAL.pod_start)
+    assert ended == pytest.approx(USUAL.image_pull + USUAL.pod_start, abs=pods.LOOK_SECONDS)
 
 
 def test_a_failed_pull_is_told_by_its_cause_though_the_status_lags():
@@ -209,3 +219,43 @@ def test_a_path_is_broken_only_after_full_tries_and_all_the_patience(clock, monk
     assert outcome == "timeout"
     assert waits[-attempts.LEAST_ATTEMPTS :] == [attempts.ATTEMPT_SECONDS] * attempts.LEAST_ATTEMPTS
     assert seconds <= clock.now < max(seconds, attempts.LEAST_ATTEMPTS) + 1.2
+
+
+@pytest.mark.parametrize(("factor", "gives_up_at"), [(0.5, 22.5), (1, 45), (3, 135)])
+def test_the_factor_scales_the_wait_for_a_pod(clock, factor, gives_up_at):
+    def wait(_resource, _namespace, _done, seconds, **_):
+        clock.sleep(seconds)
+        return [pending("a")]
+
+    patience = Patience.scaled(factor)
+    kube, space = SimpleNamespace(wait=wait, items=lambda *_, **__: []), SimpleNamespace(selector=str)
+    run = SimpleNamespace(name="", patience=patience, pace=pace.Pace(patience), kube=kube, space=lambda _: space)
+    pods.await_pods(run, "team-a", "agent", lambda _: False, 1, patience.pod_start)
+    assert clock.now == gives_up_at
+
+
+def test_a_wait_that_a_sound_cluster_needs_is_lengthened_and_never_shortened():
+    assert [Patience.scaled(factor).image_pull for factor in (0.1, 1, 2)] == [900, 900, 1800]
+
+
+@pytest.mark.parametrize("factor", [0.1, 1, 20])
+def test_a_probe_pod_and_its_exec_outlast_the_waits_for_them(factor):
+    patience = Patience.scaled(factor)
+    assert patience.pod_lifetime > patience.image_pull + patience.rank_start + patience.training + patience.overtime
+    assert patience.answer > 2 * max(patience.connection, patience.size_search, patience.new_policy)
+
+
+@pytest.mark.parametrize("command", [["check"], ["why", "mnist"]], ids=lambda words: words[0])
+@pytest.mark.parametrize("factor", ["0", "nan", "1000"])
+def test_a_factor_out_of_range_is_an_error_of_usage(command, factor, tmp_path):
+    done = seatrial(*command, "--patience", factor, "--kubeconfig", tmp_path / "absent", expect=2)
+    assert "--patience takes a factor from 0.1 to 20" in done.stderr
+
+
+def test_a_replay_judges_a_job_with_the_patience_that_it_was_seen_with():
+    stored = json.loads((Path(__file__).parent / "stuck/ranks-apart.json").read_text())["snapshot"]
+
+    def causes(factor):
+        return [finding.id for finding in diagnose(Snapshot.from_json(stored | {"patience": factor})).findings]
+
+    assert (causes(1), causes(10)) == (["job.ranks-apart"], [])

@@ -4,6 +4,7 @@ from types import SimpleNamespace
 import pytest
 
 from seatrial.checks.observers import agents, registry, registry_client
+from seatrial.checks.patience import Patience
 
 
 @pytest.fixture
@@ -23,7 +24,7 @@ def pull(monkeypatch):
         monkeypatch.setattr(agents, "bind", bind)
         monkeypatch.setattr(registry_client, "connected", lambda *_: nullcontext(SimpleNamespace(push=lambda *_: None)))
         facts = {"registry": {"address": "registry:5000", "ca": ""}}
-        run = SimpleNamespace(name="run", facts=facts, kube=SimpleNamespace(forward=lambda: None))
+        run = SimpleNamespace(name="run", patience=Patience(), facts=facts, kube=SimpleNamespace(forward=lambda: None))
         seen = registry._push_and_pull(run, "server", "login", ["team-a"], dict.fromkeys(reasons, "amd64"))
         return {each["node"]: each["reason"] for each in seen["pulls"]}, pods
 

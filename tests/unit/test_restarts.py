@@ -9,6 +9,7 @@ from seatrial import jobs
 from seatrial.checks.guard.mutation import MARK
 from seatrial.checks.observers import admission, operators, reads, webhooks
 from seatrial.checks.observers.run import Run, Scope
+from seatrial.checks.patience import Patience
 from seatrial.kube import DEPLOYMENTS
 from seatrial.settings import Settings
 
@@ -78,7 +79,7 @@ def test_a_guard_that_kube_proxy_has_not_yet_heard_of_is_asked_again(
 @pytest.mark.parametrize(("answers_after", "is_heard"), [(1, True), (60, False)])
 def test_so_is_any_other_webhook_that_fails_open(clock, monkeypatch, answers_after, is_heard):
     monkeypatch.setattr(webhooks, "_by_counters", lambda _, names: dict.fromkeys(names, clock.now >= answers_after))
-    assert webhooks._heard(None, [{"name": "other"}], []) == {"other": is_heard}
+    assert webhooks._heard(SimpleNamespace(patience=Patience()), [{"name": "other"}], []) == {"other": is_heard}
 
 
 def run_with_operators(ages, flags=()):

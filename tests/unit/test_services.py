@@ -8,6 +8,7 @@ import pytest
 from seatrial.checks.observers import services
 from seatrial.checks.observers.agents import INDEX_LABEL, Agent, Fleet
 from seatrial.checks.observers.run import NotObserved
+from seatrial.checks.patience import Patience
 
 
 def fronts_of(nodes, started):
@@ -22,7 +23,7 @@ def fronts_of(nodes, started):
     made, fleet = [], Future()
     fleet.set_result(Fleet([Agent(f"node-{i}", "", "", "", {INDEX_LABEL: str(i)}) for i in started], {}))
     space = SimpleNamespace(create=create, labels=lambda _: {}, selector=str)
-    run = SimpleNamespace(namespace="", begin=lambda *_: fleet, space=lambda _: space)
+    run = SimpleNamespace(namespace="", patience=Patience(), begin=lambda *_: fleet, space=lambda _: space)
     run.usable_nodes, run.kube = lambda: [{}] * nodes, SimpleNamespace(wait=slices)
     fronts = services.start(run)
     assert all(front.address == f"address of to-{front.agent.index}" for front in fronts)

@@ -19,7 +19,6 @@ MOST_EVENTS = 40
 TELLING_REASONS = ("TriggeredScaleUp", "Pulling")  # of events that are no warnings
 HIGH_PORT = 47123  # any of those that NCCL and gloo are given
 LOGS_OF_ONE, LOGS_OF_MANY = 64, 3  # for each job
-SECONDS_OF_ONE, SECONDS_OF_MANY = 10, 2
 
 
 def gather(run: Run, found: list[Object], namespace: str | None) -> tuple[list[Object], dict[str, str]]:
@@ -168,9 +167,8 @@ def _add_logs(run: Run, cases: list[Object], is_one: bool) -> dict[str, str]:
 
     unfinished = [case for case in cases if jobs.state(case["job"]) != "succeeded"]
     unfinished.sort(key=lambda case: -sum(pod["gpus"] for pod in case["pods"]))
-    return logs.read(
-        run, [each for case in unfinished for each in wanted(case)], SECONDS_OF_ONE if is_one else SECONDS_OF_MANY
-    )
+    seconds = run.patience.logs_of_one_job if is_one else run.patience.logs_of_all_jobs
+    return logs.read(run, [each for case in unfinished for each in wanted(case)], seconds)
 
 
 def _failed_at(container: Object) -> str | None:

@@ -10,7 +10,6 @@ from seatrial.kube import Forbidden, KubeError, Object
 from seatrial.threads import each_in_background
 
 READ_LINES, LAST_LINES, TELLING_LINES, LINE_LENGTH = 400, 25, 8, 400
-LOG_SECONDS = 5
 MOST_LOGS = 400
 NCCL_PORT, NCCL_BYTES, NCCL_PAUSE_SECONDS = 28028, 1 << 16, 2
 COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
@@ -47,7 +46,7 @@ def read(run: Run, wanted: list[tuple[Object, Object]], seconds: float) -> dict[
 
 def _tail(run: Run, pod: Object, container: Object, previous: bool) -> list[tuple[float, str]]:
     where = pod["name"], pod["namespace"], container["name"]
-    text = run.kube.logs(*where, lines=READ_LINES, previous=previous, timestamps=True, seconds=LOG_SECONDS)
+    text = run.kube.logs(*where, lines=READ_LINES, previous=previous, timestamps=True, seconds=run.patience.one_log)
     return condensed(text)
 
 
@@ -81,10 +80,10 @@ def ask_nccl(run: Run, pods: list[Object]) -> list[str]:
 
 def _nccl_status(run: Run, pod: Object) -> str:
     """Through the kubelet, so that the image needs no tool."""
-    answer, deadline = b"", time.monotonic() + 3 * LOG_SECONDS  # NCCL itself waits 5 s for a dead rank
+    answer, deadline = b"", time.monotonic() + 3 * run.patience.one_log  # NCCL itself waits 5 s for a dead rank
     try:
         with run.kube.forward(pod["name"], pod["namespace"], NCCL_PORT) as connection:
-            connection.settimeout(2 * LOG_SECONDS)
+            connection.settimeout(2 * run.patience.one_log)
             connection.sendall(b"verbose status\n")
             while len(answer) < NCCL_BYTES and time.monotonic() < deadline and (part := connection.recv(NCCL_BYTES)):
                 answer += part

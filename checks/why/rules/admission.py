@@ -8,14 +8,12 @@ from seatrial import jobs
 from seatrial.checks.rule import Claim, rule
 from seatrial.checks.rules import operators, webhooks
 from seatrial.checks.rules.operators import CONTROLLERS, TITLES
-from seatrial.checks.why.case import GRACE_SECONDS, PODS, SUBMIT, Case
+from seatrial.checks.why.case import PODS, SUBMIT, Case
 from seatrial.checks.wording import counted, lasting, listed
 from seatrial.jobs import Object
 from seatrial.quantities import quantity, requests_of, written
 
 ENFORCE = "pod-security.kubernetes.io/enforce"
-BUSY_OPERATOR_SECONDS = 30  # it takes jobs in turn, and a sweep submits many at once
-SLOW_OPERATOR_SECONDS = 120
 RESTRICTED = """securityContext:  # of each container
   allowPrivilegeEscalation: false
   capabilities: {drop: [ALL]}
@@ -132,7 +130,7 @@ def pod_security(case: Case) -> Iterator[Claim]:
 
 def _is_overdue(case: Case) -> bool:
     """Training Operator gives a job no status while its pods are refused, so only time can tell."""
-    return case.is_active and bool(case.missing) and case.age > GRACE_SECONDS
+    return case.is_active and bool(case.missing) and case.age > case.patience.grace
 
 
 def _needs(case: Case) -> Counter[str]:
@@ -207,7 +205,7 @@ def ignored(case: Case) -> Iterator[Claim]:
     """A job is accepted, and no controller makes its pods or says why not."""
     has_status = bool((case.data["inner"] or case.job).get("status")) or bool(case.pods)
     is_short = bool(case.missing) or not case.spec.roles
-    patience = SLOW_OPERATOR_SECONDS if has_status else BUSY_OPERATOR_SECONDS
+    patience = case.patience.slow_operator if has_status else case.patience.busy_operator
     if not case.is_active or not is_short or case.age < patience:
         return
     if case.advances or _pod_refusals(case):  # an elastic job trains with fewer

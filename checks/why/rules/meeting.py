@@ -13,7 +13,6 @@ from seatrial.checks.why.case import MEET, Case
 from seatrial.checks.wording import at_most, dotted, lasting, listed
 from seatrial.jobs import Object
 
-PATIENCE_SECONDS = 30
 KEYS = {"istio-proxy": pitfalls.INJECT, "linkerd-proxy": "linkerd.io/inject"}
 
 
@@ -141,7 +140,7 @@ def policy_blocks(case: Case) -> Iterator[Claim]:
 @rule("job.ranks-apart", MEET)
 def ranks_apart(case: Case) -> Iterator[Claim]:
     """Every rank runs, and says that it waits for the others. If only some do, a warning: one may still be loading."""
-    if _unproved(case) and case.is_active and _has_waited(case, PATIENCE_SECONDS):
+    if _unproved(case) and case.is_active and _has_waited(case, case.patience.rendezvous):
         waiting = waiting_lines(case)
         rest = [pod for pod in case.running if not activity.waiting_in(case.log(pod))]
         if case.kind in (jobs.MPI, jobs.MPI_V1):  # whose workers only run sshd

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from seatrial.checks.rule import Claim, rule
 from seatrial.checks.specs import pitfalls
-from seatrial.checks.why.case import GRACE_SECONDS, PLACED, Case
+from seatrial.checks.why.case import PLACED, Case
 from seatrial.checks.wording import counted, lasting, listed
 from seatrial.jobs import Object, Role
 from seatrial.kube.objects import tolerates
@@ -145,7 +145,7 @@ def scheduler_down(case: Case) -> Iterator[Claim]:
 
 def _unseen(case: Case) -> list[Object]:
     unplaced = (pod for pod in case.live if not pod["node"] and pod["unschedulable"] is None and not pod["gates"])
-    return [pod for pod in unplaced if case.is_active and case.since(pod["created"]) > 2 * GRACE_SECONDS][:1]
+    return [pod for pod in unplaced if case.is_active and case.since(pod["created"]) > 2 * case.patience.grace][:1]
 
 
 def _unseen_for(case: Case, pod: Object) -> str:

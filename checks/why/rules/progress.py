@@ -9,7 +9,6 @@ from seatrial.checks.why.rules.endings import late_rank
 from seatrial.checks.why.rules.meeting import between_ranks
 from seatrial.checks.wording import at_most, lasting
 
-LONG_SILENCE_SECONDS = 600
 LAUNCHED = re.compile(r"Rank (\d+) has launched up to operation (\d+) -- .* on node (\S+)")
 ABSENT = re.compile(r"Missing communicator data from \d+ ranks?\n\s*Rank (\d+) -- .* on node (\S+)")
 SAME_COLLECTIVES = "See that every rank runs the same collectives: look for a branch on the rank, or for uneven data."
@@ -56,7 +55,7 @@ def silent(case: Case) -> Iterator[Claim]:
     if not case.is_active or not case.running or case.advances:
         return
     latest, evidence = case.latest, ["no rank's log shows progress" if case.has_logs else "no log was read"]
-    is_long = latest is not None and case.since(latest.at) > max(LONG_SILENCE_SECONDS, 10 * latest.pause)
+    is_long = latest is not None and case.since(latest.at) > max(case.patience.silence, 10 * latest.pause)
     if latest:
         ordered = sorted(case.progress.items(), key=lambda each: each[1].at)
         evidence = at_most(f"{name}, {lasting(case.since(each.at))} ago: {each.line}" for name, each in ordered)

@@ -6,12 +6,10 @@ from itertools import takewhile
 from seatrial.checks.rule import Claim, rule
 from seatrial.checks.rules import links
 from seatrial.checks.rules.cluster import NO_SANDBOX, PULL_FAILURES, VOLUME_FAILURES, scale_command
-from seatrial.checks.why.case import GRACE_SECONDS, STARTED, Case
+from seatrial.checks.why.case import STARTED, Case
 from seatrial.checks.why.rules.meeting import between_ranks, waiting_lines
 from seatrial.checks.wording import lasting
 from seatrial.jobs import Object
-
-SLOW_START_SECONDS = 30
 
 
 def _pending(case: Case) -> list[Object]:
@@ -76,7 +74,7 @@ def mount_fails(case: Case) -> Iterator[Claim]:
     """A pod's volume cannot be attached or mounted."""
     for pod in _untouched(case):
         events = [each for each in _since_pull(case, pod, *VOLUME_FAILURES) if "to sync" not in each["message"]]
-        if events and case.since(pod["created"]) > GRACE_SECONDS:
+        if events and case.since(pod["created"]) > case.patience.grace:
             said = events[0]["message"]
             fix = "Create or correct what it names. If other nodes mount it, this one lacks the client or the share."
             if "Multi-Attach" in said:
@@ -111,7 +109,7 @@ def waits_for_name(case: Case) -> list[Object]:
 
     def has_waited(container: Object) -> bool:
         is_looking = container["name"] == "init-pytorch" and container["running_since"]
-        return bool(is_looking) and min(since, case.since(container["running_since"])) > GRACE_SECONDS
+        return bool(is_looking) and min(since, case.since(container["running_since"])) > case.patience.grace
 
     return [pod for pod in _pending(case) if any(map(has_waited, pod["containers"]))]
 
@@ -141,8 +139,7 @@ def no_dns(case: Case) -> Iterator[Claim]:
 @rule("job.name-not-found", STARTED)
 def name_not_found(case: Case) -> Iterator[Claim]:
     """A worker stays in Init, because the name of its master, which is Ready, does not resolve."""
-    # A DNS server may deny a new name from its cache for 30 s.
-    for pod in [pod for pod in waits_for_name(case) if case.since(pod["created"]) > 2 * SLOW_START_SECONDS][:1]:
+    for pod in [pod for pod in waits_for_name(case) if case.since(pod["created"]) > case.patience.master_name][:1]:
         yield Claim(
             "",
             f"{pod['name']} cannot resolve the name of its master, which is Ready.",
