@@ -3,7 +3,7 @@ VENV := .venv/.complete
 # mypy and import-linter cannot follow the package mapping, so they read a tree of links with the installed shape.
 TREE := .installed
 
-.PHONY: install up down test test-all unit lint docs compiled
+.PHONY: install up down quick quick-unit unit test test-slow test-all lint docs compiled
 
 up: compiled
 	@$(BIN)/seatrial lab up
@@ -17,14 +17,24 @@ down: $(VENV)
 docs: $(VENV)
 	$(BIN)/python scripts/write-docs
 
+quick: $(VENV)
+	@$(MAKE) --no-print-directory --jobs=2 --output-sync lint quick-unit
+
+quick-unit: compiled
+	$(BIN)/pytest tests/unit --quiet --numprocesses=auto -m 'not heavy'
+
 unit: lint compiled
-	$(BIN)/pytest tests/unit
+	$(BIN)/pytest tests/unit --numprocesses=auto
 
-test: lint compiled
-	$(BIN)/pytest -m 'not slow'
+# Any order passes. This one starts the fewest labs.
+test: unit
+	$(BIN)/pytest tests/lab/shared tests/lab/own -m 'not slow'
 
-test-all: lint compiled
-	$(BIN)/pytest
+test-slow: compiled
+	@$(BIN)/python -m tests.shards $(AREA)
+
+test-all: compiled
+	@$(BIN)/python -m tests.shards --all
 
 lint: $(VENV)
 	$(BIN)/ruff check .

@@ -8,23 +8,23 @@ from types import SimpleNamespace
 import pytest
 from hypothesis import settings
 
-pytest.register_assert_rewrite("tests.support", "tests.lab.support")
+pytest.register_assert_rewrite("tests.support", "tests.lab.support", "tests.lab.stuck")
 
-from tests.support import build_wheel  # noqa: E402
+from tests.shards import AREAS  # noqa: E402
+from tests.support import ROOT, build_wheel  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, max_examples=150, deadline=None, database=None)
 settings.load_profile("seeded")
 os.environ.pop("PYTEST_ADDOPTS", None)  # this run has read it, and those that tests start must not
 
 
+@pytest.hookimpl(tryfirst=True)  # before -m leaves any out
 def pytest_collection_modifyitems(items):
-    """The tests share one lab: first as `make up` left it, and last those that take it apart."""
-
-    def turn(item):
-        marker = item.get_closest_marker("turn")
-        return item.path.parent.name != "unit", marker.args[0] if marker else 0
-
-    items.sort(key=turn)
+    """So that no slow test falls between the shards."""
+    for item in items:
+        areas = [marker.kwargs.get("area") for marker in item.iter_markers("slow")]
+        if areas and (len(areas) > 1 or areas[0] not in AREAS or not item.path.is_relative_to(ROOT / "tests/lab")):
+            raise pytest.UsageError(f"{item.nodeid}: a slow test is a lab test with one area of tests/shards.py")
 
 
 @pytest.fixture(scope="session")

@@ -1,7 +1,6 @@
 """Jobs for `why`, and asking it until it has an answer."""
 
 import json
-import os
 import time
 from contextlib import contextmanager
 
@@ -10,12 +9,14 @@ from ruamel.yaml import YAML
 import seatrial as product
 from seatrial import jobs
 from seatrial.checks import bundle
+from seatrial.checks.snapshot import Snapshot
 from seatrial.checks.why import engine
 from seatrial.checks.why.diagnosis import diagnose
 from seatrial.kube import PODS, Resource
 from seatrial.lab.state import Lab
 from tests.lab.jobs import PYTHON
-from tests.lab.support import in_lab_shell
+from tests.lab.support import BRIEF, in_lab_shell
+from tests.recordings import IS_RECORDING, STALE, essence
 from tests.support import ROOT, eventually
 
 TENSORFLOW = next(kind for kind in jobs.KINDS if kind.kind == "TFJob")
@@ -81,36 +82,61 @@ def causes(report):
     return [finding.id for finding in report.findings]
 
 
-def why(body, expected=None, *, state=None, record=None, seconds=90, probe=False, kubeconfig=None):
-    """The report, once it has this cause, or this state and no cause. Meanwhile it may not name another."""
+def why(
+    body,
+    expected=None,
+    *,
+    state=None,
+    record=None,
+    seconds=90,
+    probe=False,
+    kubeconfig=None,
+    on_the_way=(),
+    patience=BRIEF,
+):
+    """The report, once it has this cause, or this state and no cause, and agrees with its recording.
+
+    Meanwhile it may name no other cause than those `on_the_way`.
+    """
     _, name, namespace = _address(body)
-    deadline, wanted = time.monotonic() + seconds, [expected] * bool(expected)
+    deadline, wanted = time.monotonic() + seconds, [expected] if expected else []
     while True:
         arguments = (kubeconfig or Lab().kubeconfig, None, namespace, lambda _: None)
-        snapshot = engine.observe(name, None, False, probe, *arguments)
+        snapshot = engine.observe(name, None, False, probe, *arguments, patience=patience)
         report = diagnose(snapshot)
+        is_late = time.monotonic() > deadline
         if causes(report) == wanted and state in (None, report.jobs[0].state):
-            break
-        assert expected or not report.findings, json.dumps(report.to_json())
-        assert time.monotonic() < deadline, json.dumps(report.to_json())
-        time.sleep(1)
+            live, recorded = _with_its_recording(snapshot, record)
+            if live == recorded:
+                break
+            assert not is_late, (STALE.format(record), live, recorded)
+        assert set(causes(report)) <= {*wanted, *on_the_way}, json.dumps(report.to_json())
+        assert not is_late, json.dumps(report.to_json())
+        time.sleep(0.5)
     assert isinstance(report, product.Report)
     assert all(finding.evidence and finding.fix for finding in report.findings)
-    _record(snapshot, record)
     return report
 
 
 def why_refused(body, folder, record=None, probe=False):
     (folder / "job.json").write_text(json.dumps(body))
-    snapshot = engine.observe(None, folder / "job.json", False, probe, Lab().kubeconfig, None, None, lambda _: None)
-    _record(snapshot, record, folder)
+    arguments = (Lab().kubeconfig, None, None, lambda _: None)
+    snapshot = engine.observe(None, folder / "job.json", False, probe, *arguments, patience=BRIEF)
+    live, recorded = _with_its_recording(snapshot, record, folder)
+    assert live == recorded, STALE.format(record)
     return diagnose(snapshot)
 
 
-def _record(snapshot, name, folder=None):
-    if name and os.environ.get("SEATRIAL_RECORD"):
-        bundle.save(snapshot, file := ROOT / f"tests/unit/stuck/{name}.json")
+def _with_its_recording(snapshot, name, folder=None):
+    """The essence of each."""
+    if not name:
+        return None, None
+    file = ROOT / f"tests/unit/stuck/{name}.json"
+    if IS_RECORDING:
+        bundle.save(snapshot, file)
         file.write_text(file.read_text().replace(f"{folder}/", ""))
+    stored = Snapshot.from_json(json.loads(file.read_text())["snapshot"])
+    return essence(diagnose(snapshot), snapshot), essence(diagnose(stored), stored)
 
 
 def said(report):

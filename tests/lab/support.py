@@ -12,6 +12,8 @@ from seatrial.kube import PODS
 from seatrial.lab.state import Lab
 from tests.support import ROOT, eventually, run, seatrial
 
+BRIEF = 0.5  # the patience for a fault that is known to be there
+
 
 def check(*arguments, expect=0, kubeconfig=None, **options):
     kubeconfig = kubeconfig or Lab().kubeconfig

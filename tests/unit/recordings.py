@@ -1,4 +1,4 @@
-"""The snapshots that tests/lab/test_faults.py recorded, and ways to edit them."""
+"""The snapshots that tests/lab/shared/test_faults.py recorded, and ways to edit them."""
 
 import json
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""What users stored with each release still opens whole. Its Pulumi state is in tests/lab/test_upgrade.py."""
+"""What users stored with each release still opens whole. Its Pulumi state is in tests/lab/shared/test_upgrade.py."""
 
 import pytest
 

@@ -1,4 +1,4 @@
-"""What `why` says of the jobs that tests/lab/test_why*.py recorded, as they were and edited."""
+"""What `why` says of the jobs that tests/lab/shared/test_why*.py recorded, as they were and edited."""
 
 import copy
 import json

@@ -6,25 +6,39 @@ import pytest
 
 from seatrial import jobs
 from seatrial.kube import PODS
+from seatrial.lab.state import Lab
 from tests.lab import stuck
-from tests.lab.conftest import COLD_BUILD_SECONDS
+from tests.lab.installed import COLD_BUILD_SECONDS
 from tests.lab.jobs import LINE, Job, source
 from tests.lab.stuck import causes, example, run_fix, said, state_of, submitted, why, why_refused
 from tests.lab.support import broken, check, claim, create, in_lab_shell, kubectl, on_claim, project_with, pulumi_up
 from tests.support import eventually, seatrial
 
-pytestmark = [pytest.mark.slow, pytest.mark.turn(4)]
+pytestmark = pytest.mark.slow(area="frameworks")
 OPERATORS = {"trainingOperator": "install", "mpi": "install", "adaptdl": "install"}
 TEAMS = ("team-a", "team-b")
 
 
-@pytest.fixture(scope="module", autouse=True)
-def project(tmp_path_factory):
-    folder = project_with(tmp_path_factory.mktemp("project"), operators=OPERATORS, registry="none")
+def install(folder):
+    project_with(folder, operators=OPERATORS, registry="none")
     images = [f"--image={name}" for name in ("paddle", "mpi", "adaptdl-torch", "kubectl-delivery")]
-    seatrial("lab", "down")
     seatrial("lab", "up", *images, cwd=folder, timeout=COLD_BUILD_SECONDS)
     pulumi_up(folder)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def no_other_lab():
+    seatrial("lab", "down")
+    yield
+    seatrial("lab", "down")
+
+
+@pytest.fixture(autouse=True)
+def project(tmp_path_factory):
+    """The lab lasts for this file, unless a test has changed its stack and so has taken it down."""
+    folder = tmp_path_factory.getbasetemp() / "frameworks"
+    if not Lab().running:
+        install(folder)
     return folder
 
 
@@ -108,6 +122,7 @@ def test_adaptdl_with_its_library():
     command = ["python", "-c", source("adaptdl_line")]
     job = Job(jobs.ADAPTDL, "team-b", "real", image="lab.invalid/adaptdl-torch", command=command)
     one_to_a_node(job).submit().assert_trained(300)
+    job.delete()
 
 
 def test_check_tries_adaptdl_too():
@@ -173,7 +188,8 @@ def test_an_adaptdl_job_needs_the_overlay(team):
     assert_held_and_then_trained(one_to_a_node(job).submit())
 
 
-def test_without_mpi_operator_training_operator_takes_mpijobs(project):
+def test_without_mpi_operator_training_operator_takes_mpijobs(project, request):
+    request.addfinalizer(lambda: seatrial("lab", "down"))
     project_with(project, operators={"trainingOperator": "install"}, registry="none")
     assert "[operator.mpijobs-owner]" in seatrial("preview", "--stack", "lab", cwd=project, expect=1).stdout
     kubectl("delete", "crd", "mpijobs.kubeflow.org")

@@ -10,8 +10,7 @@ from tests.lab.stuck import PLAIN, job, submitted, why
 from tests.lab.support import check, get, kubeconfig_of, kubectl, lab_section, probe_leftovers, project_with, pulumi_up
 from tests.support import eventually, seatrial
 
-pytestmark = pytest.mark.turn(0.6)
-slow = pytest.mark.slow
+slow = pytest.mark.slow(area="path")
 SOME = ("--only", "network.pairs,webhook,registry,operator,mesh", "-n", "team-a")
 
 

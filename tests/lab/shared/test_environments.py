@@ -5,16 +5,14 @@ import json
 import re
 import shutil
 import tarfile
-from pathlib import Path
 
 import pytest
 
 from seatrial import stacks
 from seatrial.names import cache_folder
 from tests.lab.support import get, in_lab_shell, kubectl, project_with
-from tests.support import ROOT, seatrial
+from tests.support import ROOT
 
-pytestmark = pytest.mark.turn(0.05)
 PROGRAM = """
 import json, pulumi, pulumi_kubernetes
 from seatrial.catalog import File
@@ -49,7 +47,7 @@ def test_a_chart_is_installed_upgraded_kept_and_taken_back(tmp_path):
 
     (tmp_path / "mirror").mkdir()
     with tarfile.open(packed := tmp_path / "mirror/sample.tgz", "w:gz") as archive:
-        archive.add(Path(__file__).parent / "workloads/chart", "sample")
+        archive.add(ROOT / "tests/lab/workloads/chart", "sample")
     (tmp_path / "mirror/SHA256SUMS").write_text(f"{hashlib.sha256(packed.read_bytes()).hexdigest()}  sample.tgz\n")
     (tmp_path / "Pulumi.yaml").write_text("name: charts\nruntime: python\n")
     (tmp_path / "__main__.py").write_text(PROGRAM)
@@ -101,13 +99,6 @@ def test_inside_someone_elses_program_with_their_provider(tmp_path):
         kubectl("delete", "namespace", "speech", "--ignore-not-found", "--wait=false")
 
 
-def test_every_image_that_a_pod_used_is_listed(lab):
-    rows = json.loads(seatrial("artifacts", "--stack", "lab", "--format", "json").stdout)["artifacts"]
-    # The check makes its own test image, and pushes it to the stack's registry.
-    used = {image for image in lab.images if "/seatrial/probe:" not in image}
-    assert used == {row["mirrored"] for row in rows if row["kind"] == "image"}
-
-
 def test_init_writes_a_stack_that_changes_nothing_of_what_is_there(tmp_path):
     def versions():
         kinds = "deployments,daemonsets,crds,namespaces,clusterroles,mutatingwebhookconfigurations,storageclasses"
@@ -132,7 +123,7 @@ def test_init_writes_a_stack_that_changes_nothing_of_what_is_there(tmp_path):
     ("answer", "said"),
     [((200, b"other"), "has the checksum"), ((200, b"cut", {"Content-Length": 999}), "cut short"), ((404, b""), "404")],
 )
-@pytest.mark.slow
+@pytest.mark.slow(area="settings")
 def test_a_bad_download_stops_the_preview(answer, said, server, tmp_path):
     shutil.rmtree(cache_folder() / "files", ignore_errors=True)
     server.answers += [answer] * 3

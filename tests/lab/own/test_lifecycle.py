@@ -1,4 +1,4 @@
-"""Nothing is lost. These tests tell one story, so they run in order."""
+"""Nothing is lost. Each test takes an installed lab apart."""
 
 import os
 import pty
@@ -27,7 +27,6 @@ from tests.lab.support import (
 )
 from tests.support import ROOT, SEATRIAL, eventually, seatrial
 
-pytestmark = pytest.mark.turn(1)
 OURS = ("-A", "-l", "seatrial.dev/stack=lab")
 
 
@@ -45,8 +44,8 @@ def kept():
     return {item["metadata"]["uid"]: f"{item['kind']} {item['metadata']['name']}" for item in items}
 
 
-@pytest.fixture(scope="module")
-def work(tmp_path_factory):
+@pytest.fixture
+def work(lab, tmp_path_factory):
     create(claim("results", "team-b"))
     on_claim("results", "team-b", "echo precious >/data/file")
     registry.push(tmp_path_factory.mktemp("registry"), "precious", "image")
@@ -64,15 +63,17 @@ def assert_nothing_lost(work):
     assert [pod["status"]["phase"] for pod in work.running.ranks()] == ["Running"] * 2
 
 
-def test_removing_one_team_and_renaming_another_keeps_their_work_and_ends_their_rights(work, tmp_path):
-    pulumi_up(project_with(tmp_path, teams={"team-c": lab_section("teams")["team-b"]}))
+def remove_one_team_and_rename_another(folder):
+    pulumi_up(project_with(folder, teams={"team-c": lab_section("teams")["team-b"]}))
+
+
+def test_removing_teams_ends_their_rights_and_neither_that_nor_a_destroy_loses_their_work(work, tmp_path):
+    remove_one_team_and_rename_another(tmp_path)
     assert_nothing_lost(work)
     assert [item["metadata"]["namespace"] for item in get("resourcequotas", *OURS)["items"]] == ["team-c"]
     bound = {item["metadata"]["namespace"] for item in get("rolebindings", *OURS)["items"]}
     assert bound & {"team-a", "team-b", "team-c"} == {"team-c"}
 
-
-def test_destroying_the_stack_keeps_the_work_and_leaves_no_dead_webhook(work):
     seatrial("down", "--stack", "lab", "--yes")
     assert_nothing_lost(work)
     assert names("deployments", *OURS) == []
@@ -80,8 +81,9 @@ def test_destroying_the_stack_keeps_the_work_and_leaves_no_dead_webhook(work):
     Lab().kube.create(Job(jobs.PYTORCH, "team-a", "later").body, dry_run=True)
 
 
-@pytest.mark.slow
+@pytest.mark.slow(area="lifecycle")
 def test_an_up_that_is_killed_half_way_resumes_and_takes_everything_back(work):
+    seatrial("down", "--stack", "lab", "--yes")
     command = [SEATRIAL, "up", "--stack", "lab", "--yes"]
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     with subprocess.Popen(command, cwd=ROOT, start_new_session=True, **quiet) as process:
@@ -105,15 +107,10 @@ def test_an_up_that_is_killed_half_way_resumes_and_takes_everything_back(work):
     assert registry.pulled("precious", "team-b", "worker-1") == "image"
     on_claim("results", "team-b", "touch /data/open")
     work.running.assert_trained()
-
-
-@pytest.mark.slow
-def test_after_that_there_is_nothing_left_to_change():
     assert "pending" not in in_lab_shell("pulumi up -s lab --yes --skip-preview --expect-no-changes").stdout
 
 
-@pytest.mark.slow
-def test_down_lists_what_would_go_and_a_no_removes_nothing(work, tmp_path):
+def assert_a_purge_lists_what_would_go_and_a_no_removes_nothing(tmp_path):
     before, (keyboard, terminal) = names("namespaces,crds,deployments", *OURS), pty.openpty()
     with os.fdopen(keyboard, "wb", buffering=0) as keys, os.fdopen(terminal, "rb") as stdin:
         keys.write(b"n\n")
@@ -126,8 +123,10 @@ def test_down_lists_what_would_go_and_a_no_removes_nothing(work, tmp_path):
     assert names("namespaces,crds,deployments", *OURS) == before
 
 
-@pytest.mark.slow
-def test_purge_removes_what_was_kept_but_no_part_that_was_handed_over(work, tmp_path):
+@pytest.mark.slow(area="lifecycle")
+def test_purge_removes_what_was_kept_but_no_part_that_was_handed_over_and_the_stack_installs_again(work, tmp_path):
+    remove_one_team_and_rename_another(tmp_path)
+    assert_a_purge_lists_what_would_go_and_a_no_removes_nothing(tmp_path)
     seatrial("down", "--stack", "lab", "--yes", "--purge", cwd=project_with(tmp_path, network="existing"))
     assert names("namespaces,crds,daemonsets", *OURS) == ["kube-flannel", "kube-flannel-ds"]
     seatrial("down", "--stack", "lab", "--yes", "--purge")
@@ -135,8 +134,5 @@ def test_purge_removes_what_was_kept_but_no_part_that_was_handed_over(work, tmp_
     assert "team-c" not in kubectl("get", "namespaces")
     eventually(lambda: not any(Lab().shared.iterdir()))
 
-
-@pytest.mark.slow
-def test_a_purged_cluster_can_be_installed_again():
     pulumi_up()
     assert check()["trained"]

@@ -62,7 +62,7 @@ def test_read_only_needs_no_right_to_write_and_is_never_green(tmp_path):
     assert (statuses(report)["webhook.config"], statuses(report)["webhook.calls"]) == ("pass", "skipped")
 
 
-@pytest.mark.slow
+@pytest.mark.slow(area="check")
 def test_a_researcher_with_one_namespace_gets_an_honest_partial_report(tmp_path):
     kubectl("create", "serviceaccount", "researcher")
     kubectl(
@@ -83,14 +83,14 @@ def test_a_researcher_with_one_namespace_gets_an_honest_partial_report(tmp_path)
     }
 
 
-@pytest.mark.slow
+@pytest.mark.slow(area="check")
 def test_two_runs_do_not_collide():
     with ThreadPoolExecutor() as pool:
         reports = list(pool.map(lambda _: check("--skip", "smoke,operator.jobs"), range(2)))
     assert [report["findings"] for report in reports] == [[], []]
 
 
-@pytest.mark.slow
+@pytest.mark.slow(area="check")
 def test_one_node_is_tested_though_cordoned_and_tainted():
     kubectl("cordon", "worker-2")
     kubectl("taint", "node", "worker-2", "repair=true:NoSchedule")
@@ -113,7 +113,7 @@ def test_a_wrong_node_is_an_error_of_usage():
     assert "did you mean worker-" in seatrial("check", "--stack", "lab", "--node", "wroker-1", expect=2).stderr
 
 
-@pytest.mark.slow
+@pytest.mark.slow(area="check")
 def test_a_waiver_in_the_stack_keeps_a_known_finding_from_failing(tmp_path):
     waiver = {
         "id": "gpu.missing",
@@ -129,7 +129,7 @@ def test_a_waiver_in_the_stack_keeps_a_known_finding_from_failing(tmp_path):
     seatrial("preview", "--stack", "lab", cwd=tmp_path)
 
 
-@pytest.mark.slow
+@pytest.mark.slow(area="check")
 def test_a_floor_in_the_stack_is_held_against_the_streams(tmp_path):
     project = project_with(tmp_path, floors={"networkGbps": 10_000})
     assert causes(check("--stack", "lab", "--only", "network.throughput", cwd=project, expect=1)) == [
@@ -137,7 +137,7 @@ def test_a_floor_in_the_stack_is_held_against_the_streams(tmp_path):
     ]
 
 
-@pytest.mark.slow
+@pytest.mark.slow(area="check")
 def test_a_link_that_is_really_slow_is_named():
     def queue(verb, kind=""):
         seatrial("lab", "exec", "worker-2", "--", *f"tc qdisc {verb} dev eth0 root {kind}".split())
@@ -159,7 +159,7 @@ def test_a_bundle_holds_no_secret(tmp_path):
     assert [secret for secret in (entry["auth"], password, "BEGIN", "***") if secret in saved] == []
 
 
-@pytest.mark.slow
+@pytest.mark.slow(area="check")
 def test_a_webhook_of_another_that_fails_open_must_be_seen_to_answer():
     (guard,) = get("mutatingwebhookconfiguration", "seatrial-guard")["webhooks"]
     dead = guard["clientConfig"] | {"service": guard["clientConfig"]["service"] | {"port": 444}}
@@ -178,14 +178,14 @@ def test_a_required_check_that_is_skipped_is_inconclusive():
     assert "simulated" in report["checks"][0]["summary"]
 
 
-@pytest.mark.slow
+@pytest.mark.slow(area="check")
 def test_probes_and_the_job_run_under_restricted_pod_security():
     kubectl("create", "namespace", "strict")
     kubectl("label", "namespace", "strict", "pod-security.kubernetes.io/enforce=restricted")
     assert check("-n", "strict", "--only", "dns,gpu.allocation,smoke")["trained"]
 
 
-@pytest.mark.slow
+@pytest.mark.slow(area="check")
 def test_no_pod_asks_for_several_mig_slices():
     kubectl("label", "--overwrite", "node", "worker-2", "nvidia.com/gpu.product=A100-MIG-1g.10gb")
     try:
@@ -226,7 +226,7 @@ def test_an_interrupted_check_removes_what_it_made(number):
     assert probe_leftovers(at_once=True) == []
 
 
-@pytest.mark.slow
+@pytest.mark.slow(area="check")
 def test_the_cluster_removes_what_a_killed_check_made():
     process = start_check()
     process.kill()
@@ -235,7 +235,7 @@ def test_the_cluster_removes_what_a_killed_check_made():
     eventually(lambda: not probe_leftovers(), 180)
 
 
-@pytest.mark.slow
+@pytest.mark.slow(area="check")
 def test_busy_gpus_are_not_tested_and_not_failed():
     both = {"resources": {"limits": {"nvidia.com/gpu": "2"}}}
     create(pod("hog", "default", "sleep 600", container=both, nodeName="worker-1"))
@@ -247,14 +247,14 @@ def test_busy_gpus_are_not_tested_and_not_failed():
     assert "no GPU" in summaries["smoke.pytorch"]
 
 
-@pytest.mark.slow
+@pytest.mark.slow(area="check")
 def test_an_operator_that_is_down_is_red():
     with scaled_to_zero("kubeflow", "training-operator"):
         done = seatrial("check", "--stack", "lab", "--only", "smoke", expect=1)
     assert "an admission webhook does not answer" in done.stdout
 
 
-@pytest.mark.slow
+@pytest.mark.slow(area="check")
 def test_an_operator_that_loses_its_lease_during_the_run_is_waited_for():
     def restarts():
         (operator,) = get("-n", "jobset-system", "pods")["items"]
@@ -272,7 +272,7 @@ def test_an_operator_that_loses_its_lease_during_the_run_is_waited_for():
     assert trained == {"MPIJob": 2, "TFJob": 2, "TrainJob": 2}
 
 
-@pytest.mark.slow
+@pytest.mark.slow(area="check")
 def test_a_small_gpu_quota_makes_the_probes_take_turns():
     kubectl("create", "namespace", "frugal")
     kubectl("create", "quota", "one", "-n", "frugal", "--hard=requests.nvidia.com/gpu=1")

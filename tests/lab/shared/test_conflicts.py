@@ -82,12 +82,12 @@ def test_a_second_cni(tmp_path):
         pytest.param(
             {"network": {"mode": "install", "podCidr": "172.30.0.0/16"}},
             "the address of control-plane",
-            marks=pytest.mark.slow,
+            marks=pytest.mark.slow(area="settings"),
         ),
         pytest.param(
             {"network": {"mode": "install", "podCidr": "10.244.0.0/15"}},
             "kubeadm has 10.244.0.0/16",
-            marks=pytest.mark.slow,
+            marks=pytest.mark.slow(area="settings"),
         ),
         ({"operators": {"trainingOperator": "install", "mpi": "none"}}, "[operator.mpijobs-owner]"),
         (
@@ -97,9 +97,9 @@ def test_a_second_cni(tmp_path):
         pytest.param(
             {"storage": {"mode": "existing", "className": "ceph"}},
             "there is no storage class ceph",
-            marks=pytest.mark.slow,
+            marks=pytest.mark.slow(area="settings"),
         ),
-        pytest.param({"guard": "existing"}, "`existing` would remove it", marks=pytest.mark.slow),
+        pytest.param({"guard": "existing"}, "`existing` would remove it", marks=pytest.mark.slow(area="settings")),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -119,7 +119,7 @@ def test_one_object_of_someone_elses_stops_all_the_others(tmp_path):
     assert "Namespace theirs" in stops(other_stack(tmp_path, teams={"theirs": {}, "ours": {}}), "other", "up --yes")
 
 
-@pytest.mark.slow
+@pytest.mark.slow(area="settings")
 def test_existing_parts_are_never_written_to(tmp_path):
     project = other_stack(tmp_path, **EXISTING, teams={"guests": {}})
     before = versions()
@@ -130,7 +130,7 @@ def test_existing_parts_are_never_written_to(tmp_path):
     assert versions() == before
 
 
-@pytest.mark.slow
+@pytest.mark.slow(area="settings")
 def test_an_edited_kubeconfig_replaces_nothing(tmp_path):
     edited = tmp_path / "kubeconfig"
     config = json.loads(Lab().kubeconfig.read_text().replace("seatrial-lab", "renamed"))

@@ -1,25 +1,40 @@
-"""Each fault, made for real. With SEATRIAL_RECORD=1 the snapshots replace those of the unit tests."""
+"""Each fault, made for real. Its result must be that of the recording which the unit tests replay."""
 
 import json
-import os
 
 import pytest
 
+from seatrial.checks.judge import judge
+from seatrial.checks.snapshot import Snapshot
+from seatrial.lab import faults
 from tests.faults import EXPECTED
-from tests.lab.support import broken, causes, check, in_lab_shell, kubectl
+from tests.lab.support import BRIEF, broken, causes, check, in_lab_shell, kubectl
+from tests.recordings import IS_RECORDING, STALE, essence
 from tests.support import ROOT, seatrial
 
-pytestmark = pytest.mark.turn(0.5)
+AREAS = {
+    "faults-network": (faults.cni, faults.network, faults.dns),
+    "faults-admission": (faults.webhooks, faults.mesh, faults.operators),
+    "faults-nodes": (faults.nodes, faults.gpu, faults.registry, faults.storage),
+}
+AT_USUAL_PATIENCE = ("dns-down", "mtu-low", "operator-down", "scheduler-down")
+AREA_OF = {fault: area for area, modules in AREAS.items() for module in modules for fault in module.FAULTS}
+
+
+def essence_of(stored):
+    snapshot = Snapshot.from_json(stored)
+    return essence(judge(snapshot), snapshot)
 
 
 @pytest.fixture
 def recorded(tmp_path):
-    def run(name, *arguments):
+    def run(name, *arguments, patience=BRIEF):
         bundle = tmp_path / "bundle.json"
-        report = check("--bundle", bundle, *arguments, expect=None)
-        if os.environ.get("SEATRIAL_RECORD"):
-            snapshot = json.loads(bundle.read_text())["snapshot"]
-            (ROOT / f"tests/unit/snapshots/{name}.json").write_text(json.dumps(snapshot, sort_keys=True) + "\n")
+        report = check("--bundle", bundle, "--patience", patience, *arguments, expect=None)
+        snapshot, file = json.loads(bundle.read_text())["snapshot"], ROOT / f"tests/unit/snapshots/{name}.json"
+        if IS_RECORDING:
+            file.write_text(json.dumps(snapshot, sort_keys=True) + "\n")
+        assert essence_of(snapshot) == essence_of(json.loads(file.read_text())), (STALE.format(name), report)
         assert json.loads(seatrial("check", "--from", bundle, "--format", "json", expect=None).stdout) == report
         return report
 
@@ -39,13 +54,17 @@ def await_rollouts():
 
 
 @pytest.mark.parametrize(
-    "fault", [pytest.param(name, marks=[] if row.in_ci else [pytest.mark.slow]) for name, row in EXPECTED.items()]
+    "fault",
+    [
+        pytest.param(name, marks=[] if row.in_ci else [pytest.mark.slow(area=AREA_OF[name])])
+        for name, row in EXPECTED.items()
+    ],
 )
 def test_the_cause_is_named_and_its_command_mends_it(fault, recorded):
     expected = EXPECTED[fault]
     only = ["--only", expected.only] if expected.only else []
     with broken(fault):
-        report = recorded(fault, *only)
+        report = recorded(fault, *only, patience=1 if fault in AT_USUAL_PATIENCE else BRIEF)
         expected.verify(report)
         if expected.has_command:
             in_lab_shell(report["findings"][0]["fix_command"])
@@ -53,14 +72,14 @@ def test_the_cause_is_named_and_its_command_mends_it(fault, recorded):
             assert check(*only)["verdict"] == "pass"
 
 
-@pytest.mark.slow
+@pytest.mark.slow(area="faults-admission")
 def test_two_unrelated_faults_are_two_causes(recorded):
     with broken("overlay-blocked"), broken("operator-scoped"):
         report = recorded("two-faults")
     assert causes(report) == [("network.node-cut-off", "node/worker-2"), ("operator.scoped", "operator/mpi")]
 
 
-@pytest.mark.slow
+@pytest.mark.slow(area="faults-network")
 def test_the_cut_off_node_that_serves_dns_and_calls_the_webhooks_is_still_one_cause(recorded):
     with broken("overlay-blocked", "--node", "control-plane"):
         report = recorded("control-plane-cut-off")
@@ -68,7 +87,7 @@ def test_the_cut_off_node_that_serves_dns_and_calls_the_webhooks_is_still_one_ca
     assert {"webhook.unreachable", "dns.lookup-fails"} <= {each["id"] for each in report["findings"][0]["explains"]}
 
 
-@pytest.mark.slow
+@pytest.mark.slow(area="faults-nodes")
 @pytest.mark.parametrize(
     ("fault", "proof"),
     [
@@ -86,6 +105,10 @@ def test_the_hosts_turn_a_likely_cause_into_a_certain_one(fault, proof, recorded
     assert proof in " ".join(cause["evidence"])
 
 
-def test_after_every_fault_the_lab_is_green(recorded):
-    report = recorded("healthy", "--stack", "lab", "--hosts")
+@pytest.mark.parametrize(
+    "shard", ["sample", *(pytest.param(area, marks=pytest.mark.slow(area=area)) for area in AREAS)]
+)
+def test_with_no_fault_the_lab_is_green(shard, recorded):
+    """Once in each shard, where it also shows whether the faults before it were healed in full."""
+    report = recorded("healthy", "--stack", "lab", "--hosts", patience=1)
     assert (report["verdict"], report["trained"], report["findings"]) == ("pass", True, [])

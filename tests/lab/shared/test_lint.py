@@ -12,7 +12,6 @@ from tests.lab.stuck import causes, example, gpus, job
 from tests.lab.support import account_for, broken, create, kubectl
 from tests.support import ROOT, UPSTREAM, needs_upstream, run, seatrial
 
-pytestmark = pytest.mark.turn(0.1)
 # What the server accepts, and can never run.
 CANNOT_RUN = ("job.placeholder", "job.invalid-pod")
 
@@ -62,7 +61,7 @@ def test_on_files_that_people_wrote_it_agrees_with_the_api_server():
 
 
 @needs_upstream
-@pytest.mark.slow
+@pytest.mark.slow(area="why")
 def test_online_it_bears_the_same_files():
     report = product.lint(UPSTREAM / "jobs", kubeconfig=Lab().kubeconfig, namespace="default")
     assert all(each.file and each.line and each.fix for each in report.findings)
@@ -100,7 +99,7 @@ def test_under_its_least_role_it_takes_what_kubectl_get_prints(tmp_path):
     assert shown == "PASS: 0 errors and 0 warnings, in 1 job from 1 file.\n"
 
 
-@pytest.mark.slow
+@pytest.mark.slow(area="why")
 def test_the_label_that_keeps_a_job_out_of_the_mesh(tmp_path):
     body = example("a-paddlejob", "team-b")
     with broken("mesh-classic"):

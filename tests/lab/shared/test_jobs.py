@@ -52,7 +52,7 @@ def test_it_trains_across_two_nodes(run, key):
     run[0][key].assert_trained()
 
 
-@pytest.mark.slow
+@pytest.mark.slow(area="why")
 def test_a_train_job_runs_real_pytorch_on_our_runtime():
     command = ["sh", "-c", 'printf %s "$0" >/tmp/train.py && exec torchrun /tmp/train.py', source("torch_line")]
     job = Job(jobs.TRAIN_JOB, "team-b", "real-torch", command=command)

@@ -96,7 +96,7 @@ def test_the_mesh_stand_in_injects_as_istio_does(namespace, metadata, where):
     assert found == ([where] if where else [])
 
 
-@pytest.mark.slow
+@pytest.mark.slow(area="teams")
 def test_parts_and_probes_reach_a_tainted_gpu_pool(tmp_path):
     toleration = {"key": "pool", "value": "gpu", "effect": "NoSchedule"}
     gpu = {"mode": "install", "nodeSelector": {"pool": "gpu"}, "tolerations": [toleration]}
@@ -114,4 +114,5 @@ def test_parts_and_probes_reach_a_tainted_gpu_pool(tmp_path):
         assert {each["spec"]["nodeName"] for each in guards} == {"control-plane"}
     finally:
         kubectl("taint", *workers, "pool-")
+        kubectl("label", *workers, "pool-")
         pulumi_up()

@@ -1,4 +1,4 @@
-"""From an empty folder to a green cluster. Each makes a lab of its own, once the tests' lab is gone."""
+"""From an empty folder to a green cluster. Each makes a lab of its own."""
 
 import contextlib
 import json
@@ -15,17 +15,16 @@ import pytest
 from seatrial import artifacts, catalog, downloads, stacks
 from seatrial.lab.state import Lab
 from seatrial.threads import in_background
-from tests.lab.conftest import host_state
+from tests.lab.installed import host_state
 from tests.lab.support import get, project_with
 from tests.support import ROOT, SEATRIAL, UPSTREAM, eventually, needs_upstream, run, seatrial
 
-pytestmark = [pytest.mark.slow, pytest.mark.turn(6)]
+pytestmark = pytest.mark.slow(area="from-nothing")
 SMALL = {"gpu": "none", "registry": "none", "guard": "none", "mesh": "none", "storage": "none", "teams": {}}
 
 
 @pytest.fixture(autouse=True)
-def no_lab_before_or_after(lab):
-    seatrial("lab", "down")
+def no_lab_before_or_after(no_lab):
     before = host_state(), set(Lab().folder.parent.iterdir())
     yield
     seatrial("lab", "down")

@@ -78,7 +78,7 @@ def test_with_its_pods_gone_a_job_is_accepted_and_hangs_and_with_them_back_it_tr
     job.delete()
 
 
-@pytest.mark.slow
+@pytest.mark.slow(area="settings")
 def test_with_the_guard_set_to_none_a_job_hangs_in_the_mesh(tmp_path):
     pulumi_up(project_with(tmp_path, guard="none"))
     try:
@@ -91,7 +91,7 @@ def test_with_the_guard_set_to_none_a_job_hangs_in_the_mesh(tmp_path):
     job.delete()
 
 
-@pytest.mark.slow
+@pytest.mark.slow(area="settings")
 def test_up_renews_a_certificate_that_is_about_to_expire():
     kube, name = Lab().kube, f"{GUARD}-webhook-cert"
 

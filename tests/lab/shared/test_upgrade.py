@@ -9,7 +9,6 @@ import pytest
 from tests.lab.support import in_lab_shell, project_with
 from tests.support import STORED
 
-pytestmark = pytest.mark.turn(0.05)
 NEVER_REPLACED = {
     "Namespace",
     "PersistentVolumeClaim",

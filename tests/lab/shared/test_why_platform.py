@@ -27,8 +27,7 @@ from tests.lab.stuck import (
 from tests.lab.support import broken, kubeconfig_of, kubectl, probe_leftovers
 from tests.support import ROOT, eventually
 
-pytestmark = pytest.mark.turn(0.3)
-slow = pytest.mark.slow
+slow = pytest.mark.slow(area="why")
 
 
 def meeting(name, namespace):

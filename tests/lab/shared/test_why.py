@@ -1,7 +1,8 @@
-"""Jobs with a fault of their own, all at once on the sound lab. With SEATRIAL_RECORD=1 the unit tests get them too."""
+"""Jobs with a fault of their own, all at once on the sound lab. The unit tests replay their recordings."""
 
 import json
 import time
+from functools import partial
 
 import pytest
 from ruamel.yaml import YAML
@@ -11,11 +12,9 @@ from seatrial import jobs
 from seatrial.checks.why.rules.admission import RESTRICTED
 from seatrial.lab.state import Lab
 from tests.lab.jobs import Job
-from tests.lab.stuck import PLAIN, TRAINS, example, gpus, job, pods_of, run_fix, said, state_of, submitted, why
+from tests.lab.stuck import PLAIN, TRAINS, causes, example, gpus, job, pods_of, run_fix, said, state_of, submitted, why
 from tests.lab.support import account_for, kubectl
 from tests.support import eventually, seatrial
-
-pytestmark = pytest.mark.turn(0.2)
 
 LOUD = "sleep 6; for n in $(seq 300); do echo 'RuntimeError: Connection reset by peer'; done; exit 1"
 GROWS = ["python", "-c", "import time; time.sleep(2); hoard = b'x' * (200 << 20); time.sleep(900)"]
@@ -95,7 +94,6 @@ class TestManyAtOnce:
         kubectl("label", "namespace", "restricted", "pod-security.kubernetes.io/enforce=restricted")
         with submitted(QUIET, *(row[0] for row in STUCK + SOUND)):
             yield
-        kubectl("delete", "namespace", "one-pod", "two-pods", "restricted", "--wait=false")
 
     @pytest.mark.parametrize(("body", "cause", "words"), STUCK, ids=name_of)
     def test_the_cause_is_named(self, body, cause, words):
@@ -112,6 +110,7 @@ class TestManyAtOnce:
         assert why(body, state=state, record=name_of(body)).verdict == "pass"
 
     def test_a_clock_that_is_an_hour_ahead_makes_no_job_silent(self, monkeypatch):
+        why(SOUND[0][0], state="training")
         true_time = time.time
         monkeypatch.setattr(time, "time", lambda: true_time() + 3600)
         assert why(SOUND[0][0], state="training").verdict == "pass"
@@ -129,6 +128,7 @@ class TestManyAtOnce:
         assert "did you mean first?" in seatrial("why", "frist", "--kubeconfig", Lab().kubeconfig, expect=2).stderr
 
     def test_under_its_least_role_it_says_the_same_and_its_bundle_replays(self, tmp_path):
+        why(STUCK[0][0], "job.oom-killed")
         account = account_for(tmp_path, "why", "-n", PLAIN, "--read-only")
         shown = seatrial("why", "oom", "--kubeconfig", account, "--bundle", tmp_path / "bundle", expect=1).stdout
         assert "Cause (certain, in the job): oom-chief-0 ran out of memory" in shown
@@ -136,19 +136,37 @@ class TestManyAtOnce:
         assert seatrial("why", "--from", tmp_path / "bundle", expect=1).stdout == shown
 
     def test_every_job_at_once(self):
+        for body, cause, _ in STUCK:
+            why(body, cause)
         report = json.loads(
             seatrial("why", "-A", "--kubeconfig", Lab().kubeconfig, "--format", "json", expect=1).stdout
         )
         found = {(each["id"], each["subject"].rpartition("/")[2]) for each in report["findings"]}
         assert found == {(cause, name_of(body)) for body, cause, _ in STUCK}
 
-    def test_expired_events_are_not_needed(self):
-        """Last, since only an event tells of a failed mount, and the kubelet may take minutes to repeat it."""
-        for body, cause, _ in (
-            row for row in STUCK if name_of(row[0]) in ("quota", "security", "too-big", "no-account")
-        ):
-            kubectl("delete", "--raw", f"/api/v1/namespaces/{body['metadata']['namespace']}/events")
-            why(body, cause, seconds=0)
+
+def is_named_with_no_events(body, cause):
+    namespace = body["metadata"]["namespace"]
+    kubectl("delete", "--raw", f"/api/v1/namespaces/{namespace}/events")
+    return causes(product.why(name_of(body), namespace=namespace, kubeconfig=Lab().kubeconfig)) == [cause]
+
+
+def test_expired_events_are_not_needed():
+    refused = [
+        (job("expired-quota", namespace="expiring", replicas=2), "job.over-quota"),
+        (job("expired-security", namespace="expiring-restricted"), "job.pod-security"),
+        (job("expired-too-big", namespace="expiring-plain", container=gpus(3)), "job.too-big"),
+        (job("expired-account", namespace="expiring-plain", serviceAccountName="absent"), "job.pods-refused"),
+    ]
+    for namespace in ("expiring", "expiring-restricted", "expiring-plain"):
+        kubectl("create", "namespace", namespace)
+    kubectl("create", "quota", "pods", "-n", "expiring", "--hard=pods=1")
+    kubectl("label", "namespace", "expiring-restricted", "pod-security.kubernetes.io/enforce=restricted")
+    with submitted(*(body for body, _ in refused)):
+        for body, cause in refused:
+            why(body, cause)
+        for body, cause in refused:
+            eventually(partial(is_named_with_no_events, body, cause))
 
 
 def test_weights_are_no_ratio_and_the_fix_spreads_the_workers(tmp_path):
@@ -170,7 +188,7 @@ def test_room_for_half_of_a_job():
         why(body, state="training")
 
 
-@pytest.mark.slow
+@pytest.mark.slow(area="why")
 @pytest.mark.parametrize(
     "kind", [kind for kind in jobs.KINDS if kind not in (jobs.MPI_V1, jobs.ADAPTDL)], ids=lambda kind: kind.kind
 )

@@ -1,4 +1,3 @@
-import base64
 import json
 import re
 import sys
@@ -6,26 +5,8 @@ import sysconfig
 
 import pytest
 
-from seatrial.lab.state import Lab
-from tests.lab.support import causes, get, in_lab_shell, kubectl, project_with, statuses
-from tests.support import ROOT, run, seatrial
-
-pytestmark = pytest.mark.turn(-1)
-
-
-def test_before_the_install_check_says_that_there_is_no_pod_network(lab):
-    assert causes(lab.bare_report) == [("network.no-pod-network", "cluster")]
-    assert statuses(lab.bare_report)["network.pairs"] == "blocked"
-    assert not lab.bare_report["trained"]
-
-
-def test_the_first_preview_works_on_bare_nodes(lab):
-    assert re.search(r"\+ \d+ to create", lab.first_preview)
-
-
-def test_make_up_ends_with_a_job_trained_across_two_nodes(lab):
-    assert re.search(r"✓ a PyTorchJob trains across two nodes +on worker-1 and worker-2: loss", lab.make_up.stdout)
-    assert "Simulated here: gpu" in lab.make_up.stdout
+from tests.lab.support import get, in_lab_shell, kubectl, project_with
+from tests.support import run, seatrial
 
 
 def test_a_second_plain_pulumi_up_changes_nothing():
@@ -56,7 +37,7 @@ def test_plain_pulumi_names_a_misspelt_setting(tmp_path):
     assert "seatrial:netwrok: unknown setting; did you mean network?" in done.stdout
 
 
-@pytest.mark.slow
+@pytest.mark.slow(area="settings")
 def test_an_up_after_a_refresh_changes_nothing():
     in_lab_shell("pulumi refresh -s lab --yes --skip-preview")
     in_lab_shell("pulumi up -s lab --yes --skip-preview --expect-no-changes")
@@ -66,22 +47,6 @@ def test_the_outputs():
     outputs = json.loads(in_lab_shell("pulumi stack output -s lab --json").stdout)
     address = "registry.seatrial-registry.svc:5000"
     assert outputs == {"namespaces": ["team-a", "team-b"], "registry": address, "storageClass": "lab-shared"}
-
-
-def test_no_secret_stands_in_plain_text(lab):
-    secrets = {}
-    for secret in get("secrets", "-A", "-l", "seatrial.dev/stack=lab")["items"]:
-        secrets |= {(secret["metadata"]["uid"], key): value for key, value in secret["data"].items()}
-    private = [value for (_, key), value in secrets.items() if not key.endswith(".crt") and key != "username"]
-    assert {"password", "htpasswd", "ca.key", "tls.key", ".dockerconfigjson"} <= {key for _, key in secrets}
-    # A line of a key, since JSON would escape the breaks between them.
-    needles = [*private, *(max(base64.b64decode(value).decode().splitlines(), key=len) for value in private)]
-    state = [path for path in (Lab().folder / "pulumi-state").rglob("*") if path.is_file()]
-    texts = {str(path): path.read_text() for path in (*state, ROOT / "stacks/Pulumi.lab.yaml")}
-    assert any("registry-login" in text for text in texts.values())
-    texts |= {"output": lab.first_preview + lab.make_up.stdout + lab.make_up.stderr}
-    texts |= {"facts": kubectl("get", "configmap", "seatrial-facts", "-n", "kube-public", "-o", "json")}
-    assert [name for name, text in texts.items() if any(needle in text for needle in needles)] == []
 
 
 def test_the_root_program_runs_against_the_wheel(wheel, tmp_path):

@@ -37,7 +37,7 @@ def test_it_needs_the_login(pushed, tmp_path):
     kube.delete(PODS, "pull-worker-1", "default", grace=0)
 
 
-@pytest.mark.slow
+@pytest.mark.slow(area="teams")
 def test_the_claim_keeps_its_class_and_images_when_the_stack_stops_naming_one(pushed, tmp_path):
     pulumi_up(project_with(tmp_path, storage="existing"))
     try:
@@ -46,7 +46,7 @@ def test_the_claim_keeps_its_class_and_images_when_the_stack_stops_naming_one(pu
         pulumi_up()
 
 
-@pytest.mark.slow
+@pytest.mark.slow(area="teams")
 def test_with_a_host_it_is_served_on_a_node_port_under_the_same_authority(pushed, tmp_path):
     authority = registry.facts()["ca"]
     settings = {"mode": "install", "size": "10Gi", "trustOnNodes": True, "host": "worker-1"}

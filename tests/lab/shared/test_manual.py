@@ -12,14 +12,14 @@ from tests.lab.stuck import job, submitted, why
 from tests.lab.support import in_lab_shell, project_with
 from tests.support import ROOT, eventually
 
-pytestmark = [pytest.mark.slow, pytest.mark.turn(0.05)]
+pytestmark = pytest.mark.slow(area="manual")
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 # These make or remove a cluster.
 RUN_ELSEWHERE = {
-    "make up": ("tests/lab/conftest.py", '"make", "up"'),
+    "make up": ("tests/lab/installed.py", '"make", "up"'),
     "make test": (".ci/run", "make test"),
-    "seatrial down": ("tests/lab/test_lifecycle.py", '"down", "--stack", "lab"'),
-    "seatrial ci": ("tests/lab/test_from_nothing.py", '"ci", "--stack", "lab"'),
+    "seatrial down": ("tests/lab/own/test_lifecycle.py", '"down", "--stack", "lab"'),
+    "seatrial ci": ("tests/lab/own/test_from_nothing.py", '"ci", "--stack", "lab"'),
 }
 
 
@@ -59,7 +59,7 @@ def test_its_commands(page, folder):
 def test_each_command_in_the_labs_table_is_run_by_some_test():
     table = (ROOT / "docs/lab.md").read_text().partition("## Faults")[0]
     cells = [line.split("|")[1] for line in table.splitlines() if re.match(r"\| `(?!seatrial)", line)]
-    tests = "".join(file.read_text() for file in ROOT.glob("tests/lab/*.py"))
+    tests = "".join(file.read_text() for file in ROOT.glob("tests/lab/**/*.py"))
     names = re.findall(r"`([a-z]+)", " ".join(cells))
     assert "heal" in names
     assert [name for name in names if not re.search(rf'"lab", "{name}"|seatrial lab {name}\b', tests)] == []

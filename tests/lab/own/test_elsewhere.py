@@ -1,4 +1,4 @@
-"""On labs of other shapes, each of which replaces the last. They are installed under the role that `rbac` prints."""
+"""On labs of other shapes. They are installed under the role that `rbac` prints."""
 
 import pytest
 
@@ -21,12 +21,11 @@ from tests.lab.support import (
 )
 from tests.support import seatrial
 
-pytestmark = [pytest.mark.slow, pytest.mark.turn(5)]
+pytestmark = [pytest.mark.slow(area="elsewhere"), pytest.mark.usefixtures("no_lab")]
 
 
 def install(folder, plan, **sections):
     project = project_with(folder, **sections)
-    seatrial("lab", "down")
     cluster.up(Lab(), plan, stacks.load("lab", project), (), print)
     environment.select_stack(Lab(), project)
     return seatrial(
@@ -52,7 +51,6 @@ def test_one_bad_node_of_ten_is_one_finding(tmp_path, monkeypatch):
     project = project_with(
         tmp_path, gpu="none", operators={}, registry="none", guard="none", mesh="none", storage="none", teams={}
     )
-    seatrial("lab", "down")
     seatrial("lab", "up", "--workers", "9", cwd=project)
     pulumi_up(project)
     with broken("overlay-blocked", "--node", "worker-5"):

@@ -1,0 +1,36 @@
+"""These tests need a lab of their own: none, a new one, or an installed one to take apart."""
+
+from types import SimpleNamespace
+
+import pytest
+
+from seatrial.lab.state import Lab
+from tests.lab import installed
+from tests.support import seatrial
+
+
+@pytest.fixture
+def no_lab():
+    seatrial("lab", "down")
+    yield
+    seatrial("lab", "down")
+
+
+@pytest.fixture
+def lab():
+    """Installed, and removed afterwards."""
+    installed.ensure()
+    Lab().write(installed.RECORD, None)  # so that it is never shared again, even if this run is killed
+    yield
+    seatrial("lab", "down")
+
+
+@pytest.fixture(scope="module")
+def first_install():
+    """What happened on the way from nothing to an installed platform, which is still running."""
+    kept = installed.record()
+    if kept and kept["first_install"]["sources"] == installed.digests():
+        installed.ensure()
+    else:
+        installed.start()
+    return SimpleNamespace(**installed.record()["first_install"])
