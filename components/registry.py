@@ -1,7 +1,7 @@
 """An image registry (distribution) with TLS, a login and a volume."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import pulumi
@@ -37,7 +37,7 @@ class Access:
     ca: str
     login: keys.Values
 
-    def docker_config(self) -> str:
+    def docker_config(self, team: str = "") -> str:
         auth = keys.encoded(f"{self.login['username']}:{self.login['password']}")
         return json.dumps({"auths": {self.address: {"auth": auth}}})
 
@@ -50,6 +50,8 @@ class Registry(Part):
         registry: settings.Registry,
         storage_class: str | None,
         opts: pulumi.ResourceOptions | None = None,
+        *,
+        teams: Collection[str] = (),
     ) -> None:
         super().__init__(name, site, opts, "registry")
         home = [self.own_namespace(NAMESPACE, "restricted")]

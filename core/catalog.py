@@ -34,6 +34,7 @@ JOBSET_VERSION = "v0.13.0"
 MPI_OPERATOR_VERSION = "v0.8.2"
 ADAPTDL_VERSION = "0.2.11"
 REGISTRY_VERSION = "3.1.1"
+ZOT_VERSION = "v2.1.23"
 PYTHON_VERSION = "3.13"
 TORCH_VERSION = "2.13"
 
@@ -49,6 +50,7 @@ JOBSET = Image("jobset", "registry.k8s.io/jobset/jobset", JOBSET_VERSION)
 MPI_OPERATOR = Image("mpi-operator", "docker.io/mpioperator/mpi-operator", MPI_OPERATOR_VERSION.removeprefix("v"))
 ADAPTDL = Image("adaptdl-sched", "docker.io/petuum/adaptdl-sched", ADAPTDL_VERSION)
 REGISTRY = Image("registry", "docker.io/library/registry", REGISTRY_VERSION)
+ZOT = Image("zot-minimal", "ghcr.io/project-zot/zot-minimal", ZOT_VERSION)
 # Runs the probes, the guard, and the init container that Training Operator adds to PyTorch workers.
 PYTHON = Image("python", "docker.io/library/python", f"{PYTHON_VERSION}-slim")
 TORCH = Image("torch", "docker.io/pytorch/pytorch", f"{TORCH_VERSION}.0-cuda13.0-cudnn9-runtime")
@@ -56,7 +58,7 @@ TORCH = Image("torch", "docker.io/pytorch/pytorch", f"{TORCH_VERSION}.0-cuda13.0
 BUSYBOX = Image("busybox", "docker.io/library/busybox", "latest")
 
 
-def _on_github(repository: str, tag: str, path: str, sha256: str | None) -> File:
+def _on_github(repository: str, tag: str, path: str, sha256: str) -> File:
     name = f"{repository.partition('/')[2]}-{tag}/{path.rpartition('/')[2]}"
     return File(name, f"https://raw.githubusercontent.com/{repository}/{tag}/{path}", sha256)
 
@@ -74,13 +76,20 @@ TRAINING_OPERATOR_CRDS = {
         "xgboostjobs": "b5dfbe6e93ed51e71f5b93ba89a279086e2f2d396f0fed2686a0fbe3e535a7a6",
     }.items()
 }
-# The addresses of Trainer's and JobSet's files are inferred from earlier releases.
 TRAINER_CRDS = [
-    _on_github("kubeflow/trainer", TRAINER_VERSION, f"manifests/base/crds/trainer.kubeflow.org_{plural}.yaml", None)
-    for plural in ("clustertrainingruntimes", "optimizationjobs", "trainingruntimes", "trainjobs")
+    _on_github("kubeflow/trainer", TRAINER_VERSION, f"manifests/base/crds/trainer.kubeflow.org_{plural}.yaml", sha256)
+    for plural, sha256 in {
+        "clustertrainingruntimes": "c3bca5a18b3e66a4a5f5f5c007db18b5e5fb1ccd462c9d130b2c67a536cb1a69",
+        "optimizationjobs": "bd741028a9865de82b655fa3807c8793b538407bf9035de2f4e209d40d85eb5e",
+        "trainingruntimes": "489476e7eb80e174f0d065bfc9182a59d4052ac1540d8717f13544133a0193b0",
+        "trainjobs": "16319933f22b097aa6ada000e5a67678d2cbffb555430dcf8b71a15f63d0ae0d",
+    }.items()
 ]
 JOBSET_CRD = _on_github(
-    "kubernetes-sigs/jobset", JOBSET_VERSION, "config/components/crd/bases/jobset.x-k8s.io_jobsets.yaml", None
+    "kubernetes-sigs/jobset",
+    JOBSET_VERSION,
+    "config/components/crd/bases/jobset.x-k8s.io_jobsets.yaml",
+    "bb57e38d9aa66842fb317a2a8bb48c2adee2d0a84d6c6c69b36f797b4e21bd17",
 )
 MPI_OPERATOR_CRD = _on_github(
     "kubeflow/mpi-operator",

@@ -67,6 +67,7 @@ class Module:
     requires: dict[str, str]
     programs: dict[str, str] = field(default_factory=dict)  # a program's name to its package
     main: str = ""
+    tidy: bool = True  # `go mod tidy` also downloads what only tests and other build tags import
 
     def sources(self) -> Step:
         lines = ["module lab", f"go {TOOLCHAIN}"]
@@ -79,7 +80,12 @@ class Module:
                 (work.out / "main.go").write_text(self.main)
             run_go(work, "mod", "tidy", cwd=work.out)
 
-        return Step(f"{self.name} sources", make, [lines, self.main], tools=go().steps, seconds=60)
+        def make_untidy(work: Work) -> None:
+            (work.out / "go.mod").write_text("\n".join(lines) + "\n")
+            run_go(work, "list", "-mod=mod", "-deps", *FLAGS, *self.programs.values(), cwd=work.out)
+
+        maker = make if self.tidy else make_untidy
+        return Step(f"{self.name} sources", maker, [lines, self.main], tools=go().steps, seconds=60)
 
     def program(self, name: str, seconds: int, link_flags: str = "") -> Step:
         """A folder that holds the program under that name."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from seatrial import catalog, zipapps
 from seatrial.lab.build import layers, programs
-from seatrial.lab.build.programs import DISTRIBUTION, FLANNEL_CNI, PLATFORM
+from seatrial.lab.build.programs import DISTRIBUTION, FLANNEL_CNI, PLATFORM, ZOT
 from seatrial.lab.build.steps import Step
 
 REGISTRY = "lab.invalid"
@@ -82,6 +82,11 @@ def _registry() -> Recipe:
     return Recipe([_program(DISTRIBUTION.program("registry", seconds=115), "/usr/bin/registry")], ("registry",))
 
 
+def _zot() -> Recipe:
+    path = "/usr/local/bin/zot-linux-amd64-minimal"
+    return Recipe([_program(ZOT.program("zot", seconds=150), path)], (path,))
+
+
 def _mesh() -> Recipe:
     program = zipapps.build("seatrial.lab.mesh.program", ["seatrial.admission", "seatrial.lab.mesh.program"])
     return Recipe([*_python().layers, layers.system("iptables"), layers.zipapp("mesh.pyz", program)])
@@ -116,6 +121,7 @@ RECIPES: dict[catalog.Image, Callable[[], Recipe]] = {
     catalog.JOBSET: _operator("jobset", seconds=85),
     catalog.MPI_OPERATOR: _operator("mpi-operator", seconds=65, at="/opt/mpi-operator"),
     catalog.REGISTRY: _registry,
+    catalog.ZOT: _zot,
     catalog.PYTHON: _python,
     catalog.TORCH: _torch,
     # AdaptDL leaves its libraries' versions open, and later ones break it.

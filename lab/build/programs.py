@@ -48,6 +48,13 @@ FLANNEL_CNI = Module(
     {"flannel": "github.com/containernetworking/plugins/plugins/meta/flannel"},
 )
 
+ZOT = Module(
+    "zot",
+    {"zotregistry.dev/zot/v2": catalog.ZOT_VERSION},
+    {"zot": "zotregistry.dev/zot/v2/cmd/zot"},
+    tidy=False,  # its extensions, which the minimal build leaves out, import hundreds of modules
+)
+
 DISTRIBUTION = Module(
     "distribution",
     {"github.com/distribution/distribution/v3": f"v{catalog.REGISTRY_VERSION}"},
