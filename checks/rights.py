@@ -50,6 +50,16 @@ def to_read() -> list[Right]:
         Right(CLUSTER, "", "configmaps", "get", f"{CILIUM_CONFIG} {FLANNEL_CONFIG}"),
         Right("kube-system", "", "pods/log", "get"),  # why CoreDNS or the device plugin fails
         Right(TEAMS, "", "persistentvolumeclaims", "list"),
+        # What the stack declared, to see whether it has drifted
+        Right(TEAMS, "", "limitranges resourcequotas", "get"),
+        Right(TEAMS, "networking.k8s.io", "networkpolicies", "get"),
+        Right(TEAMS, "rbac.authorization.k8s.io", "rolebindings roles", "get"),
+        Right(
+            CLUSTER,
+            "admissionregistration.k8s.io",
+            "validatingadmissionpolicies validatingadmissionpolicybindings",
+            "get",
+        ),
         *(Right(TEAMS, group, plurals, "list") for group, plurals in _plurals(list(jobs.KINDS)).items()),
     ]
 
@@ -73,7 +83,8 @@ def to_probe() -> list[Right]:
         Right(TEAMS, "discovery.k8s.io", "endpointslices", "watch"),
         Right(TEAMS, "networking.k8s.io", "networkpolicies", "create delete list"),
         *(Right(TEAMS, group, plurals, "create delete get") for group, plurals in _plurals(tried).items()),
-        Right(TEAMS, jobs.TRAIN_JOB.group, "trainingruntimes", "create delete"),
+        Right(TEAMS, jobs.TRAIN_JOB.group, "trainingruntimes", "create delete list"),
+        Right(CLUSTER, jobs.TRAIN_JOB.group, "clustertrainingruntimes", "get list"),
     ]
 
 
@@ -87,6 +98,8 @@ def to_diagnose() -> list[Right]:
         Right(TEAMS, "scheduling.volcano.sh", "podgroups", "list"),
         Right("kube-system", "", "services", "list"),
         *(Right(TEAMS, group, plurals, "get") for group, plurals in _plurals(list(jobs.KINDS)).items()),
+        *(Right(TEAMS, kind.group, kind.plural, "list") for kind in jobs.UNREAD_KINDS),
+        Right(TEAMS, "batch", "jobs", "list"),
     ]
 
 
