@@ -6,6 +6,7 @@ import os
 import secrets
 from collections.abc import Iterator
 from dataclasses import asdict, replace
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from seatrial.checks import judge
-from seatrial.checks.redaction import redacted
+from seatrial.checks.redaction import gated, learn_names, redacted
 from seatrial.checks.results import Gap, Report
 from seatrial.checks.snapshot import Snapshot
 from seatrial.checks.table import CHECKS
@@ -24,6 +25,7 @@ from seatrial.errors import UsageError
 
 KIND = "seatrial-bundle"
 FORMAT = 1
+PRIVATE = 0o600
 MOST_BYTES = 256 << 20  # once parsed, JSON takes about ten times its size
 
 
@@ -35,16 +37,13 @@ def require_writable(file: Path) -> None:
 
 def save(snapshot: Snapshot, file: Path) -> None:
     """All or nothing: after a failure, a file that was there is as it was."""
-    checks = {check: vars(observation) for check, observation in snapshot.checks.items()}
-    plain = redacted({**vars(snapshot), "checks": checks})
+    plain = redacted(snapshot)
     bundle = {"kind": KIND, "format": FORMAT, "version": version("seatrial"), "snapshot": plain}
     with _draft_of(file) as (draft, target):
-        with draft.open("x", encoding="ascii") as stream:
+        with open(draft, "x", encoding="ascii", opener=partial(os.open, mode=PRIVATE)) as stream:
             stream.write(json.dumps(bundle) + "\n")
             stream.flush()
             os.fsync(stream.fileno())
-        if target.exists():
-            draft.chmod(target.stat().st_mode)
         draft.replace(target)
 
 
@@ -66,10 +65,12 @@ def _draft_of(file: Path) -> Iterator[tuple[Path, Path]]:
         raise UsageError(f"cannot write the bundle to {file}: {error.strerror or error}") from None
 
 
+@gated
 def replay(file: Path) -> Report:
     bundle = _read(file)
     try:
         snapshot = _snapshot_in(bundle)
+        learn_names(bundle["snapshot"])
         unknown = [check for check in snapshot.checks if check not in CHECKS and check != JOBS]
         known = {check: seen for check, seen in snapshot.checks.items() if check not in unknown}
         required = [check for check in snapshot.required if check not in unknown]

@@ -1,93 +1,181 @@
-"""Masks the secrets that logs, events and error messages may hold.
+"""The gate through which all output passes: each snapshot, report, error and line of progress.
 
-No pattern scans far and then fails at many places in one text, so the time is linear.
+Whoever reads a job calls `learn`, and from then on its values are masked in all that this process puts out.
 """
 
-import json
 import re
-from functools import lru_cache
-from typing import Any
+from collections.abc import Callable
+from dataclasses import fields, is_dataclass, replace
+from functools import lru_cache, wraps
+from typing import Any, ParamSpec, TypeVar
 
-MASK = "***"
+from seatrial.checks.allowed_fields import allowed, is_allowed_annotation, is_allowed_label
+from seatrial.checks.job_values import COMMANDS, VARIABLES, values_in
+from seatrial.checks.known_values import KnownValues
+from seatrial.checks.results import Report
+from seatrial.checks.secret_patterns import MASK, SECRET_FIELD, SECRET_VARIABLE, masked_by_name, masked_by_shape
+from seatrial.errors import SeatrialError
+
+P = ParamSpec("P")
 MOST_PASSES = 4
-
-_PASSWORD = r"password|passwd|passphrase"
-_CREDENTIAL = rf"{_PASSWORD}|token|(?:api|access|private|secret|account)[_-]?key|key-data|client[_-]?secret"
-_QUOTE = r"""(?:\\?["'])"""  # a log line may hold JSON inside a string
-_VALUE = r"""(?:"(?:\\.|[^"\\\n])*+"?|'[^'\n]*+'?|\\"(?:[^\\\n]|\\(?!"))*+(?:\\")?|[^\s"']++)"""
-_NO_SWITCH = r"(?!(?:true|false|null|none)\b)"
-_NO_WORD = r"(?!(?-i:[A-Za-z][a-z]*+)(?:[\s.,:;)]|=\"|\Z))"
-_SHAPES = (
-    r"eyJ[\w-]{8,}+\.[\w.-]++",  # JWT
-    r"(?:AKIA|ASIA)[A-Z0-9]{16}\b",  # AWS
-    r"AIza[\w-]{30,}|ya29\.[\w.-]{20,}",  # Google
-    r"gh[oprsu]_[A-Za-z0-9]{30,}|github_pat_\w{20,}|glpat-[\w-]{20,}",
-    r"hf_[A-Za-z0-9]{30,}|dckr_pat_[\w-]{20,}|nvapi-[\w-]{30,}|wandb_v1_\w{30,}|pul-[0-9a-f]{40}",
-    r"xox[abeprs]-[\w-]{10,}|hvs\.[\w-]{20,}|sk-(?:proj|ant)-[\w-]{20,}|sk-[A-Za-z0-9]{32,}",
-    r"LS0tLS1CRUdJTiB(?:SU0Eg|FQyB|QUklW|PUEVO)[\w+/=]*",  # a private key's PEM, in base64
+# The text under these keys names an object, or is an amount or a label by which pods are placed.
+NAME_KEYS = frozenset(
+    {"name", "generateName", "namespace", "namespaces", "node", "nodeName", "pod", "job", "about", "image", "context"}
+    | {"claim", "claimName", "secretName", "serviceAccountName", "scheduler", "schedulerName", "queue", "memory"}
+    | {"kubeconfigs", "uid"}
 )
-# In each, the first group is kept and the rest is masked.
-PATTERNS = [
-    re.compile(r"()-----BEGIN [A-Z ]{0,20}PRIVATE KEY[A-Z ]{0,9}-----.*?(?:-----END [A-Z ]{0,40}-----|\Z)", re.DOTALL),
-    re.compile(r"()\A(?![0-9a-fA-F]++\Z)(?=.{0,75}?[A-Z])[A-Za-z0-9+/]{64,76}\Z"),  # one line of a key, from a log
-    re.compile(r"""(://)[^\s/"'<>]+(?=@(?!sha\d{3}:))"""),
-    re.compile(rf"()(?<![\w-])(?:{'|'.join(_SHAPES)})"),
-    *(
-        re.compile(pattern, re.IGNORECASE)
-        for pattern in (
-            r"""(authorization[\s"'\\:=\[]{1,8}(?:bearer|basic|token|negotiate) )[^\s"'\\\]]++""",
-            rf"(\b(?:bearer|basic) ){_NO_WORD}[\w.~+/=-]{{8,}}",
-            rf"((?:{_CREDENTIAL}|secret|credentials?|signature|\bsig|(?<!topology)key)=){_NO_SWITCH}{_VALUE}",
-            rf"((?:{_CREDENTIAL}|secret|\bauth|dockerconfigjson){_QUOTE}? ?[:=] ?)(?={_QUOTE}){_VALUE}",
-            rf"((?:{_PASSWORD}){_QUOTE}? ?[:=] {{0,8}}+){_VALUE}",
-            # Go joins its errors with colons, as in "failed to fetch token: unexpected status".
-            rf"((?:{_CREDENTIAL}) ?[:=] {{0,8}}+){_NO_WORD}(?=\S{{8}}){_VALUE}",
-            rf"(--[a-z-]{{0,30}}(?:{_CREDENTIAL}) )(?!-){_VALUE}",
-        )
-    ),
-]
-# Not "secret" or "key": in Kubernetes such a field holds a name.
-SECRET_FIELD = re.compile(rf"(?:{_CREDENTIAL}|^authorization|dockerconfigjson)$", re.IGNORECASE)
-SECRET_VARIABLE = re.compile(rf"(?:{_CREDENTIAL}|secret|_key)$", re.IGNORECASE)
+PLACEMENT_KEYS = frozenset(
+    {"selector", "nodeSelector", "affinity", "topologySpreadConstraints", "tolerations", "taints"}
+    | {"resources", "hard", "used"}
+)
+NAME = re.compile(r"[\w./-]+(@[\w.-]+)?|[\w.:/-]+(@sha256:\w+)?")  # a context may be USER@CLUSTER
+# What we wrote for the user to run or paste. A name such as --token is followed there by no secret.
+INSTRUCTIONS = ("fix", "fix_command", "snippet")
+T = TypeVar("T")
+
+_known = KnownValues()
 
 
-def redacted(value: Any) -> Any:
-    """As it would be read back from a JSON file, with its secrets masked."""
-    return _masked(json.loads(json.dumps(value, default=_plain)))
+def learn(document: Any) -> None:
+    """From a job, a pod or any other document, well formed or not."""
+    learn_names(document)
+    _known.add(values_in(document))
 
 
-def _plain(value: Any) -> Any:
-    return sorted(value) if isinstance(value, set | frozenset) else str(value)
+def learn_names(document: Any) -> set[str]:
+    """These stay readable. Gives the words of its selectors, among which are the labels that they ask for."""
+    names: set[str] = set()
+    selected: set[str] = set()
+    _survey(document, names, selected)
+    _known.add_names({name for name in (names | selected) - _known.names if NAME.fullmatch(name)})
+    return selected
 
 
-def _masked(value: Any) -> Any:
-    if isinstance(value, str):
-        return _masked_text(value)
-    if isinstance(value, list):
-        return [_masked(each) for each in value]
-    if not isinstance(value, dict):
-        return value
-    fields = {_masked_text(key): _masked(each) for key, each in value.items()}
-    name = fields.get("name")
-    is_secret_variable = "value" in fields and isinstance(name, str) and SECRET_VARIABLE.search(name)
-    for key, each in fields.items():
-        if each and isinstance(each, str) and (_is_secret_field(key) or (key == "value" and is_secret_variable)):
-            fields[key] = MASK
-    return fields
+def forget() -> None:
+    global _known
+    _known = KnownValues()
 
 
-@lru_cache(maxsize=1024)
-def _is_secret_field(key: str) -> bool:
-    return bool(SECRET_FIELD.search(key))
-
-
-@lru_cache(maxsize=1 << 15)  # a big cluster repeats each node's name many times
-def _masked_text(text: str) -> str:
-    """Until nothing changes, since a mask may join what stood around it into a new match."""
+def masked(text: str) -> str:
+    """Call it before a text is cut short. It repeats, since a mask may join what stood around it into a new match."""
+    text = _known.masked(text)
     for _ in range(MOST_PASSES):
-        before = text
-        for pattern in PATTERNS:
-            text = pattern.sub(rf"\g<1>{MASK}", text)
+        before, text = text, masked_by_name(masked_by_shape(text), _known.names)
         if text == before:
             return text
     return MASK
+
+
+def redacted(value: Any) -> Any:
+    """A copy as JSON would hold it, with only the allowed fields of Kubernetes objects, and its secrets masked."""
+    selected = learn_names(value)
+    text = lru_cache(maxsize=1 << 15)(masked)  # a big cluster repeats each node's name many times
+
+    def copy(node: Any) -> Any:
+        if isinstance(node, str):
+            return text(node)
+        if isinstance(node, dict):
+            if "metadata" in node:
+                node = allowed(node)
+            return {text(str(key)): field(node, str(key), each) for key, each in node.items()}
+        if isinstance(node, list | tuple):
+            return [copy(each) for each in node]
+        if node is None or isinstance(node, int | float):
+            return node
+        if is_dataclass(node):
+            return copy(vars(node))
+        return copy(sorted(node) if isinstance(node, set | frozenset) else str(node))
+
+    def field(parent: dict[str, Any], key: str, node: Any) -> Any:
+        if isinstance(node, str):
+            return MASK if node and _may_be_secret(key) and _is_secret(parent, key) else text(node)
+        if key == "labels" and isinstance(node, dict):
+            return {key: copy(each) for key, each in node.items() if is_allowed_label(key) or key in selected}
+        if key == "annotations" and isinstance(node, dict):
+            return {key: copy(each) for key, each in node.items() if is_allowed_annotation(key)}
+        return copy(node)
+
+    return copy(value)
+
+
+def masked_report(report: Report) -> Report:
+    """Field by field, so that no format is broken by a mask."""
+    return _masked_record(report, lru_cache(maxsize=1 << 15)(masked))
+
+
+def gated(command: Callable[P, Report]) -> Callable[P, Report]:
+    """For a function of the public API: masks its report, or its error."""
+
+    @wraps(command)
+    def call(*arguments: P.args, **options: P.kwargs) -> Report:
+        try:
+            return masked_report(command(*arguments, **options))
+        except SeatrialError as error:
+            error.args = (masked(str(error)),)
+            raise
+
+    return call
+
+
+def _masked_record(record: T, text: Callable[[str], str]) -> T:
+    node: Any = record
+    if isinstance(node, str):
+        node = text(node)
+    elif isinstance(node, tuple | list):
+        node = type(node)(_masked_record(each, text) for each in node)
+    elif is_dataclass(node) and not isinstance(node, type):
+        changes = {
+            each.name: _masked_record(getattr(node, each.name), _masked_code if each.name in INSTRUCTIONS else text)
+            for each in fields(node)
+        }
+        node = replace(node, **changes)
+    result: T = node
+    return result
+
+
+def _masked_code(text: str) -> str:
+    return masked_by_shape(_known.masked(text))
+
+
+@lru_cache(maxsize=1024)
+def _may_be_secret(key: str) -> bool:
+    return key == "value" or bool(SECRET_FIELD.fullmatch(key))
+
+
+def _is_secret(parent: dict[str, Any], key: str) -> bool:
+    if key != "value":
+        return key not in _known.names
+    name = parent.get("name")
+    return isinstance(name, str) and bool(SECRET_VARIABLE.search(name))
+
+
+def _survey(node: Any, names: set[str], selected: set[str]) -> None:
+    if isinstance(node, dict):
+        for key, each in node.items():
+            if isinstance(each, str):
+                if key in NAME_KEYS:
+                    names.add(each)
+            elif not each or isinstance(each, int | float):
+                continue
+            elif key in PLACEMENT_KEYS:
+                _collect(each, selected)
+            elif key == "labels" and isinstance(each, dict):
+                names.update(str(value) for label, value in each.items() if is_allowed_label(label))
+            elif key not in VARIABLES and key not in COMMANDS:
+                if key in NAME_KEYS and isinstance(each, list):
+                    names.update(name for name in each if isinstance(name, str))
+                _survey(each, names, selected)
+    elif isinstance(node, list | tuple):
+        for each in node:
+            if not isinstance(each, str):
+                _survey(each, names, selected)
+    elif is_dataclass(node):
+        _survey(vars(node), names, selected)
+
+
+def _collect(node: Any, words: set[str]) -> None:
+    if isinstance(node, str):
+        words.add(node)
+    elif isinstance(node, dict | list | tuple):
+        for each in node.items() if isinstance(node, dict) else node:
+            _collect(each, words)

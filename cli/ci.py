@@ -13,9 +13,8 @@ import typer
 
 from seatrial import stacks
 from seatrial.checks import bundle
-from seatrial.cli import throwaway
+from seatrial.cli import reports, throwaway
 from seatrial.cli.options import StackName
-from seatrial.cli.reports import junit
 from seatrial.cli.terminal import say
 from seatrial.errors import UsageError
 from seatrial.lab.state import STACK
@@ -62,8 +61,9 @@ def _install(stack: str, env: dict[str, str], results: Path, seen: Path) -> int:
     if not seen.exists():  # the install failed, and a check may say why
         run_to_end([*throwaway.SEATRIAL, "check", *saving], env, STEP_SECONDS)
     if seen.exists():
+        (results / "bundle.json").touch(bundle.PRIVATE)
         (results / "bundle.json").write_bytes(seen.read_bytes())
-        (results / "junit.xml").write_text(junit.render(bundle.replay(seen)), "utf-8")
+        (results / "junit.xml").write_text(reports.render(bundle.replay(seen), "junit"), "utf-8")
     return code
 
 

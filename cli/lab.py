@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from seatrial import stacks
-from seatrial.cli.terminal import printable, say, show
+from seatrial.cli.terminal import printable, say, show, show_verbatim
 from seatrial.errors import UsageError
 from seatrial.kube import NODES
 from seatrial.kube.nodes import gpus
@@ -76,13 +76,13 @@ def env() -> None:
     from seatrial.lab.environment import variables
 
     for name, value in variables(_running()).items():
-        show(f"export {name}={shlex.quote(value)}")
+        show_verbatim(f"export {name}={shlex.quote(value)}")
 
 
 @app.command()
 def kubeconfig() -> None:
     """Print the path of the administrator's kubeconfig."""
-    show(str(_running().kubeconfig))
+    show_verbatim(str(_running().kubeconfig))
 
 
 @app.command(context_settings=PASS_THROUGH, add_help_option=False)

@@ -10,7 +10,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from seatrial.cli.terminal import say, show
+from seatrial.cli.terminal import open_streams, say, show
 from seatrial.errors import SeatrialError
 
 # Each with its examples. Only the one that is asked for is imported, since all of them take a second.
@@ -80,8 +80,7 @@ def main() -> None:
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) == signal.SIG_DFL:
             signal.signal(number, _terminated)
-    for stream in (sys.stdout, sys.stderr):
-        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    open_streams()
     try:
         _add_commands(sys.argv[1:2])
         app(prog_name="seatrial")

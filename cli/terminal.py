@@ -1,16 +1,43 @@
-"""Results on stdout, and progress and errors on stderr."""
+"""Results on stdout, and progress and errors on stderr. No other module writes to either."""
 
+import io
 import os
 import re
 import sys
 from typing import TextIO
 
+from seatrial.checks.redaction import masked
+
 # Control characters, and the marks that reorder text.
 UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
+class MaskedStream(io.TextIOWrapper):
+    """For what libraries write by themselves: usage errors, warnings and tracebacks."""
+
+    def write(self, text: str) -> int:
+        super().write(masked(text) if isinstance(text, str) else text)
+        return len(text)
+
+
+def open_streams() -> None:
+    """A stream that was closed counts as /dev/null, which also keeps a socket from getting its number."""
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            null = os.open(os.devnull, os.O_RDWR)
+            os.set_inheritable(null, True)
+            setattr(sys, name, os.fdopen(null, mode, closefd=False))
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    raw = io.FileIO(sys.stderr.fileno(), "w", closefd=False)
+    sys.stderr = MaskedStream(raw, sys.stderr.encoding, "backslashreplace", write_through=True)
+
+
 def printable(text: str) -> str:
-    """Text from a cluster or a log, with whatever would command a terminal spelt out."""
+    """Text from a cluster or a log, with its secrets masked, and whatever would command a terminal spelt out."""
+    return spelt_out(masked(text))
+
+
+def spelt_out(text: str) -> str:
     return UNPRINTABLE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
@@ -19,6 +46,11 @@ def say(message: str) -> None:
 
 
 def show(result: str, end: str = "\n") -> None:
+    _write(sys.stdout, masked(result) + end)
+
+
+def show_verbatim(result: str, end: str = "\n") -> None:
+    """Only for a report that was masked field by field, and for output whose purpose is its exact value."""
     _write(sys.stdout, result + end)
 
 
@@ -27,5 +59,7 @@ def _write(stream: TextIO, text: str) -> None:
     try:
         stream.write(text)
         stream.flush()
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())  # or Python would try again at its exit
+        if stream is sys.stdout and not isinstance(error, BrokenPipeError):
+            raise OSError(f"cannot write the output: {error.strerror}") from None

@@ -3,8 +3,9 @@
 import json
 from importlib import import_module
 
+from seatrial.checks.redaction import masked_report
 from seatrial.checks.results import Report
-from seatrial.cli.terminal import show
+from seatrial.cli.terminal import show_verbatim
 from seatrial.errors import UsageError, suggest
 
 FORMATS = ("text", "json", "junit", "markdown", "html", "github")
@@ -14,14 +15,15 @@ def write(report: Report, format: str) -> None:
     if format == "text":
         from seatrial.cli.reports import text
 
-        text.show(report)
+        text.show(masked_report(report))
     else:
-        show(render(report, format), end="")
+        show_verbatim(render(report, format), end="")
 
 
 def render(report: Report, format: str) -> str:
     if format not in FORMATS:
         raise UsageError(f"there is no format {format}; {suggest(format, FORMATS)}")
+    report = masked_report(report)
     if format == "json":
         return json.dumps(report.to_json(), indent=2) + "\n"
     rendered: str = import_module(f"{__name__}.{format}").render(report)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from seatrial.checks.results import CheckResult, Finding, Report, Status
 from seatrial.checks.wording import at_most, counted, listed
-from seatrial.cli.terminal import printable
+from seatrial.cli.terminal import spelt_out
 
 MARKS = {"pass": "✓", "warn": "!", "fail": "✗", "blocked": "–", "skipped": "–", "error": "?"}
 HEADINGS = {"error": "Cause", "warning": "Warning", "note": "Note"}
@@ -147,4 +147,4 @@ def _gaps(report: Report) -> Iterator[str]:
 
 def one_line(text: str) -> str:
     """Text from a cluster or a log, with whatever could pass for a line of ours, or break a file, spelt out."""
-    return UNWRITABLE.sub(lambda found: found[0].encode("unicode_escape").decode(), printable(text))
+    return UNWRITABLE.sub(lambda found: found[0].encode("unicode_escape").decode(), spelt_out(text))

@@ -25,7 +25,7 @@ def show(report: Report) -> None:
     with console.capture() as captured:
         for line in lines(report, aligned=not console.is_terminal or console.width >= ALIGNED_COLUMNS):
             console.print(line)
-    terminal.show(captured.get(), end="")
+    terminal.show_verbatim(captured.get(), end="")
 
 
 def render(report: Report) -> str:

@@ -1,7 +1,9 @@
 """From what the user typed to a job."""
 
 from seatrial import jobs
+from seatrial.checks.allowed_fields import allowed
 from seatrial.checks.observers.run import Run
+from seatrial.checks.redaction import learn
 from seatrial.errors import UsageError, suggest
 from seatrial.jobs import JobKind
 from seatrial.kube import PODS, Absent, Forbidden, Object, Resource
@@ -88,20 +90,9 @@ def _distinct(found: list[Object]) -> list[Object]:
 
 
 def slim(job: Object) -> Object:
-    """Less its bookkeeping, and less its commands and variables, which may hold secrets."""
-    metadata = dict(job["metadata"])
-    writers = (each for each in metadata.pop("managedFields", None) or [] if not each.get("subresource"))
-    metadata["writtenAs"] = [each.get("apiVersion") for each in writers]
-    annotations = (metadata.get("annotations") or {}).items()
-    metadata["annotations"] = {
-        key: value for key, value in annotations if not key.endswith("last-applied-configuration")
-    }
-    return {**job, "metadata": metadata, "spec": _without_secrets(job.get("spec") or {})}
-
-
-def _without_secrets(value: object) -> object:
-    if isinstance(value, list):
-        return list(map(_without_secrets, value))
-    if isinstance(value, dict):
-        return {key: _without_secrets(each) for key, each in value.items() if key not in ("command", "args", "env")}
-    return value
+    """Only the fields that a bundle may hold. The values of the others are masked from now on."""
+    learn(job)
+    writers = (each for each in job["metadata"].get("managedFields") or [] if not each.get("subresource"))
+    metadata = job["metadata"] | {"writtenAs": [each.get("apiVersion") for each in writers]}
+    kept: Object = allowed(job | {"metadata": metadata, "spec": job.get("spec") or {}})
+    return kept

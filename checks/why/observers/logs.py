@@ -5,11 +5,13 @@ import time
 from datetime import datetime
 
 from seatrial.checks.observers.run import Run
+from seatrial.checks.redaction import masked
 from seatrial.checks.why import signs
 from seatrial.kube import Forbidden, KubeError, Object
 from seatrial.threads import each_in_background
 
 READ_LINES, LAST_LINES, TELLING_LINES, LINE_LENGTH = 400, 25, 8, 400
+READ_LENGTH = 4 * LINE_LENGTH  # a line is masked before it is cut, or half of a secret could stay
 MOST_LOGS = 400
 NCCL_PORT, NCCL_BYTES, NCCL_PAUSE_SECONDS = 28028, 1 << 16, 2
 COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
@@ -32,7 +34,7 @@ def read(run: Run, wanted: list[tuple[Object, Object]], seconds: float) -> dict[
         except Forbidden:
             unread["logs"] = "we may not read them"
         except KubeError as error:
-            unread[f"the log of {pod['name']}"] = str(error)[:200]
+            unread[f"the log of {pod['name']}"] = masked(str(error))[:200]
 
     def in_time(entry: tuple[Object, Object]) -> bool:
         if is_in_time := time.monotonic() < deadline:
@@ -60,13 +62,13 @@ def condensed(text: str) -> list[tuple[float, str]]:
         except ValueError:  # the kubelet's own word, as when a log has been removed
             continue
         # A progress bar draws over itself.
-        parts = (COLOUR.sub("", part[: 4 * LINE_LENGTH]).strip()[:LINE_LENGTH] for part in rest.rsplit("\r", 3)[-3:])
+        parts = (COLOUR.sub("", part[:READ_LENGTH]).strip() for part in rest.rsplit("\r", 3)[-3:])
         lines += [(at, part) for part in parts if part]
     earlier = lines[:-LAST_LINES]
     telling = {line for line in earlier if signs.KNOWN.search(line[1])}
     kept = sorted(telling)[-TELLING_LINES:] + [line for line in earlier if signs.VICTIM.search(line[1])][-2:]
     kept += [line for line in earlier if signs.PROGRESS.search(line[1])][-3:]
-    return sorted(set(kept)) + lines[-LAST_LINES:]
+    return [(at, masked(line)[:LINE_LENGTH]) for at, line in sorted(set(kept)) + lines[-LAST_LINES:]]
 
 
 def ask_nccl(run: Run, pods: list[Object]) -> list[str]:

@@ -1,0 +1,111 @@
+"""Masks given values in a text, also where they are encoded or cut short. Their number does not slow it down."""
+
+import base64
+import binascii
+import json
+import re
+import threading
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from urllib.parse import quote, quote_plus
+
+from seatrial.checks.secret_patterns import MASK, random_parts
+
+PREFIX = 4  # no value is shorter
+FRAGMENT = 10  # so much of a random value is masked wherever it stands, since messages are cut at any place
+MOST_FRAGMENTS = 512  # of one value
+MOST_CHARACTERS = 4096  # a longer value is found by its parts
+
+
+class KnownValues:
+    """Any thread may call it."""
+
+    def __init__(self) -> None:
+        self.names: set[str] = set()  # of objects. A value that is part of one stays readable.
+        self._added: set[str] = set()
+        self._forms: set[str] = set()
+        self._lengths: dict[str, set[int]] = defaultdict(set)  # of the forms, by their first characters
+        self._all_names = ""
+        self._is_in_name: dict[str, bool] = {}
+        self._lock = threading.Lock()
+
+    def add(self, values: Iterable[str]) -> None:
+        new = {value for value in values if PREFIX <= len(value) <= MOST_CHARACTERS} - self._added
+        with self._lock:
+            self._added |= new
+            for form in (form for value in new for form in _forms(value) if len(form) >= PREFIX):
+                self._forms.add(form)
+                self._lengths[form[:PREFIX]].add(len(form))
+
+    def add_names(self, names: set[str]) -> None:
+        with self._lock:
+            if not names <= self.names:
+                self.names |= names
+                self._all_names, self._is_in_name = "", {}
+
+    def masked(self, text: str) -> str:
+        if not self._forms:
+            return text
+        pieces: list[str] = []
+        done = 0
+        with self._lock:
+            for start, end in self._spans(text):
+                if start > done or not pieces:
+                    pieces += [text[done:start], MASK]
+                done = max(done, end)
+        return "".join(pieces) + text[done:]
+
+    def _spans(self, text: str) -> Iterator[tuple[int, int]]:
+        lengths = self._lengths
+        for start in [start for start in range(len(text) - PREFIX + 1) if text[start : start + PREFIX] in lengths]:
+            for length in lengths[text[start : start + PREFIX]]:
+                found = text[start : start + length]
+                if found in self._forms and _stands_alone(text, start, found) and not self._is_name(found):
+                    yield start, start + len(found)
+
+    def _is_name(self, found: str) -> bool:
+        if found not in self._is_in_name:
+            self._all_names = self._all_names or "\n".join(self.names)
+            self._is_in_name[found] = found in self.names or found in self._all_names
+        return self._is_in_name[found]
+
+
+def _stands_alone(text: str, start: int, found: str) -> bool:
+    """A number or a short word is not masked within a longer one: 123456 says nothing of a loss of 0.123456."""
+    before, after = text[max(start - 2, 0) : start], text[start + len(found) : start + len(found) + 1]
+    if found.isdecimal():
+        return not re.search(r"\d\.?\Z", before) and not after.isdecimal()
+    if found.isalpha() and len(found) < FRAGMENT:
+        return not re.search(r"(?<!\\)[a-z]\Z", before) and not after.islower()
+    return True
+
+
+def _forms(value: str) -> Iterator[str]:
+    """As it is, and as a URL, JSON, Python's repr or base64 would hold it."""
+    data = value.encode(errors="replace")
+    escaped = json.dumps(value)[1:-1]
+    yield from (value, quote(data), quote(data, safe=""), quote_plus(data), repr(value)[1:-1])
+    yield from (escaped, json.dumps(escaped)[1:-1], json.dumps(value, ensure_ascii=False)[1:-1])
+    if len(data) >= 6:
+        for text in _in_base64(data):
+            yield from (text, text.replace("+", "-").replace("/", "_"))
+    if decoded := _decoded(value):
+        yield from (decoded, decoded.partition(":")[2])
+    if random_parts(value) and not re.search(r"[\s:,]", value):
+        yield from (value[start : start + FRAGMENT] for start in range(min(len(value) - FRAGMENT + 1, MOST_FRAGMENTS)))
+
+
+def _in_base64(data: bytes) -> Iterator[str]:
+    """Alone, and at each of the three offsets that it may have within longer data."""
+    yield base64.b64encode(data).decode()
+    for offset, shared in ((0, 0), (1, 2), (2, 3)):  # the first characters also encode what stands before it
+        yield base64.b64encode(bytes(offset) + data).decode()[shared : (offset + len(data)) * 8 // 6]
+
+
+def _decoded(value: str) -> str:
+    """The text of which it is the base64, if there is one."""
+    try:
+        text = base64.b64decode(value, validate=True).decode("ascii").strip()
+    except (binascii.Error, ValueError):
+        return ""
+    return text if len(text) >= 8 and text.isprintable() else ""
