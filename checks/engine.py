@@ -6,7 +6,6 @@ import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future
 from contextlib import closing, nullcontext
-from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 
@@ -14,7 +13,7 @@ from seatrial import facts
 from seatrial.checks.judge import judge
 from seatrial.checks.observers.run import HostCommand, NotObserved, Run, Scope
 from seatrial.checks.patience import Patience
-from seatrial.checks.redaction import redacted
+from seatrial.checks.redaction import gated, learn_names, masked, redacted
 from seatrial.checks.results import Report
 from seatrial.checks.selection import Selection, select
 from seatrial.checks.snapshot import Observation, Snapshot
@@ -28,6 +27,7 @@ Say = Callable[[str], None]
 Status = Callable[[str, str], None]
 
 
+@gated
 def check(
     *,
     kubeconfig: str | Path | None = None,
@@ -67,7 +67,11 @@ def open_run(
     require_cluster(kube, cluster)
     published = facts.read(kube)
     settings = facts.settings_from(published, settings)
-    return Run(kube, settings, published, namespace, scope or Scope(), progress, patience=waits)
+    run = Run(
+        kube, settings, published, namespace, scope or Scope(), lambda said: progress(masked(said)), patience=waits
+    )
+    learn_names({"namespaces": run.namespaces})
+    return run
 
 
 def observe(
@@ -102,11 +106,13 @@ def observe(
         waivers=[waiver.model_dump(mode="json") for waiver in run.settings.waivers],
         date=datetime.datetime.now(datetime.UTC).date().isoformat(),
         patience=patience,
+        context=run.kube.context,
+        kubeconfigs=run.kube.kubeconfigs,
     )
-    progress(f"Checking {run.kube.server}")
+    run.progress(f"Checking {run.kube.server}")
     with closing(run):
-        Schedule(run, snapshot, status or partial(say_when_done, progress)).finish(selection.run)
-    return Snapshot.from_json(redacted(asdict(snapshot)))  # a log or an event may quote a secret
+        Schedule(run, snapshot, status or partial(say_when_done, run.progress)).finish(selection.run)
+    return Snapshot.from_json(redacted(snapshot))
 
 
 def say_when_done(say: Say, check: str, state: str) -> None:

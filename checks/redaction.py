@@ -88,6 +88,8 @@ def redacted(value: Any) -> Any:
 
     def field(parent: dict[str, Any], key: str, node: Any) -> Any:
         if isinstance(node, str):
+            if key in INSTRUCTIONS:
+                return _masked_code(node)
             return MASK if node and _may_be_secret(key) and _is_secret(parent, key) else text(node)
         if key == "labels" and isinstance(node, dict):
             return {key: copy(each) for key, each in node.items() if is_allowed_label(key) or key in selected}

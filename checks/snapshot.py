@@ -27,6 +27,8 @@ class Snapshot:
     waivers: list[dict[str, str]] = field(default_factory=list)
     date: str = ""  # by which a waiver has expired, also in a replay
     patience: float = 1  # the factor of every wait
+    context: str | None = None  # of the cluster that was examined, which printed commands name; None if unknown
+    kubeconfigs: list[str] = field(default_factory=list)  # the files in which that context was found
 
     def seen(self, check: str) -> dict[str, Any]:
         """Empty unless the check ran to its end."""

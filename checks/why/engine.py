@@ -2,13 +2,13 @@
 
 import datetime
 from contextlib import closing
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from seatrial.checks.engine import Say, Schedule, open_run, say_when_done
 from seatrial.checks.observers.run import Run, Scope
-from seatrial.checks.redaction import redacted
+from seatrial.checks.redaction import gated, redacted
 from seatrial.checks.results import Report
 from seatrial.checks.snapshot import Observation, Snapshot
 from seatrial.checks.table import CHECKS
@@ -32,6 +32,7 @@ NOT_FOR_PROBES = (
 )
 
 
+@gated
 def why(
     job: str | None = None,
     *,
@@ -73,6 +74,7 @@ def observe(
     snapshot = Snapshot(date=datetime.datetime.now(datetime.UTC).date().isoformat(), patience=patience)
     try:
         run = open_run(kubeconfig, context, namespace, None, progress, Scope(read_only=not probe), patience=patience)
+        snapshot = replace(snapshot, context=run.kube.context, kubeconfigs=run.kube.kubeconfigs)
         run.work_in(namespace or run.kube.namespace)
         found, unread = online.cases_of(run, *given, namespace) if file is not None else _live(run, job)
         snapshot.checks[JOBS] = Observation("observed", surroundings.of(run, found, unread))
@@ -83,10 +85,10 @@ def observe(
         if probe and (case := next((each for each in own if _is_in_doubt(each)), None)):
             _aim_at(run, case)
         wanted = {check for case in own for check in _checks_for(case, probe)}
-        status = partial(say_when_done, progress) if probe else None
+        status = partial(say_when_done, run.progress) if probe else None
         Schedule(run, snapshot, status).finish([check for check in CHECKS if check in wanted])
     snapshot.simulated.extend(run.settings.simulated)
-    return snapshot if all_namespaces else Snapshot.from_json(redacted(asdict(snapshot)))
+    return Snapshot.from_json(redacted(snapshot))
 
 
 def _live(run: Run, target: str | None) -> tuple[list[Object], dict[str, str]]:
