@@ -9,6 +9,7 @@ from typing import Any
 
 from seatrial.checks.observers import pods
 from seatrial.checks.patience import Patience
+from seatrial.checks.redaction import masked
 from seatrial.kube import KubeError, Object
 from seatrial.kube.streams import Process
 from seatrial.threads import in_background
@@ -66,4 +67,4 @@ class Conversation:
 
 
 def _exit_with(code: int, errors: str) -> str:
-    return f"it exited with {code}: {errors.strip()[-300:]}"
+    return f"it exited with {code}: {masked(errors.strip())[-300:]}"

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from seatrial.checks import cnis
 from seatrial.checks.observers.run import NotObserved, Run
+from seatrial.checks.redaction import masked
 from seatrial.kube import Object
 from seatrial.kube.nodes import address
 from seatrial.kube.objects import name_of
@@ -66,7 +67,7 @@ def _host(command: list[str], *, seconds: float) -> "Host":
 
     host = Host(Piped(command[0]))
     if (greeting := host.run("echo reached")).stdout.split()[-1:] != ["reached"]:
-        raise Unreachable(greeting.stderr.strip()[-200:] or f"{command[0]} exited with {greeting.rc}")
+        raise Unreachable(masked(greeting.stderr.strip())[-200:] or f"{command[0]} exited with {greeting.rc}")
     return host
 
 

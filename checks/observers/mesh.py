@@ -4,6 +4,7 @@ from seatrial import jobs
 from seatrial.checks.observers import admission, reads
 from seatrial.checks.observers.admission import MESH_KEYS, mesh_signs
 from seatrial.checks.observers.run import NotObserved, Run
+from seatrial.checks.redaction import learn
 from seatrial.kube import PODS, Object, Resource
 from seatrial.kube.objects import labels_of, name_of
 from seatrial.names import RUN_LABEL
@@ -39,6 +40,7 @@ def live_jobs(run: Run) -> Object:
 
 def _unfinished(run: Run, namespace: str, kind: jobs.JobKind) -> list[Object]:
     def describe(job: Object) -> Object:
+        learn(job)
         said = {**job["metadata"].get("annotations", {}), **labels_of(job)}
         opt_outs = {key: said[key] for key in MESH_KEYS if said.get(key) in ("false", "none", "disabled")}
         pods = run.kube.items(PODS, namespace, labels=kind.pod_selector(name_of(job))) if opt_outs else []

@@ -7,6 +7,7 @@ from datetime import datetime
 from seatrial import jobs
 from seatrial.checks.observers.run import Run, if_allowed
 from seatrial.checks.policies import NAMESPACE_NAME
+from seatrial.checks.redaction import learn, masked
 from seatrial.kube import DAEMON_SETS, DEPLOYMENTS, NAMESPACES, NETWORK_POLICIES, PODS, KubeError, Object, Resource
 from seatrial.kube.objects import is_ready, labels_of, matches, name_of
 from seatrial.quantities import requests_of
@@ -86,6 +87,7 @@ def seconds_running(run: Run, pod: Object) -> float:
 
 def log_lines(run: Run, pod: Object, pattern: str) -> list[str]:
     """Only the lines that we know how to read: the rest of someone's log does not belong in a bundle."""
+    learn(pod)
 
     def read(previous: bool) -> list[str]:
         where = name_of(pod), pod["metadata"]["namespace"], pod["spec"]["containers"][0]["name"]
@@ -93,7 +95,7 @@ def log_lines(run: Run, pod: Object, pattern: str) -> list[str]:
             log = run.kube.logs(*where, previous=previous)
         except KubeError:
             return []
-        return [line.strip()[:300] for line in log.splitlines() if re.search(pattern, line)][-2:]
+        return [masked(line.strip())[:300] for line in log.splitlines() if re.search(pattern, line)][-2:]
 
     # Between two crashes, the new run has not yet said what the last one died of.
     may_crash_again = _first_status(pod).get("lastState") and seconds_running(run, pod) < SETTLED_SECONDS

@@ -8,6 +8,7 @@ from seatrial.checks.observers import agents, pods, reads
 from seatrial.checks.observers.agents import Asker
 from seatrial.checks.observers.run import NotObserved, Run
 from seatrial.checks.pairing import pairs
+from seatrial.checks.redaction import learn
 from seatrial.kube import CLAIMS, PODS, STORAGE_CLASSES, Object
 from seatrial.kube.objects import labels_of, name_of
 from seatrial.kube.storage import default_class
@@ -89,9 +90,12 @@ def claims(run: Run) -> Object:
         users: dict[tuple[str, str], list[Object]] = defaultdict(list)
         for pod in run.kube.items(PODS, namespace, fields=reads.UNFINISHED):
             job = next(filter(None, (labels_of(pod).get(kind.job_label) for kind in jobs.KINDS)), None)
-            for volume in pod["spec"].get("volumes", []) if job and RUN_LABEL not in labels_of(pod) else []:
+            if not job or RUN_LABEL in labels_of(pod):
+                continue
+            learn(pod)
+            for volume in pod["spec"].get("volumes", []):
                 if claim := volume.get("persistentVolumeClaim"):
-                    users[job or "", claim["claimName"]].append(reads.state_of(pod))
+                    users[job, claim["claimName"]].append(reads.state_of(pod))
         modes = {
             name_of(each): each["spec"]["accessModes"] for each in (run.kube.items(CLAIMS, namespace) if users else [])
         }
