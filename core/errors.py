@@ -1,7 +1,11 @@
 """Errors whose message is meant for the user, and is all that the user sees."""
 
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
+
+TYPE_NAMES = {dict: "a mapping", list: "a list", str: "a string", bool: "a boolean", int: "a number", float: "a number"}
+KEY = re.compile(r"(seatrial:)?[\w./*-]{0,100}")
 
 
 class SeatrialError(Exception):
@@ -23,3 +27,19 @@ def suggest(word: str, known: Iterable[str]) -> str:
     if nearest := get_close_matches(word.lower(), lowered, n=1):
         return f"did you mean {lowered[nearest[0]]}?"
     return f"choose from {', '.join(choices)}" if choices else "there is none"
+
+
+def type_name(value: object) -> str:
+    """A message gives this in place of a value, which may be a secret."""
+    return "empty" if value is None else TYPE_NAMES.get(type(value), f"a {type(value).__name__}")
+
+
+def key_name(key: object) -> str:
+    """Where a space or a colon is missing, as in {token:abc} or TOKEN=abc, YAML takes the value into the key."""
+    found = KEY.match(str(key))
+    assert found
+    return found[0] if found[0] == str(key) else f"{found[0]}…"
+
+
+def path_name(steps: Iterable[object]) -> str:
+    return "".join(f"[{step}]" if isinstance(step, int) else f".{key_name(step)}" for step in steps).removeprefix(".")

@@ -10,10 +10,9 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 from ruamel.yaml.reader import ReaderError
 
-from seatrial.errors import UsageError, suggest
+from seatrial.errors import UsageError, key_name, path_name, suggest
 from seatrial.settings import PREFIX, Settings, own_values, require_no_blank, require_some
 from seatrial.settings.config import HELM_VALUES
-from seatrial.validation import key_name, path_name
 
 PROJECT_FILE = "Pulumi.yaml"
 MAY_BE_SECRET = re.compile(r"\w+\.(values|operatorValues)\b|mirror\.files$")

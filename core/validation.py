@@ -1,36 +1,16 @@
 """Says in a user's words what is wrong with a field: its path and type, and never its value, which may be a secret."""
 
 import re
-from collections.abc import Iterable
 from types import UnionType
-from typing import TYPE_CHECKING, Any, get_args, get_origin
+from typing import Any, get_args, get_origin
 
-from seatrial.errors import suggest
+from pydantic import BaseModel
+from pydantic_core import ErrorDetails
 
-if TYPE_CHECKING:  # `lint` starts without pydantic
-    from pydantic import BaseModel
-    from pydantic_core import ErrorDetails
-
-TYPE_NAMES = {dict: "a mapping", list: "a list", str: "a string", bool: "a boolean", int: "a number", float: "a number"}
-KEY = re.compile(r"(seatrial:)?[\w./*-]{0,100}")
+from seatrial.errors import path_name, suggest, type_name
 
 
-def type_name(value: object) -> str:
-    return "empty" if value is None else TYPE_NAMES.get(type(value), f"a {type(value).__name__}")
-
-
-def key_name(key: object) -> str:
-    """Where a space or a colon is missing, as in {token:abc} or TOKEN=abc, YAML takes the value into the key."""
-    found = KEY.match(str(key))
-    assert found
-    return found[0] if found[0] == str(key) else f"{found[0]}…"
-
-
-def path_name(steps: Iterable[object]) -> str:
-    return "".join(f"[{step}]" if isinstance(step, int) else f".{key_name(step)}" for step in steps).removeprefix(".")
-
-
-def described(problem: "ErrorDetails", root: "type[BaseModel]") -> str:
+def described(problem: ErrorDetails, root: type[BaseModel]) -> str:
     steps = list(problem["loc"])
     message = problem["msg"].removeprefix("Value error, ")
     match problem["type"]:
@@ -52,7 +32,7 @@ def described(problem: "ErrorDetails", root: "type[BaseModel]") -> str:
     return f"{path_name(step for step in steps if step != '[key]')}: {message}"
 
 
-def _keys_at(root: "type[BaseModel]", path: list[str | int]) -> list[str]:
+def _keys_at(root: type[BaseModel], path: list[str | int]) -> list[str]:
     section: Any = root
     for step in path:
         if get_origin(section) in (list, dict):

@@ -6,12 +6,12 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationError
 
-from seatrial.errors import UsageError, suggest
+from seatrial.errors import UsageError, path_name, suggest
 from seatrial.settings.base import Name, Part, Placed, Provided, RegistryPath, Section, Text, Toleration, not_reserved
 from seatrial.settings.config import BLANK, PREFIX, Path, blanks, why_ignored
 from seatrial.settings.finding_ids import FINDING_IDS
 from seatrial.settings.parts import Gpu, Mesh, Network, Operators, Registry, Storage
-from seatrial.validation import described, path_name
+from seatrial.validation import described
 
 __all__ = [
     "PREFIX",
@@ -48,12 +48,13 @@ class Team(Section):
     cpus: Annotated[int, Field(ge=0, strict=True)] | None = None
     """A quota on requests, in whole cores. With it, a container that asks for none is given 10m."""
     mesh: Literal["none", "sidecar", "ambient"] = "none"
-    """Or `sidecar`, or `ambient`."""
+    """Or `sidecar`, or `ambient`. An adopted namespace gets it only if it is spelt out."""
     pod_security: Literal["restricted", "baseline", "privileged"] = "baseline"
-    """Or `restricted`, or `privileged`, which sidecars need without Istio's CNI plugin."""
+    """Or `restricted`, or `privileged`, which sidecars need without Istio's CNI plugin. An adopted namespace gets it
+    only if it is spelt out."""
     isolated: bool = True
     """Only the team's own pods may connect to its pods, on any port. Flannel alone enforces no policy: add
-    kube-router's firewall, as the lab does."""
+    kube-router's firewall, as the lab does. An adopted namespace gets it only if it is spelt out."""
 
 
 class Mirror(Section):
@@ -82,7 +83,7 @@ def _known_finding(id: str) -> str:
     hint = suggest(id, FINDING_IDS)
     if not hint.startswith("did you mean"):
         hint = "`seatrial explain` lists them"
-    raise ValueError(f"is not the id of a finding of `check`; {hint}")
+    raise ValueError(f"is not the id of a finding that can be waived; {hint}")
 
 
 class Waiver(Section):

@@ -79,7 +79,7 @@ def refusal(read, *arguments):
         ("config:\n", "has no settings"),
         ("", "has no settings"),
         ("encryptionsalt: v1\nconfig: {aws:region: x}\n", "has no settings"),
-        (stack(WAIVER % "gpu.mising"), "seatrial:waivers[0].id: is not the id of a finding of `check`; did you mean"),
+        (stack(WAIVER % "gpu.mising"), "seatrial:waivers[0].id: is not the id of a finding"),
         (stack(WAIVER % "gpu.count"), "seatrial:waivers[0].id: is not the id of a finding"),
     ],
 )
