@@ -53,10 +53,16 @@ def load(kubeconfig: str | Path | None, context: str | None) -> Connection:
     cluster = merged.clusters.get(str(chosen.get("cluster")), {})
     if not cluster.get("server"):
         raise UsageError(f"the kubeconfig has no server for the cluster {chosen.get('cluster')} of context {context}")
-    user = merged.users.get(str(chosen.get("user")), {})
+    name = str(chosen.get("user"))
+    user = merged.users.get(name, {})
+    kubeconfigs.require_types(cluster, "cluster", str(chosen.get("cluster")))
+    kubeconfigs.require_types(user, "user", name)
+    log_in = partial(_log_in, cluster, user)
+    if user.get("auth-provider", {}).get("name") == "oidc":
+        log_in = partial(_log_in_by_oidc, cluster, user, name, merged.files_of_users[name])
     namespace = str(chosen.get("namespace") or "default")
     read = tuple(str(file.absolute()) for file in files)
-    return Connection(partial(_log_in_in_time, cluster, user), context, namespace, read)
+    return Connection(partial(_log_in_in_time, log_in), context, namespace, read)
 
 
 def _log_in_from_pod() -> Login:
@@ -68,9 +74,9 @@ def _log_in_from_pod() -> Login:
     return _login(configuration, {}, {})
 
 
-def _log_in_in_time(cluster: Object, user: Object) -> Login:
+def _log_in_in_time(log_in: Callable[[], Login]) -> Login:
     try:
-        return in_background(partial(_log_in, cluster, user)).result(LOGIN_SECONDS)
+        return in_background(log_in).result(LOGIN_SECONDS)
     except TimeoutError:
         raise Unreachable(f"the kubeconfig's credential plugin gave no answer in {LOGIN_SECONDS} s") from None
     except (UsageError, Unreachable):
@@ -79,16 +85,34 @@ def _log_in_in_time(cluster: Object, user: Object) -> Login:
         raise UsageError(f"cannot use the kubeconfig: {' '.join(str(error).split())[:200]}") from None
 
 
+def _log_in_by_oidc(cluster: Object, user: Object, name: str, file: Path) -> Login:
+    """The client never sees the provider: it would spend the refresh token, and save no new one."""
+    from seatrial.kube import oidc
+
+    rest = {key: value for key, value in user.items() if key != "auth-provider"}
+    if not rest.keys() & {"token", "tokenFile"}:  # which kubectl prefers
+        rest["token"] = oidc.id_token(user, name, file)
+    return _log_in(cluster, rest)
+
+
 def _log_in(cluster: Object, user: Object) -> Login:
     from kubernetes.client import Configuration
+    from kubernetes.config import ConfigException
     from kubernetes.config.kube_config import KubeConfigLoader
 
     server = cluster["server"] if "://" in cluster["server"] else f"https://{cluster['server']}"
     entries = {"cluster": cluster | {"server": server}, "user": user, "context": {"cluster": "-", "user": "-"}}
     alone = {f"{kind}s": [{"name": "-", kind: entry}] for kind, entry in entries.items()}
     configuration = Configuration()
-    with _PluginFailures(user.get("exec", {}).get("installHint", "")):
-        KubeConfigLoader(alone, active_context="-").load_and_set(configuration)
+    try:
+        with _PluginFailures(user.get("exec", {}).get("installHint", "")):
+            KubeConfigLoader(alone, active_context="-").load_and_set(configuration)
+    except ConfigException as error:
+        for kind, entry in entries.items():  # its text quotes the path, where someone may have pasted the key itself
+            for key in kubeconfigs.PATH_KEYS:
+                if key in entry and str(error).endswith(entry[key]):
+                    raise ValueError(f"its {kind}.{key} names no file") from None
+        raise
     return _login(configuration, cluster, user)
 
 

@@ -2,6 +2,7 @@
 
 import socket
 import threading
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -9,6 +10,8 @@ import urllib3
 
 from seatrial.kube.config import Login
 from seatrial.kube.errors import Unreachable
+
+PAUSE_SECONDS = 5  # between logins that keep failing, since each may open a browser
 
 
 class Session:
@@ -24,18 +27,24 @@ class Session:
         self.headers = [("User-Agent", "seatrial"), *login.headers]
         self._log_in = log_in
         self._lock = threading.Lock()
-        self._next: Session | Unreachable | None = None
+        self._next: Session | None = None
+        self._failure: Unreachable | None = None
+        self._failure_stands_until = 0.0
 
-    def renewed(self) -> "Session":
-        """Logs in once, however many calls were refused."""
+    def renewed(self, began: float) -> "Session":
+        """Logs in once, however many calls were refused. A call that `began` after a failure tries again."""
         with self._lock:
+            if self._next:
+                return self._next
+            if self._failure and began < self._failure_stands_until:
+                raise self._failure
             try:
-                self._next = self._next or Session(self._log_in)
+                self._next = Session(self._log_in)
             except Unreachable as failure:
-                self._next = failure
-        if isinstance(self._next, Unreachable):
-            raise self._next
-        return self._next
+                self._failure_stands_until = time.monotonic() + (PAUSE_SECONDS if self._failure else 0)
+                self._failure = failure
+                raise
+            return self._next
 
     def connect(self, seconds: float) -> socket.socket:
         """For a WebSocket, by the way that every other call takes: the same proxy, certificates and server name."""

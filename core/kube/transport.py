@@ -107,7 +107,7 @@ class Transport:
                 if is_renewed:
                     raise
                 left = deadline - time.monotonic()
-                self._session, is_renewed = session.renewed(), True
+                self._session, is_renewed = session.renewed(began), True
                 deadline = time.monotonic() + left
             except _Passing as failure:
                 tries += failure.retry_after is None

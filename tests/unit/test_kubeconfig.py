@@ -87,7 +87,7 @@ def test_a_plugin_runs_again_only_when_its_token_is_refused(server, tmp_path):
 
 
 def test_a_plugin_that_fails_later_is_named_and_not_run_for_each_call(server, tmp_path):
-    script = f"[ -e runs ] && echo >>runs && echo log in again >&2 && exit 1\n{numbered_tokens()}"
+    script = f"[ -e runs ] && echo >>runs && sleep 0.5 && echo log in again >&2 && exit 1\n{numbered_tokens()}"
     kube = Kube(with_plugin(tmp_path, server.url, script))
     server.answers += [(401, {})] * 4
 
