@@ -7,6 +7,7 @@ from seatrial.checks.lint import files
 from seatrial.checks.lint import offline as without_cluster
 from seatrial.checks.lint.fields import FILES
 from seatrial.checks.lint.offline import Claims
+from seatrial.checks.redaction import gated
 from seatrial.checks.results import CheckResult, Coverage, Report, Status, Verdict
 from seatrial.checks.specs import SPEC
 from seatrial.checks.wording import counted
@@ -14,6 +15,7 @@ from seatrial.checks.wording import counted
 ON_CLUSTER = "job.cluster"
 
 
+@gated
 def lint(
     paths: str | Path | Iterable[str | Path],
     *,
@@ -25,6 +27,10 @@ def lint(
     """Find the faults in job files and NNI configs. The arguments are those of `seatrial lint`."""
     given = files.read([paths] if isinstance(paths, str | Path) else paths)
     linted, unreadable, gaps = without_cluster.judge(given)
+    spec_status: Status = "pass" if linted and not gaps else "error"
+    spec_summary = counted(len(linted), "job")
+    if gaps:
+        spec_summary += f" ({len(gaps)} more not read)"
     asked: Claims = []
     status: Status = "skipped"
     summary = "--offline" if offline else "there is no job to submit"
@@ -37,7 +43,7 @@ def lint(
     own = [(rule, each.placed(claim)) for each in linted for rule, claim in each.claims]
     checks = (
         _result(FILES, "every file can be read", unreadable, "pass", counted(given.files, "file")),
-        _result(SPEC, "every spec is sound", own, "pass" if linted else "error", counted(len(linted), "job")),
+        _result(SPEC, "every spec is sound", own, spec_status, spec_summary),
         _result(ON_CLUSTER, "the cluster would run every job", asked, status, summary),
     )
     findings = [rule.finding(claim) for rule, claim in (*unreadable, *own, *asked)]

@@ -1,22 +1,22 @@
 """From what the user named to documents: files, folders and stdin, in any usual encoding."""
 
 import json
-import os
 import re
+import stat
 import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from seatrial import jobs
+from seatrial.checks.lint import folders
 from seatrial.checks.lint.parsing import Node, Unreadable, parse
 from seatrial.errors import UsageError
 
 STDIN = "-"
-SUFFIXES = (".yaml", ".yml", ".json")
 MOST_BYTES = 16 << 20
-KINDS = "|".join({kind.kind for kind in jobs.KINDS})
-OURS = re.compile(rf"\b({KINDS})\b|\bkind\W{{1,5}}(?i:{KINDS})s?\b|trainingService")
+# Without one of these, a file in a folder is not worth parsing.
+OF_INTEREST = ("apiVersion", "kind", "trainingService", "ReplicaSpecs")
 
 
 @dataclass(frozen=True)
@@ -39,48 +39,65 @@ class Input:
 
 def read(paths: Iterable[str | Path]) -> Input:
     found = Input()
-    for name, is_named in _names(paths).items():
-        text = ""
-        try:
-            text = _decoded(_content(name))
-            if is_named or OURS.search(text):  # a folder holds much else, such as templates and data
-                shown = "<stdin>" if name == STDIN else name
-                found.documents += [Document(shown, each) for node in parse(text) for each in _mappings(node)]
-        except Unreadable as error:
-            if is_named or text:
-                found.unreadable.append(("<stdin>" if name == STDIN else name, error))
-        found.files += 1
-    return found
-
-
-def _names(paths: Iterable[str | Path]) -> dict[str, bool]:
-    """Each with whether it was named itself."""
-
-    def refuse(error: OSError) -> None:
-        raise UsageError(f"cannot read {error.filename}: {error.strerror}")
-
-    names: dict[str, bool] = {}
+    names: dict[str, bool] = {}  # each with whether it was named itself
     for path in map(str, paths):
         if path == STDIN or not Path(path).is_dir():
             names[path] = True
             continue
-        for folder, folders, files in os.walk(path, onerror=refuse):
-            folders[:] = sorted(name for name in folders if not name.startswith(".") and name != "node_modules")
-            for file in (Path(folder, name) for name in sorted(files)):
-                if file.suffix.lower() in SUFFIXES and file.is_file():
-                    names.setdefault(str(file), False)
-    return names
+        for each in folders.candidates(path):
+            if isinstance(each, OSError):
+                found.unreadable.append((str(each.filename), _not_opened(each)))
+            else:
+                names.setdefault(str(each), False)
+    for name, is_named in names.items():
+        if is_named:
+            _add_named(found, name)
+        else:
+            _add_from_folder(found, name)
+    found.files = len(names)
+    return found
+
+
+def _add_named(found: Input, name: str) -> None:
+    shown = "<stdin>" if name == STDIN else name
+    try:
+        found.documents += _documents(shown, _decoded(_content(name)))
+    except OSError as error:
+        raise UsageError(f"cannot read {name}: {error.strerror}") from None
+    except Unreadable as error:
+        found.unreadable.append((shown, error))
+
+
+def _add_from_folder(found: Input, name: str) -> None:
+    """A folder holds much else, such as templates and data. A file is passed over only if it is seen to hold no job."""
+    try:
+        if not stat.S_ISREG(Path(name).stat().st_mode):  # to open a pipe could wait for ever
+            found.unreadable.append((name, Unreadable(1, "This is no regular file.", "Name it, to have it read.")))
+            return
+        text = _decoded(_content(name))
+        if any(word in text for word in OF_INTEREST):
+            found.documents += _documents(name, text)
+    except OSError as error:
+        found.unreadable.append((name, _not_opened(error)))
+    except Unreadable as error:
+        if folders.may_hold_a_job(name):
+            found.unreadable.append((name, error))
+
+
+def _not_opened(error: OSError) -> Unreadable:
+    return Unreadable(1, f"This cannot be opened: {error.strerror}.", "Mend its permissions or its link, or remove it.")
+
+
+def _documents(name: str, text: str) -> list[Document]:
+    return [Document(name, each) for node in parse(text) for each in _mappings(node)]
 
 
 def _content(name: str) -> bytes:
-    try:
-        if name == STDIN:
-            data = sys.stdin.buffer.read(MOST_BYTES + 1)
-        else:
-            with Path(name).open("rb") as stream:  # it may be a pipe, which tells no size
-                data = stream.read(MOST_BYTES + 1)
-    except OSError as error:
-        raise UsageError(f"cannot read {name}: {error.strerror}") from None
+    if name == STDIN:
+        data = sys.stdin.buffer.read(MOST_BYTES + 1)
+    else:
+        with Path(name).open("rb") as stream:  # it may be a pipe, which tells no size
+            data = stream.read(MOST_BYTES + 1)
     if len(data) > MOST_BYTES:
         raise Unreadable(1, f"The file holds more than {MOST_BYTES >> 20} MiB.", "Split it.")
     return data

@@ -4,8 +4,9 @@ from dataclasses import dataclass, field, replace
 
 from seatrial import jobs
 from seatrial.checks import specs
-from seatrial.checks.lint import fields, nni, shapes
+from seatrial.checks.lint import fields, kinds, nni, shapes
 from seatrial.checks.lint.files import Document, Input
+from seatrial.checks.redaction import learn
 from seatrial.checks.results import Gap
 from seatrial.checks.rule import Claim, Rule, rules_in
 
@@ -29,17 +30,17 @@ class Linted:
 
 
 def judge(given: Input) -> tuple[list[Linted], Claims, list[Gap]]:
-    """What was read, the claims on what could not be, and the look-alikes that were passed over."""
+    """What was read, the claims on what could not be, and the training of other kinds that was seen."""
     linted, gaps = [], []
     for document in given.documents:
         body = document.body
-        if fields.namesakes(body):
+        learn(body)
+        if kinds.meant(body):
             linted.append(_job(document))
         elif (config := nni.Config(body)).is_for_kubeflow:
             claims = [(rule, claim) for rule in rules_in(nni) for claim in rule.judge(config)]
-            linted.append(Linted(document, f"nni/{body.get('experimentName') or 'experiment'}", claims))
-        elif any(body.get("kind") == kind.kind for kind in jobs.KINDS):
-            why = f"{body['kind']} in {body['apiVersion']} is another project's kind"
+            linted.append(Linted(document, f"nni/{_text(body, 'experimentName') or 'experiment'}", claims))
+        elif why := kinds.why_unread(body):
             gaps.append(Gap(specs.SPEC, f"{document.file}:{document.node.line}", why))
     unreadable = [
         (fields.unreadable, replace(claim, subject=f"file/{file}", file=file))
@@ -49,17 +50,21 @@ def judge(given: Input) -> tuple[list[Linted], Claims, list[Gap]]:
     return linted, unreadable, gaps
 
 
+def _text(holder: object, key: str) -> str:
+    value = holder.get(key) if isinstance(holder, dict) else None
+    return value if isinstance(value, str) else ""
+
+
 def _job(document: Document) -> Linted:
     body = document.body
-    metadata = body.get("metadata") if isinstance(body.get("metadata"), dict) else {}
-    name = (metadata or {}).get("name") or (metadata or {}).get("generateName") or ""
-    subject = f"{body['kind'].lower()}/{name}"
+    name = _text(body.get("metadata"), "name") or _text(body.get("metadata"), "generateName")
+    subject = f"{(_text(body, 'kind') or 'job').lower()}/{name}"
     if not (kind := jobs.kind_of(body)):
         return Linted(
             document, subject, [(fields.unknown_version, each) for each in fields.unknown_version.judge(body)]
         )
     kept, mismatches = shapes.conform(kind, body)
-    claims = [(rule, claim) for rule in ON_SHAPE for claim in rule.judge(mismatches)]
+    claims = [(rule, claim) for rule in ON_SHAPE for claim in rule.judge(mismatches[: shapes.MOST_SHOWN])]
     # What is wrong only because a part of it was dropped has been said.
     damaged = {each.path[:length] for each in mismatches for length in range(len(each.path) + 1)}
     damaged |= {(*each.path[:-1], each.wanted) for each in mismatches if each.how == "unknown"}

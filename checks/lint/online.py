@@ -58,11 +58,13 @@ def judge(
 def jobs_in(file: str | Path) -> tuple[Input, list[Linted]]:
     """For `why -f`."""
     given = files.read([file])
-    linted, unreadable, _ = offline.judge(given)
+    linted, unreadable, gaps = offline.judge(given)
     for _, claim in unreadable:
         raise UsageError(f"{claim.file}:{claim.line}: {claim.summary} {claim.fix}")
     if not (known := [each for each in linted if each.spec]):
-        hint = "; `seatrial lint` says what is wrong with it" * bool(linted)
+        hint = "; `seatrial lint` says what is wrong with it" if linted else ""
+        if gaps:
+            hint += f"; {gaps[0].why}"
         raise UsageError(f"{file} holds no job of a kind and version that can be submitted{hint}")
     return given, known
 

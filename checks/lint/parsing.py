@@ -8,9 +8,11 @@ from typing import Any
 
 import yaml
 
+from seatrial.errors import key_name
 from seatrial.jobs import Path
 
 MOST_DEPTH = 100
+MOST_VALUES = 500_000  # in one file; each takes some 400 bytes here
 MOST_ALIASED = 200_000  # values, that aliases add to one file
 MERGE = "<<"
 # kubectl reads YAML 1.1, as go-yaml does.
@@ -35,7 +37,7 @@ class Unreadable(Exception):
         self.line, self.summary, self.fix = line, summary, fix
 
 
-@dataclass
+@dataclass(slots=True)
 class Node:
     value: Any
     line: int
@@ -115,6 +117,8 @@ def _explained(lines: list[str], marks: list[int], problem: str) -> Unreadable:
     line = min(marks[0] + 1, len(lines)) if marks else 1
     if "nesting depth" in problem:  # the parser looks ahead, and may meet its own limit first
         return Unreadable(line, *TOO_DEEP)
+    if LOADER is yaml.SafeLoader:  # it quotes the file, where libyaml has fixed sentences
+        problem = re.split("['\"]", problem)[0].strip()
     return Unreadable(line, f"This is not valid YAML: {problem}.", "Look at the indentation and the quotes here.")
 
 
@@ -126,6 +130,7 @@ class _Builder:
         self._lines = lines
         self._anchors: dict[str, Node] = {}
         self._aliased = 0
+        self._values = 0
 
     def documents(self) -> Iterator[Node]:
         for event in self._events:
@@ -135,6 +140,9 @@ class _Builder:
 
     def _node(self, event: Any, depth: int) -> Node:
         line = event.start_mark.line + 1
+        self._values += 1
+        if self._values > MOST_VALUES:
+            raise Unreadable(line, f"The file holds more than {MOST_VALUES} values.", "Split it, or move its data out.")
         if isinstance(event, yaml.AliasEvent):
             node = self._alias(str(event.anchor), line)
         elif isinstance(event, yaml.ScalarEvent):
@@ -155,7 +163,8 @@ class _Builder:
 
     def _alias(self, name: str, line: int) -> Node:
         if name not in self._anchors:
-            raise Unreadable(line, f"No anchor &{name} is complete before this alias.", "Define it further up.")
+            fix = "Define it further up, or put a value that begins with * in quotes."
+            raise Unreadable(line, "No anchor is complete before this alias.", fix)
         self._aliased += self._anchors[name].size
         if self._aliased > MOST_ALIASED:
             raise Unreadable(line, f"The aliases stand for more than {MOST_ALIASED} values.", "Nest them less.")
@@ -172,7 +181,7 @@ class _Builder:
             if name == MERGE and not getattr(event, "style", None):
                 merged += [each for _, each in child.children.values()] if isinstance(child.value, list) else [child]
             elif name in mapping.children:
-                summary = f"The key {name} is here twice, first on line {mapping.children[name][0]}."
+                summary = f"The key {key_name(name)} is here twice, first on line {mapping.children[name][0]}."
                 raise Unreadable(key.line, summary, "Remove one, or join the two.")
             else:
                 mapping.put(name, key.line, child)

@@ -25,6 +25,7 @@ WORDS: dict[str, tuple[type, ...]] = {
     "quantity": (int, str),
 }
 MOST_STEPS_DOWN = 5
+MOST_SHOWN = 100  # mismatches of one job
 BY_HAND = {
     "ownMetadata": dict.fromkeys(("name", "generateName", "namespace"), "string")
     | dict.fromkeys(("labels", "annotations"), "{string}")
@@ -86,7 +87,9 @@ def _walk_mapping(
     fields = dict.fromkeys(value, shape[1:-1]) if shape[0] == "{" else _fields(shape)
     kept, meant = {}, set()
     for name, child in value.items():
-        if name not in fields:
+        if name not in fields and len(found) >= MOST_SHOWN:  # to guess what was meant takes long
+            found.append(Mismatch("unknown", (*path, name), child))
+        elif name not in fields:
             found.append(_unknown(name, child, shape, path, above))
             meant.add(found[-1].wanted)
         elif child is not None:  # the API server drops a null

@@ -57,11 +57,20 @@ def small_shm(spec: Spec) -> Iterator[Claim]:
             yield at(
                 (*role.path, "spec", "containers", 0),
                 f"The {role.name} has {gpus} GPUs and the default /dev/shm of 64 MB, too little for NCCL.",
-                "Mount memory there, as seatrial's guard does where it is installed:",
-                snippet=SHM_SNIPPET,
+                "Mount memory there, as seatrial's guard does where it is installed. Add to these lists:",
+                snippet=_shm_snippet(role.pod),
                 severity="warning",
                 confidence="likely",
             )
+
+
+def _shm_snippet(pod: Object) -> str:
+    volumes = {volume.get("name"): volume for volume in pod.get("volumes") or []}
+    if "shm" not in volumes:
+        return SHM_SNIPPET
+    if (volumes["shm"].get("emptyDir") or {}).get("medium") == "Memory":
+        return SHM_SNIPPET.splitlines()[1]  # only the mount is missing
+    return SHM_SNIPPET.replace("name: shm", "name: shm-in-memory")
 
 
 def _node_affinity(role: Role) -> Object:
@@ -132,7 +141,7 @@ def ssh_key_mode(spec: Spec) -> Iterator[Claim]:
                 (*role.path, "spec", "securityContext", "fsGroup"),
                 "fsGroup makes the launcher's ssh key readable by the group, and ssh as root refuses such a key.",
                 "Write this in its place, or run as another user with an sshAuthMountPath:",
-                snippet=f"supplementalGroups: [{context['fsGroup']}]",
+                snippet=f"supplementalGroups: {[*context.get('supplementalGroups', []), context['fsGroup']]}",
                 severity="warning",  # the launcher may copy the key first, or use no ssh
                 confidence="likely",
             )

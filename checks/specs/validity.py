@@ -11,6 +11,7 @@ from seatrial.errors import suggest
 from seatrial.quantities import quantity
 
 LONGEST_NAME = 63
+YAML_WORDS = ("y", "yes", "true", "on", "n", "no", "false", "off", "null")  # no strings, unless quoted
 OPERATORS_VOLUMES = ("ssh-auth", "mpi-job-config", "mpi-job-kubectl", "adaptdl-shm")
 # By kind, the values that a field may have where its definition takes any string.
 RESTART_POLICIES = {"mpi": ("Never", "OnFailure"), "trainingOperator": ("Never", "OnFailure", "Always", "ExitCode")}
@@ -30,6 +31,8 @@ def bad_name(spec: Spec) -> Iterator[Claim]:
     room = LONGEST_NAME - max((len(_suffix(spec, role)) for role in spec.roles), default=0)
     if not re.fullmatch(form, name) or len(name) > room:
         mended = re.sub(r"[^a-z0-9]+", "-", name.lower()).lstrip("-0123456789")[:room].rstrip("-") or "my-job"
+        if mended in YAML_WORDS:
+            mended = f'"{mended}"'
         wanted = f"Use at most {room} lower-case letters, digits and hyphens, and begin with a letter:"
         yield at(path, f"The name {name} cannot begin its pods' host names.", wanted, snippet=f"name: {mended}")
 
@@ -53,7 +56,7 @@ def placeholder(spec: Spec) -> Iterator[Claim]:
     values.append((("spec", "trainer", "image"), (spec.fields.get("trainer") or {}).get("image")))
     for path, value in values:
         if value and PLACEHOLDER.search(value):
-            summary = f"The {path[-1]} {value} is a placeholder."
+            summary = f"The {path[-1]} holds a placeholder."
             yield at(path, summary, "Fill it in, or lint what the template renders: envsubst <FILE | seatrial lint -")
 
 
@@ -69,8 +72,8 @@ def bad_roles(spec: Spec) -> Iterator[Claim]:
         yield at((*path, name), f"A {kind.kind} has no role {name}.", f"Rename it: {suggest(name, kind.role_names)}")
     if not entries or (kind.needs_leader and kind.leader not in entries and not unknown):
         wanted = kind.leader if kind.needs_leader else "Worker"
-        snippet = f"{wanted}: {{replicas: 1, template: {{spec: {{containers: [...]}}}}}}"
-        yield at(path, f"The {kind.kind} has no {wanted}.", f"Add one under {kind.roles_key}:", snippet=snippet)
+        fix = f"Add one under {kind.roles_key}, with `replicas: 1` and a pod template."
+        yield at(path, f"The {kind.kind} has no {wanted}.", fix)
     if {"Chief", "Master"} <= entries.keys():
         yield at((*path, "Master"), "The job has both a Chief and a Master.", "Keep one of them.")
     for name, entry in entries.items():
@@ -81,7 +84,9 @@ def bad_roles(spec: Spec) -> Iterator[Claim]:
         elif replicas is not None and replicas < (kind in (jobs.PYTORCH, jobs.MPI)):
             yield at((*path, name, "replicas"), f"The {name} has {replicas} replicas.", "Give it one, or remove it.")
         if policy and policy not in (known := RESTART_POLICIES[kind.operator]):
-            summary = f"The operator does not take the restartPolicy {policy}."
+            is_keyword = policy in RESTART_POLICIES["trainingOperator"]
+            which = f"the restartPolicy {policy}" if is_keyword else "this restartPolicy"
+            summary = f"The operator does not take {which}."
             yield at((*path, name, "restartPolicy"), summary, f"Correct it: {suggest(policy, known)}")
         if not ((entry.get("template") or {}).get("spec") or {}).get("containers"):
             yield at((*path, name), f"The {name} has no container.", "Add one under template.spec.containers.")
@@ -107,7 +112,7 @@ def invalid_pod(spec: Spec) -> Iterator[Claim]:
     """The job may be accepted, and its pods never are: an image or a volume is missing, or its resources conflict."""
     for role, path, container in spec.containers():
         if not container.get("image"):
-            yield at(path, f"The container {container.get('name')} has no image.", "Add:", snippet="image: ...")
+            yield at(path, f"The container {container.get('name')} has no image.", "Give it one, under `image`.")
         volumes = [volume.get("name", "") for volume in role.pod.get("volumes") or []]
         for index, mount in enumerate(container.get("volumeMounts") or []):
             name = mount.get("name")
@@ -120,7 +125,8 @@ def invalid_pod(spec: Spec) -> Iterator[Claim]:
             limit, place = (resources.get("limits") or {}).get(name), (*path, "resources", "requests", name)
             is_device = "/" in name and "kubernetes.io/" not in name
             if is_device and (limit is None or quantity(limit) != quantity(asked)):
-                snippet = f"limits: {{{name}: {asked}}}"
+                limits = (resources.get("limits") or {}) | {name: asked}
+                snippet = f"limits: {{{', '.join(f'{key}: {amount}' for key, amount in limits.items())}}}"
                 yield at(place, f"The request for {name} needs a limit that equals it.", "Write:", snippet=snippet)
             elif limit is not None and quantity(asked) > quantity(limit):
                 summary = f"The request for {name}, {asked}, is above its limit, {limit}."

@@ -7,12 +7,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from ruamel.yaml import YAML
-from ruamel.yaml.error import YAMLError
-
 from seatrial import jobs
+from seatrial.checks.lint import files
 from seatrial.checks.observers.run import Run
-from seatrial.checks.redaction import redacted
+from seatrial.checks.redaction import learn, masked
 from seatrial.cli.terminal import printable
 from seatrial.errors import UsageError
 from seatrial.kube import JOBS, PODS, Kube, KubeError, Object, Resource
@@ -44,13 +42,18 @@ class JobResult:
 
 def run_job(run: Run, manifest: Manifest, seconds: float, namespace: str | None) -> JobResult:
     body = copy.deepcopy(manifest) if isinstance(manifest, dict) else _read(Path(manifest))
+    learn(body)
     kind = _kind_of(body)
     metadata = body["metadata"]
     metadata["namespace"] = namespace = namespace or metadata.get("namespace") or run.namespace
     resource = Resource.of(kind.api_version, kind.kind)
     if metadata.get("name") and run.kube.find(resource, metadata["name"], namespace):
         raise UsageError(f"{kind.kind} {metadata['name']} exists already in {namespace}; use metadata.generateName")
-    submitted = _Submitted(run.kube, kind, run.space(namespace).owned(body))
+    try:
+        submitted = _Submitted(run.kube, kind, run.space(namespace).owned(body))
+    except KubeError as error:  # a refusal may quote the job
+        error.args = (masked(str(error)),)
+        raise
     try:
         result = submitted.await_end(seconds)
     finally:
@@ -61,15 +64,12 @@ def run_job(run: Run, manifest: Manifest, seconds: float, namespace: str | None)
 
 
 def _read(file: Path) -> Object:
-    try:
-        documents = [each for each in YAML(typ="safe", pure=True).load_all(file.read_bytes()) if each is not None]
-    except OSError as error:
-        raise UsageError(f"cannot read {file}: {error.strerror}") from None
-    except (YAMLError, ValueError) as error:
-        raise UsageError(f"{file} is not YAML: {' '.join(str(error).split())}") from None
-    if len(documents) != 1 or not isinstance(documents[0], dict):
+    given = files.read([file])
+    for name, error in given.unreadable:
+        raise UsageError(f"{name} is not YAML that kubectl reads, on line {error.line}: {error.summary} {error.fix}")
+    if len(given.documents) != 1 or file.is_dir():
         raise UsageError(f"{file} should hold one job, and nothing else")
-    return documents[0]
+    return given.documents[0].body
 
 
 def _kind_of(body: Object) -> jobs.JobKind:
@@ -143,10 +143,10 @@ def _account(kind: jobs.JobKind, result: JobResult) -> str:
     lines = [f"{kind.kind} {result.name} in {result.namespace}: {result.state}", *_messages(result.job)]
     for pod in result.pods:
         lines += [f"pod {name_of(pod)}: {pod['status']['phase']}", *_messages(pod)]
-        lines += [f"  | {line}" for line in redacted(result.logs[name_of(pod)]).splitlines()[-SHOWN_LINES:]]
-    return printable("\n".join(lines))
+        lines += [f"  | {line}" for line in masked(result.logs[name_of(pod)]).splitlines()[-SHOWN_LINES:]]
+    return printable(masked("\n".join(lines)))
 
 
 def _messages(item: Object) -> list[str]:
     conditions = (item.get("status") or {}).get("conditions") or []
-    return [f"  {each['type']}: {redacted(each['message'])}" for each in conditions if each.get("message")]
+    return [f"  {each['type']}: {each['message']}" for each in conditions if each.get("message")]

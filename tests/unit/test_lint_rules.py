@@ -72,10 +72,10 @@ CASES = [
     (TORCH, f"{POD}.resources.limit", {}, "job.unknown-field", "limits:"),
     (TORCH, f"{MAIN}.nodeSelector", {}, "job.unknown-field", f"Move it under {POD}."),
     (TRAIN_JOB, "spec.numNodes", 2, "job.unknown-field", "Move it under spec.trainer."),
-    (TORCH, f"{ROLES}.Worker.replicas", "2", "job.wrong-type", "replicas: 2"),
+    (TORCH, f"{ROLES}.Worker.replicas", "2", "job.wrong-type", "Take the quotes off"),
     (OPTED_OUT, f"{ROLES}.Worker.template.metadata.labels", {INJECT: False}, "job.wrong-type", f'{INJECT}: "false"'),
-    (TORCH, f"{MAIN}.env", [{"name": "PORT", "value": 80}], "job.wrong-type", 'value: "80"'),
-    (ADAPTDL, "spec.template.spec.containers.0.command", "train", "job.wrong-type", 'command: ["train"]'),
+    (TORCH, f"{MAIN}.env", [{"name": "PORT", "value": 80}], "job.wrong-type", "Put it in quotes"),
+    (ADAPTDL, "spec.template.spec.containers.0.command", "train", "job.wrong-type", "one item for each word"),
     (TORCH, f"{MAIN}.resources.limits.memory", "16GB", "job.bad-value", "16Gi"),
     (MPI, "spec.mpiImplementation", "OpenMpi", "job.bad-value", "OpenMPI"),
     (TRAIN_JOB, "spec.runtimeRef.name", GONE, "job.missing-field", "name is missing"),
@@ -151,7 +151,7 @@ def test_the_printed_nni_config_is_sound(body, findings):
     assert findings(yaml.safe_load(findings(body)[0].snippet)) == []
 
 
-@pytest.mark.slow
+@pytest.mark.heavy
 def test_nnis_own_converter_drops_the_reported_command_and_keeps_ours(findings, tmp_path):
     run(sys.executable, "-m", "pip", "install", "--no-deps", "--no-compile", "--target", tmp_path, "nni==3.0")
     convert = runpy.run_path(tmp_path / "nni/experiment/config/convert.py")["to_v2"]

@@ -186,7 +186,7 @@ def test_a_job_is_run_told_of_and_removed(cluster, end, state, tmp_path, capsys)
     assert cluster.deleted == ["mnist", "mnist-master-0"]
     shown = capsys.readouterr().out
     assert "so says the operator" in shown
-    assert "pytorch says password=***\n" in shown
+    assert "pytorch says password=***\\x1b[2J\n" in shown
 
 
 def test_an_interrupted_job_is_removed(cluster):
