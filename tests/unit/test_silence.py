@@ -11,6 +11,7 @@ import pytest
 
 from seatrial.checks.observers import sweep
 from seatrial.checks.observers.agents import Agent
+from seatrial.checks.patience import Patience
 from seatrial.checks.probe import connect, examine
 
 HEADERS = 28
@@ -126,11 +127,11 @@ def test_a_canary_that_connects_waits_for_the_greeting(greeting, outcome):
     ("udp", "full", "is_searched"), [("ok", "timeout", True), ("timeout", "timeout", False), ("timeout", "ok", False)]
 )
 def test_a_size_is_searched_for_only_where_small_datagrams_pass_and_full_segments_do_not(udp, full, is_searched):
-    def examined(_, looks):
+    def examined(_, looks, **__):
         return {agent: {"outcomes": [{"largest": 1350}] * len(own), "heard": []} for agent, own in looks.items()}
 
     nodes = [{"metadata": {"name": name}, "spec": {}, "status": {"addresses": []}} for name in "ab"]
-    run = SimpleNamespace(nodes=lambda: nodes, shared=lambda _: None)
+    run = SimpleNamespace(nodes=lambda: nodes, shared=lambda _: None, patience=Patience())
     prober = sweep._Prober(run, [Agent(name, name, "team", "", {}) for name in "ab"], [])
     prober.asker = SimpleNamespace(each=examined)
     path = {"from": "a", "to": "b", "barred": {}, "outcome": "ok", "high": "ok", "udp": udp, "full": full}
