@@ -1,17 +1,21 @@
 """The values in a job's variables, commands and annotations that may be secret, whatever they are called."""
 
+import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 from urllib.parse import unquote
 
+from seatrial.checks.allowed_fields import is_allowed_annotation
 from seatrial.checks.public_values import is_address_or_path, is_public
 from seatrial.checks.secret_patterns import SECRET_FIELD, SECRET_VARIABLE, random_parts
 
 VARIABLES = ("env", "httpHeaders", "rdzvConf", "annotations", "stringData", "volumeAttributes", "options")
 COMMANDS = ("command", "args", "trialCommand")
 URLS = ("storageUri", "repository")
+OF_KUBERNETES = ("kubernetes.io/limit-ranger", "kubectl.kubernetes.io/last-applied-configuration")
 MOST_CHARACTERS = 1 << 17  # Linux passes no longer argument or variable to a process
 MOST_DEPTH = 3  # of a script within a script
 
@@ -33,7 +37,9 @@ def values_in(node: Any) -> Iterator[str]:
             yield from values_in(each)
     elif isinstance(node, dict):
         for key, each in node.items():
-            if key in VARIABLES:
+            if key == "annotations" and isinstance(each, dict):
+                yield from _of_annotations(each)
+            elif key in VARIABLES:
                 yield from _of_variables(each, "")
             elif key in COMMANDS:
                 yield from _of_words(list(_scalars(each)), 0)
@@ -42,6 +48,18 @@ def values_in(node: Any) -> Iterator[str]:
                     yield from _of_variables(each, key)
             elif key != "managedFields":
                 yield from values_in(each)
+
+
+def _of_annotations(annotations: dict[str, Any]) -> Iterator[str]:
+    for key, value in annotations.items():
+        if is_allowed_annotation(key) or key in OF_KUBERNETES:
+            continue
+        if isinstance(value, str) and value.startswith("{"):  # such as a deploying tool's copy of the job
+            with suppress(ValueError, RecursionError):
+                yield from values_in(json.loads(value))
+            yield from _within(value[:MOST_CHARACTERS], 0)
+        else:
+            yield from _of_variables(value, key)
 
 
 def _scalars(node: Any) -> Iterator[str]:
@@ -67,7 +85,7 @@ def _of_variables(node: Any, name: str) -> Iterator[str]:
                 yield from _of_words([word for word in _scalars(each) if "=" in word], 0)
             elif key == "value":
                 yield from _of_variables(each, str(node.get("name") or node.get("key") or name))
-            elif key != "valueFrom" and not key.endswith("last-applied-configuration"):
+            elif key != "valueFrom":
                 yield from _of_variables(each, key)
     elif node is not None:
         yield from _of_value(name, str(node)[:MOST_CHARACTERS].strip(), 0)
@@ -110,7 +128,8 @@ def _of_operand(word: str, before: str, depth: int) -> Iterator[str]:
 def _of_text(text: str, depth: int) -> Iterator[str]:
     """Of a shell script, or of any other text that may hold values."""
     if depth < MOST_DEPTH:
-        words = [_QUOTED.sub(lambda found: found[found.lastindex or 0], word) for word in _SHELL_WORD.findall(text)]
+        quoted = _SHELL_WORD.findall(text.replace("\\\n", " "))
+        words = [_QUOTED.sub(lambda found: found[found.lastindex or 0], word) for word in quoted]
         yield from _of_words(words, depth + 1)
     yield from _within(text, depth)
 

@@ -13,7 +13,6 @@ from seatrial.checks.secret_patterns import MASK, random_parts
 
 PREFIX = 4  # no value is shorter
 FRAGMENT = 10  # so much of a random value is masked wherever it stands, since messages are cut at any place
-MOST_FRAGMENTS = 512  # of one value
 MOST_CHARACTERS = 4096  # a longer value is found by its parts
 
 
@@ -71,11 +70,13 @@ class KnownValues:
 
 
 def _stands_alone(text: str, start: int, found: str) -> bool:
-    """A number or a short word is not masked within a longer one: 123456 says nothing of a loss of 0.123456."""
+    """A short number or word is not masked within a longer one: 123456 says nothing of a loss of 0.123456."""
+    if len(found) >= FRAGMENT:
+        return True
     before, after = text[max(start - 2, 0) : start], text[start + len(found) : start + len(found) + 1]
     if found.isdecimal():
         return not re.search(r"\d\.?\Z", before) and not after.isdecimal()
-    if found.isalpha() and len(found) < FRAGMENT:
+    if found.isalpha():
         return not re.search(r"(?<!\\)[a-z]\Z", before) and not after.islower()
     return True
 
@@ -91,8 +92,16 @@ def _forms(value: str) -> Iterator[str]:
             yield from (text, text.replace("+", "-").replace("/", "_"))
     if decoded := _decoded(value):
         yield from (decoded, decoded.partition(":")[2])
-    if random_parts(value) and not re.search(r"[\s:,]", value):
-        yield from (value[start : start + FRAGMENT] for start in range(min(len(value) - FRAGMENT + 1, MOST_FRAGMENTS)))
+    for part in _distinctive_parts(value):
+        yield from (part[start : start + FRAGMENT] for start in range(len(part) - FRAGMENT + 1))
+
+
+def _distinctive_parts(value: str) -> list[str]:
+    """Those of which a fragment would hardly occur by chance. Base64 is one such part, with its slashes."""
+    parts = random_parts(value)
+    if parts and re.fullmatch(r"[A-Za-z0-9+/]+=*", value):
+        return [value]
+    return parts + re.findall(r"\d{12,}|[a-z0-9]{16,}|[A-Z0-9]{16,}", value)
 
 
 def _in_base64(data: bytes) -> Iterator[str]:

@@ -18,7 +18,7 @@ _IP = r"\d{1,3}(?:\.\d{1,3}){1,3}(?:/\d\d?|:\d{1,5})?|\[?(?:[0-9a-f]{0,4}:){2,7}
 _DEVICE = r"[\^=]?(?:eth|en[ops]|ib[ps]?|bond|docker|mlx\d_|cuda:|python|b?float)\d[\d.:fnps]{0,8}"
 _REFERENCE = r"\$[A-Z_]+|\$\{\w+\}|\$\(\w+\)|\{\w+\}"
 _PLAIN = re.compile(f"{_NUMBER}|{_TIME}|{_IP}|{_DEVICE}|{_REFERENCE}|\\d{{1,5}}[:-]\\d{{1,5}}")
-_WORDS = re.compile(r"[A-Za-z]+(?:[ _-][A-Za-z]+)*")
+_WORDS = re.compile(r"[A-Za-z]+(?:[ ._-][A-Za-z]+)*[.:]?")
 _HOST = r"[a-z0-9](?:[a-z0-9.-]*[a-z0-9])?"
 _ENDINGS = "svc|local|internal|com|org|net|io|ai|dev|co|py|sh|ya?ml|json|jsonl|toml|txt|csv|pt|pth|ckpt|bin|log|gz|so"
 _ADDRESS_OR_PATH = re.compile(
@@ -43,7 +43,7 @@ def is_public(name: str, value: str) -> bool:
 def is_address_or_path(name: str, value: str) -> bool:
     """Such a value stays readable, less its login, its query and any part that looks random."""
     is_secret = bool(SECRET_VARIABLE.search(name))
-    if re.fullmatch(r"[A-Za-z0-9+/]+=*", value) and (random_parts(value) or (is_secret and not value.islower())):
+    if re.fullmatch(r"[A-Za-z0-9+/]+=*", value) and not value.islower() and (is_secret or random_parts(value)):
         return False  # base64 has slashes too
     if is_secret:
         return value.startswith(("/", "./", "~/")) and bool(_ADDRESS_OR_PATH.fullmatch(value))
@@ -55,7 +55,7 @@ def is_address_or_path(name: str, value: str) -> bool:
 @cache
 def _is_ours(phrase: str) -> bool:
     """A rule looks for it or writes it, so to mask it would change a diagnosis or garble its report."""
-    words = re.split(r"[ _-]", phrase.lower())
+    words = re.findall(r"[a-z]+", phrase.lower())
     return set(TRAINING_WORDS.split()).issuperset(words) or f" {' '.join(words)} " in _text_of_rules()
 
 

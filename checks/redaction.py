@@ -18,17 +18,19 @@ from seatrial.errors import SeatrialError
 
 P = ParamSpec("P")
 MOST_PASSES = 4
-# The text under these keys names an object, or is an amount or a label by which pods are placed.
+# The text under these keys names an object or a state, or is an amount or a label by which pods are placed.
 NAME_KEYS = frozenset(
     {"name", "generateName", "namespace", "namespaces", "node", "nodeName", "pod", "job", "about", "image", "context"}
     | {"claim", "claimName", "secretName", "serviceAccountName", "scheduler", "schedulerName", "queue", "memory"}
-    | {"kubeconfigs", "uid"}
+    | {"kubeconfigs", "uid", "apiVersion", "kind", "role", "reason", "phase", "outcome"}
 )
 PLACEMENT_KEYS = frozenset(
     {"selector", "nodeSelector", "affinity", "topologySpreadConstraints", "tolerations", "taints"}
-    | {"resources", "hard", "used"}
+    | {"resources", "hard", "used", "flags"}
 )
 NAME = re.compile(r"[\w./-]+(@[\w.-]+)?|[\w.:/-]+(@sha256:\w+)?")  # a context may be USER@CLUSTER
+TIME = re.compile(r"\d{4}-\d\d-\d\d(T[\d:.]{8,18}Z)?")
+RANK = re.compile(r"([a-z0-9-]{1,63}?)-[a-z]+(-\d+)+(\.[a-z0-9.-]+)?")
 # What we wrote for the user to run or paste. A name such as --token is followed there by no secret.
 INSTRUCTIONS = ("fix", "fix_command", "snippet")
 T = TypeVar("T")
@@ -39,7 +41,7 @@ _known = KnownValues()
 def learn(document: Any) -> None:
     """From a job, a pod or any other document, well formed or not."""
     learn_names(document)
-    _known.add(values_in(document))
+    _known.add(value for value in values_in(document) if not _names_a_rank(value))
 
 
 def learn_names(document: Any) -> set[str]:
@@ -69,7 +71,10 @@ def masked(text: str) -> str:
 def redacted(value: Any) -> Any:
     """A copy as JSON would hold it, with only the allowed fields of Kubernetes objects, and its secrets masked."""
     selected = learn_names(value)
-    text = lru_cache(maxsize=1 << 15)(masked)  # a big cluster repeats each node's name many times
+
+    @lru_cache(maxsize=1 << 15)  # a big cluster repeats each node's name many times
+    def text(node: str) -> str:
+        return node if TIME.fullmatch(node) else masked(node)
 
     def copy(node: Any) -> Any:
         if isinstance(node, str):
@@ -77,7 +82,7 @@ def redacted(value: Any) -> Any:
         if isinstance(node, dict):
             if "metadata" in node:
                 node = allowed(node)
-            return {text(str(key)): field(node, str(key), each) for key, each in node.items()}
+            return {_masked_key(str(key)): field(node, str(key), each) for key, each in node.items()}
         if isinstance(node, list | tuple):
             return [copy(each) for each in node]
         if node is None or isinstance(node, int | float):
@@ -119,6 +124,12 @@ def gated(command: Callable[P, Report]) -> Callable[P, Report]:
     return call
 
 
+def _names_a_rank(value: str) -> bool:
+    """It is the name of a known job's pod, which we may not have read yet."""
+    found = RANK.fullmatch(value)
+    return bool(found and found[1] in _known.names)
+
+
 def _masked_record(record: T, text: Callable[[str], str]) -> T:
     node: Any = record
     if isinstance(node, str):
@@ -137,6 +148,11 @@ def _masked_record(record: T, text: Callable[[str], str]) -> T:
 
 def _masked_code(text: str) -> str:
     return masked_by_shape(_known.masked(text))
+
+
+def _masked_key(key: str) -> str:
+    """A key of one word is ours or a name, and a rule would miss it."""
+    return masked(key) if " " in key else key
 
 
 @lru_cache(maxsize=1024)

@@ -52,7 +52,7 @@ BY_NAME = [
         rf"((?-i:_TOKEN|_KEY|_SECRET|wandb_key|api_key): {{1,8}}+){_NO_SWITCH}{_VALUE}",
         rf"(--[\w.-]{{0,40}}(?:{_CREDENTIAL}|secret|[_-]key)(?: {{1,8}}+|{_QUOTE}, ?(?={_QUOTE})))"
         rf"(?!{_QUOTE}?-){_VALUE}",
-        r"(\bwandb login (?:--[\w=:/.-]{1,80} ){0,4}+)(?!(?:to|first|and|or|failed)\b)[\w-]++",
+        r"(\bwandb login (?:--[\w=:/.-]{1,80} ){0,4}+)(?!(?:to|first|and|or|failed)\b)\w[\w-]*+",
         rf"((?:\bsshpass|\blogin(?: [^\s;|&]{{1,80}}){{0,4}}?) -p ?){_VALUE}",
         r"""((?<!\S)(?:-u ?|--(?:proxy-)?user[ =])["']?[\w.@$-]{0,80}+:)(?!//|\d{1,5}(?!\S))[^\s"']++""",
     )
@@ -61,7 +61,7 @@ BY_NAME = [
 _HINT = re.compile(r"pass|pw|token|key|secret|credential|sig|auth|bearer|basic|login|dockerconfig|-u")
 _LAST_WORD = re.compile(r"""(?<![\w.-])([\w.-]++)["']?: ?\Z""")
 _WORD = re.compile(r"[A-Za-z0-9]{10,}")
-_CHANGE_OF_CLASS = re.compile(r"(?=[a-z][A-Z]|[A-Za-z]\d|\d[A-Za-z])")
+_CHANGE_OF_CLASS = re.compile(r"(?=[a-z][A-Z]|[A-Z]{2}[a-z]|[A-Za-z]\d|\d[A-Za-z])")
 
 # Not "secret" or "key": in Kubernetes such a field holds a name.
 SECRET_FIELD = re.compile(rf"\w*(?:{_CREDENTIAL})|authorization|\.?dockerconfigjson", re.IGNORECASE)

@@ -1,0 +1,196 @@
+"""Secrets are planted in a job and in all that a cluster says of it, and no output of any command may hold one."""
+
+import ast
+import json
+import re
+import stat
+import subprocess
+from random import Random
+from xml.etree import ElementTree
+
+import pytest
+import typer
+import yaml
+
+import seatrial as product
+from seatrial.checks import bundle, redaction
+from seatrial.cli import check, lint, reports, why
+from seatrial.cli.options import Format
+from tests.support import ROOT, SEATRIAL, seatrial, write_kubeconfig
+from tests.unit.leaky_cluster import IMAGE, MASTER, NAME, NAMESPACE, Planted, serving
+
+SEEDS = range(len(Format))
+READING = ["cluster.nodes", "mesh.jobs"]
+
+
+@pytest.fixture(autouse=True)
+def as_in_a_new_process():
+    redaction.forget()
+    yield
+    redaction.forget()
+
+
+@pytest.fixture(params=SEEDS)
+def planted(request):
+    planted = Planted(Random(request.param))
+    planted.format = list(Format)[request.param]
+    return planted
+
+
+@pytest.fixture
+def kubeconfig(planted, tmp_path):
+    with serving(planted) as server:
+        yield write_kubeconfig(tmp_path / "kubeconfig", server)
+
+
+def in_every_format(report):
+    rendered = {format: reports.render(report, format) for format in reports.FORMATS}
+    assert json.loads(rendered["json"]) == report.to_json()
+    assert ElementTree.fromstring(rendered["junit"]).tag == "testsuites"
+    return "\n".join([repr(report), *rendered.values()])
+
+
+def printed(command, capsys, *arguments, **options):
+    redaction.forget()
+    with pytest.raises(typer.Exit):
+        command(*arguments, **options)
+    return "".join(capsys.readouterr())
+
+
+@pytest.mark.parametrize(
+    ("asked", "cause"),
+    [
+        ("job", "job.rank-failed"),
+        ("all", "job.pods-refused"),
+        ("file", "job.refused"),
+        ("check", "cluster.node-not-ready"),
+    ],
+)
+def test_no_report_or_bundle_holds_a_secret(asked, cause, planted, kubeconfig, tmp_path, capsys):
+    (file := tmp_path / "job.json").write_text(json.dumps(planted.job))
+    saved = tmp_path / "bundle.json"
+    function, command, options = {
+        "job": (product.why, why.why, {"job": NAME, "namespace": NAMESPACE}),
+        "all": (product.why, why.why, {"all_namespaces": True}),
+        "file": (product.why, why.why, {"file": str(file)}),
+        "check": (product.check, check.check, {"only": READING, "namespace": NAMESPACE, "read_only": True}),
+    }[asked]
+    report = function(kubeconfig=kubeconfig, **options)
+    output = in_every_format(report)
+    options = {"everywhere": True} if asked == "all" else options
+    output += printed(command, capsys, kubeconfig=kubeconfig, bundle=saved, output=planted.format, **options)
+    assert not planted.found_in(output + saved.read_text())
+    assert "***" in output
+    assert stat.S_IMODE(saved.stat().st_mode) == 0o600
+    redaction.forget()
+    for each in (report, bundle.replay(saved)):
+        assert cause in [finding.id for finding in each.findings]
+
+
+def test_what_a_diagnosis_needs_stays_readable(kubeconfig, tmp_path, capsys):
+    saved = tmp_path / "bundle.json"
+    output = printed(why.why, capsys, NAME, namespace=NAMESPACE, kubeconfig=kubeconfig, bundle=saved)
+    assert f"python: rank 0 cannot reach {MASTER}:29500 for /data/imagenet; got " in output
+    assert f"pytorchjob/{NAME} in {NAMESPACE} has failed" in output
+    assert IMAGE in saved.read_text()
+
+
+def malformed(planted):
+    """The job's file with one mistake each, and a secret at the place of the mistake."""
+    text = yaml.safe_dump(planted.job, width=1000)
+
+    def with_field(field, value):
+        job = json.loads(json.dumps(planted.job))
+        job["spec"]["pytorchReplicaSpecs"]["Master"]["template"]["spec"]["containers"][0][field] = value
+        return yaml.safe_dump(job, width=1000)
+
+    def secret():
+        return planted.secret(plain=True)
+
+    number = f"9{planted.word('0123456789')[:14]}"
+    planted.own.append(number)
+    yield with_field("env", {"HF_TOKEN": secret()})
+    yield with_field("env", [f"FOO={secret()}"])
+    yield with_field("env", [{"FOO": secret()}])
+    yield with_field("env", [{f"FOO={secret()}": None}])
+    yield with_field("env", [{"name": "FOO", "value": int(number)}])
+    yield with_field("env", [{"name": "FOO", "value": [secret()]}])
+    yield with_field("environment", [{"name": "FOO", "value": secret()}])
+    yield with_field("command", f"python train.py --x {secret()}")
+    yield with_field("args", ["--pin", int(number), {"--header X-Key": secret()}])
+    for line in ("*{}", "!{} x", '"{}', "{}: a: b", "@{}", "[{}", "{{{{ {} }}}}", '"\\q{}"'):
+        yield text.replace("value: training", f"value: {line.format(f'x{planted.hidden()}')}")
+    worker = {"replicas": 1, "command": f"python3 train.py --x {secret()}", "image": IMAGE}
+    service = {"platform": "kubeflow", "worker": worker, "reuseMode": True, "password": secret()}
+    yield yaml.safe_dump({"trainingService": service})
+
+
+def test_lint_quotes_no_secret_of_a_file(planted, kubeconfig, tmp_path, capsys):
+    (folder := tmp_path / "jobs").mkdir()
+    (folder / "sound.json").write_text(json.dumps(planted.job))
+    for index, text in enumerate(malformed(planted)):
+        (folder / f"{index}.yaml").write_text(text)
+    report = product.lint(folder, kubeconfig=kubeconfig)
+    assert {"file.unreadable", "job.wrong-type", "job.refused"} <= {finding.id for finding in report.findings}
+    output = in_every_format(report) + printed(lint.lint, capsys, [str(folder)], offline=True, output=planted.format)
+    for file in planted.random.sample(sorted(folder.iterdir()), 6):
+        redaction.forget()
+        try:
+            output += in_every_format(product.why(file=file, kubeconfig=kubeconfig))
+        except product.SeatrialError as error:
+            output += str(error)
+    assert not planted.found_in(output)
+
+
+@pytest.mark.parametrize("arguments", [["why", "--format"], ["why", "--from"], ["lint"], ["explain"]])
+def test_an_error_passes_the_gate_whoever_writes_it(arguments):
+    token = f"hf_{'aB3' * 12}"
+    said = seatrial(*arguments, token, expect=2).stderr
+    assert "***" in said
+    assert token not in said
+
+
+@pytest.mark.parametrize(
+    ("arguments", "code", "said"),
+    [
+        ("check --from tests/stored/1/broken.bundle.json >&-", 1, ""),
+        ("check --from absent 2>&-", 2, ""),
+        ("--help >&- 2>&- <&-", 0, ""),
+        ("explain >/dev/full", 3, "seatrial: cannot write the output: No space left on device\n"),
+    ],
+)
+def test_a_stream_that_is_closed_or_full_gives_no_traceback(arguments, code, said):
+    done = subprocess.run(["sh", "-c", f'"$0" {arguments}', SEATRIAL], cwd=ROOT, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (code, said)
+
+
+# What may write by itself, and why.
+AROUND_THE_GATE = {
+    "cli/terminal.py": "the gate",
+    "cli/progress.py": "draws on the masked stderr",
+    "cli/ci.py": "hands stderr to kind",
+    "cli/pytest_plugin/jobs.py": "prints, for pytest, what `printable` has masked",
+    "cli/reports/text.py": "captures what Rich would print",
+    "core/admission.py": "runs in the cluster",
+    "checks/probe/": "runs in the cluster",
+    "lab/inside/": "runs in the lab",
+    "lab/mesh/": "runs in the lab",
+    "lab/language_host.py": "talks to Pulumi",
+    "lab/build/steps.py": "writes a build's log",
+}
+VERBATIM = {"cli/terminal.py", "cli/reports/__init__.py", "cli/reports/text.py", "cli/lab.py", "cli/rbac.py"}
+WRITERS = re.compile(r"p?print|(\w+\.)+(s?echo|print)|Console|sys\.(__)?std(out|err)(__)?|os\.write")
+
+
+def test_nothing_writes_around_the_gate():
+    found = []
+    for file in (
+        each for part in ("core", "checks", "components", "cli", "lab") for each in (ROOT / part).rglob("*.py")
+    ):
+        path = str(file.relative_to(ROOT))
+        nodes = [node for node in ast.walk(ast.parse(file.read_text())) if isinstance(node, ast.Name | ast.Attribute)]
+        for name in set(map(ast.unparse, nodes)):
+            writes = WRITERS.fullmatch(name) and not path.startswith(tuple(AROUND_THE_GATE))
+            if writes or (name.endswith("show_verbatim") and path not in VERBATIM):
+                found.append(f"{path}: {name}")
+    assert not found
