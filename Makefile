@@ -26,9 +26,8 @@ quick-unit: compiled
 unit: lint compiled
 	$(BIN)/pytest tests/unit --numprocesses=auto
 
-# Any order passes. This one starts the fewest labs.
 test: unit
-	$(BIN)/pytest tests/lab/shared tests/lab/own -m 'not slow'
+	$(BIN)/pytest tests/lab -m 'not slow'
 
 test-slow: compiled
 	@$(BIN)/python -m tests.shards $(AREA)

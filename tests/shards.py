@@ -41,7 +41,7 @@ def tree():
 def command_of(shard):
     if shard == FAST:
         return ["make", "test"]
-    return [sys.executable, "-m", "pytest", "tests/lab/shared", "tests/lab/own", "-m", f"slow(area='{shard}')"]
+    return [sys.executable, "-m", "pytest", "tests/lab", "-m", f"slow(area='{shard}')"]
 
 
 def passes(shard):

@@ -10,6 +10,17 @@ from tests.support import seatrial
 KEEP = os.environ.get("SEATRIAL_KEEP_LAB") == "1"
 
 
+def pytest_collection_modifyitems(items):
+    """Any order passes. This one installs the fewest labs."""
+
+    def turn(item):
+        if "first_install" in item.fixturenames:
+            return 1
+        return {"shared": 2, "own": 3}.get(item.path.parent.name, 0)
+
+    items.sort(key=turn)
+
+
 @pytest.fixture(scope="session", autouse=True)
 def lab_session(request):
     os.environ["SEATRIAL_LAB"] = "tests"

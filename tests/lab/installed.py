@@ -84,6 +84,14 @@ def record():
 
 
 def start():
+    """From nothing, by the shortest way."""
+    seatrial("lab", "down")
+    seatrial("lab", "up", timeout=COLD_BUILD_SECONDS)
+    pulumi_up()
+    _share(first_install=None)
+
+
+def start_as_a_user():
     """From nothing, with a record of what happened on the way."""
     seatrial("lab", "down")
     seen = {"sources": digests(), "host_before": host_state()}
@@ -93,8 +101,12 @@ def start():
     with images_of_new_pods() as seen["images"]:
         done = run("make", "up")
     seen |= {"stdout": done.stdout, "stderr": done.stderr, "host_after": host_state()}
+    _share(first_install=seen)
+
+
+def _share(*, first_install):
     found = {"objects": _objects(), "stacks": _stack_files(), "settings": _settings()}
-    Lab().write(RECORD, {"sources": seen["sources"], "first_install": seen, **found})
+    Lab().write(RECORD, {"sources": digests(), "first_install": first_install, **found})
 
 
 def ensure():
@@ -106,7 +118,7 @@ def ensure():
     restore()
     if kept["sources"]["program"] != sources["program"]:
         pulumi_up()
-        Lab().write(RECORD, kept | {"sources": sources, "objects": _objects(), "settings": _settings()})
+        _share(first_install=None)
 
 
 def restore():

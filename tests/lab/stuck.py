@@ -112,7 +112,7 @@ def why(
             assert not is_late, (STALE.format(record), live, recorded)
         assert set(causes(report)) <= {*wanted, *on_the_way}, json.dumps(report.to_json())
         assert not is_late, json.dumps(report.to_json())
-        time.sleep(0.5)
+        time.sleep(1)
     assert isinstance(report, product.Report)
     assert all(finding.evidence and finding.fix for finding in report.findings)
     return report

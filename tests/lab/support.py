@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from ruamel.yaml import YAML
 
 from seatrial.kube import PODS
+from seatrial.lab.environment import variables
 from seatrial.lab.state import Lab
 from tests.support import ROOT, eventually, run, seatrial
 
@@ -45,7 +46,8 @@ def causes(report):
 
 
 def kubectl(*arguments, **options):
-    return seatrial("lab", "kubectl", *arguments, **options).stdout
+    """Not through `seatrial lab kubectl`, whose start takes longer than most calls."""
+    return run(Lab().bin / "kubectl", *arguments, env=variables(Lab()), **options).stdout
 
 
 def get(*arguments):
@@ -81,7 +83,8 @@ def lab_section(name):
 
 
 def pulumi_up(project=ROOT):
-    return in_lab_shell("pulumi up -s lab --yes --skip-preview", cwd=project)
+    """It saves the state once, at the end, and not after each resource."""
+    return in_lab_shell("PULUMI_SKIP_CHECKPOINTS=true pulumi up -s lab --yes --skip-preview", cwd=project)
 
 
 def create(*objects, **options):

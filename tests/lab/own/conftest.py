@@ -28,9 +28,9 @@ def lab():
 @pytest.fixture(scope="module")
 def first_install():
     """What happened on the way from nothing to an installed platform, which is still running."""
-    kept = installed.record()
-    if kept and kept["first_install"]["sources"] == installed.digests():
+    seen = (installed.record() or {}).get("first_install")
+    if seen and seen["sources"] == installed.digests():
         installed.ensure()
     else:
-        installed.start()
+        installed.start_as_a_user()
     return SimpleNamespace(**installed.record()["first_install"])
