@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from seatrial.checks import coverage
+from seatrial.checks.commands import aimed
 from seatrial.checks.rank import causes
 from seatrial.checks.results import CheckResult, Finding, Report, Status, Verdict
 from seatrial.checks.rule import Claim, Rule
@@ -33,7 +34,7 @@ def judge(snapshot: Snapshot) -> Report:
         trained(snapshot),
         tuple(sorted({*snapshot.simulated, *simulated})),
         results,
-        tuple(findings),
+        tuple(aimed(each, snapshot.context, snapshot.kubeconfigs) for each in findings),
         coverage.of(snapshot, results),
         tuple((path["from"], path["to"], path["outcome"]) for path in snapshot.all_seen("network.pairs", "paths")),
         losses(snapshot),

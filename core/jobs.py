@@ -145,6 +145,7 @@ class UnreadKind:
     group: str
     kind: str
     plural: str
+    version: str  # in which it is listed
 
     @property
     def title(self) -> str:
@@ -152,22 +153,22 @@ class UnreadKind:
 
 
 UNREAD_KINDS = (
-    UnreadKind("ray.io", "RayJob", "rayjobs"),
-    UnreadKind("ray.io", "RayCluster", "rayclusters"),
-    UnreadKind("batch.volcano.sh", "Job", "jobs"),
-    UnreadKind("leaderworkerset.x-k8s.io", "LeaderWorkerSet", "leaderworkersets"),
-    UnreadKind("workload.codeflare.dev", "AppWrapper", "appwrappers"),
-    UnreadKind("kubeflow.org", "MXJob", "mxjobs"),
-    UnreadKind("kubeflow.org", "Experiment", "experiments"),  # Katib's
-    UnreadKind("trainer.kubeflow.org", "OptimizationJob", "optimizationjobs"),
-    UnreadKind("sparkoperator.k8s.io", "SparkApplication", "sparkapplications"),
-    UnreadKind("kubernetes.dask.org", "DaskJob", "daskjobs"),
-    UnreadKind("sagemaker.amazonaws.com", "HyperPodPyTorchJob", "hyperpodpytorchjobs"),
-    UnreadKind("run.ai", "RunaiJob", "runaijobs"),
-    UnreadKind("elastic.pytorch.org", "ElasticJob", "elasticjobs"),
-    UnreadKind("elastic.iml.github.io", "ElasticJob", "elasticjobs"),  # DLRover's
-    UnreadKind("batch.paddlepaddle.org", "PaddleJob", "paddlejobs"),
-    UnreadKind("flux-framework.org", "MiniCluster", "miniclusters"),
+    UnreadKind("ray.io", "RayJob", "rayjobs", "v1"),
+    UnreadKind("ray.io", "RayCluster", "rayclusters", "v1"),
+    UnreadKind("batch.volcano.sh", "Job", "jobs", "v1alpha1"),
+    UnreadKind("leaderworkerset.x-k8s.io", "LeaderWorkerSet", "leaderworkersets", "v1"),
+    UnreadKind("workload.codeflare.dev", "AppWrapper", "appwrappers", "v1beta2"),
+    UnreadKind("kubeflow.org", "MXJob", "mxjobs", "v1"),
+    UnreadKind("kubeflow.org", "Experiment", "experiments", "v1beta1"),  # Katib's
+    UnreadKind("trainer.kubeflow.org", "OptimizationJob", "optimizationjobs", "v1alpha1"),
+    UnreadKind("sparkoperator.k8s.io", "SparkApplication", "sparkapplications", "v1beta2"),
+    UnreadKind("kubernetes.dask.org", "DaskJob", "daskjobs", "v1"),
+    UnreadKind("sagemaker.amazonaws.com", "HyperPodPyTorchJob", "hyperpodpytorchjobs", "v1"),
+    UnreadKind("run.ai", "RunaiJob", "runaijobs", "v1"),
+    UnreadKind("elastic.pytorch.org", "ElasticJob", "elasticjobs", "v1alpha1"),
+    UnreadKind("elastic.iml.github.io", "ElasticJob", "elasticjobs", "v1alpha1"),  # DLRover's
+    UnreadKind("batch.paddlepaddle.org", "PaddleJob", "paddlejobs", "v1"),
+    UnreadKind("flux-framework.org", "MiniCluster", "miniclusters", "v1alpha2"),
 )
 
 

@@ -1,12 +1,12 @@
 """Rules on a job's spec alone, which `lint`, `why` and the guard share. Standard library only."""
 
 from seatrial.checks.rule import Claim, Rule, rules_in
-from seatrial.checks.specs import pitfalls, validity
+from seatrial.checks.specs import launchers, pitfalls, validity
 from seatrial.checks.specs.spec import SPEC, Spec, has_shm
 
 __all__ = ["SPEC", "SPEC_RULES", "Spec", "has_shm", "judge"]
 
-SPEC_RULES = rules_in(validity, pitfalls)
+SPEC_RULES = rules_in(validity, pitfalls, launchers)
 
 
 def judge(spec: Spec) -> list[tuple[Rule, Claim]]:

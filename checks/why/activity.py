@@ -21,11 +21,17 @@ class Progress:
         return now - self.at <= max(least_seconds, 3 * self.pause)
 
 
+def is_progress(line: str) -> bool:
+    """Whether the line speaks of training."""
+    others = (signs.WAITING, signs.PREPARING, signs.RETRYING)
+    return bool(signs.PROGRESS.search(line)) and not any(each.search(line) for each in others)
+
+
 def progress_in(log: Log) -> Progress | None:
     """The latest line that speaks of training, and that came before with other numbers."""
     alike: dict[str, Log] = defaultdict(list)
     for at, line in log:
-        if signs.PROGRESS.search(line) and not signs.WAITING.search(line) and not signs.PREPARING.search(line):
+        if is_progress(line):
             alike[NUMBER.sub("", line)].append((at, line))
     series = [own for own in alike.values() if len({line for _, line in own}) > 1]
     if not series:

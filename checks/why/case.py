@@ -1,7 +1,5 @@
 """One job of a snapshot, as the rules see it."""
 
-import json
-import shlex
 from collections import Counter
 from dataclasses import dataclass
 from datetime import datetime
@@ -113,6 +111,11 @@ class Case:
         return [pod for pod in self.live if self.main(pod)["running_since"]]
 
     @cached_property
+    def finished(self) -> list[Object]:
+        """Those that have exited with 0."""
+        return [pod for pod in self.pods if pod["phase"] == "Succeeded"]
+
+    @cached_property
     def untouched(self) -> list[Object]:
         """Not one of their containers has run."""
         pending = (pod for pod in self.live if pod["phase"] == "Pending")
@@ -146,7 +149,7 @@ class Case:
         entry, labels = self.data.get("queue"), self.job["metadata"].get("labels") or {}
         if self.state in ("succeeded", "failed") or self.submit:
             return ""
-        if self.running:
+        if self.running and self.state != "suspended":
             return "" if self.trains_with_fewer or self.failures else self._lacks_nodes()
         manager = (self.job["spec"].get("runPolicy") or self.job["spec"]).get("managedBy") or ""
         if manager.endswith("/multikueue") and not self.pods:
@@ -165,9 +168,13 @@ class Case:
         unplaced = [pod for pod in self.live if not pod["node"]]
         if gates := [gate for pod in unplaced for gate in pod["gates"]]:
             return f"for the scheduling gate {gates[0]}"
-        if unplaced and (growth := self.events("TriggeredScaleUp")) and self.since(growth[0]["at"]) < 900:
-            return f"for new nodes: {growth[0]['message']}"
+        if unplaced and self.awaits_new_nodes:
+            return f"for new nodes: {self.events('TriggeredScaleUp')[0]['message']}"
         return ""
+
+    @property
+    def awaits_new_nodes(self) -> bool:
+        return any(self.since(event["at"]) < 900 for event in self.events("TriggeredScaleUp"))
 
     @property
     def is_active(self) -> bool:
@@ -215,7 +222,7 @@ class Case:
             for container in pod["containers"]
             if container["ending"] and container["ending"]["exitCode"] and not container["name"].endswith("-proxy")
         ]
-        sound = [*self.running, *(pod for pod in self.pods if pod["phase"] == "Succeeded")]
+        sound = [*self.running, *self.finished]
         replaced = {pod["role"]: pod["created"] for pod in sorted(sound, key=lambda pod: pod["created"])}
         coming = {pod["role"] for pod in self.untouched}
 
@@ -231,17 +238,6 @@ class Case:
 
         standing = (each for each in found if not is_over(each) and not is_early(each))
         return sorted(standing, key=lambda each: (each.is_victim, each.at))
-
-    def resubmit_command(self, changes: list[tuple[jobs.Path, object]]) -> str | None:
-        """Most operators leave running pods alone, or refuse an edit. The file is kept, so that no job is lost."""
-        if self.submit or self.data["inner"]:
-            return None
-        patch = [{"op": "add", "path": "".join(f"/{step}" for step in path), "value": value} for path, value in changes]
-        own, file = f"{self.kind.plural}.{self.kind.group}/{self.name}", f"{self.name}.fixed.json"
-        get = ["kubectl", "-n", self.namespace, "get", own, "-o", "json"]
-        edit = ["kubectl", "patch", "--local", "-f", "-", "-o", "json", "--type=json", "-p", json.dumps(patch)]
-        again = ["kubectl", "replace", "--force", "--cascade=foreground", "-f", file]
-        return f"{shlex.join(get)} | {shlex.join(edit)} >{shlex.quote(file)} && {shlex.join(again)}"
 
 
 def cases_in(snapshot: Snapshot) -> list[Case]:

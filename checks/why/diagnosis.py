@@ -4,13 +4,14 @@ from collections import defaultdict
 from dataclasses import replace
 
 from seatrial.checks import specs
+from seatrial.checks.commands import aimed
 from seatrial.checks.judge import claims_on, result_of
 from seatrial.checks.lint.offline import FILE_RULES
 from seatrial.checks.rank import SEVERITIES, causes
 from seatrial.checks.results import CheckResult, Coverage, Finding, Gap, Report, Status, Verdict
 from seatrial.checks.rule import Claim, Rule
 from seatrial.checks.snapshot import Snapshot
-from seatrial.checks.specs import pitfalls, validity
+from seatrial.checks.specs import launchers, pitfalls, validity
 from seatrial.checks.table import CHECKS
 from seatrial.checks.why import stages
 from seatrial.checks.why.case import JOBS, PODS, SUBMIT, TRAINS, Case, cases_in
@@ -25,7 +26,7 @@ def claims_about(case: Case) -> Claims:
     claims = [(rule, claim) for rule in JOB_RULES for claim in rule.judge(case)]
     claims += [(pitfalls.weights_are_no_ratio, claim) for claim in placement.packed(case)]
     if case.is_active and case.missing:  # a fault in its spec would be the reason
-        found = specs.judge(case.spec)
+        found = [(rule, claim) for rule, claim in specs.judge(case.spec) if rule is not launchers.single_node_launch]
         claims += [(rule, replace(claim, checks=[PODS])) for rule, claim in found if claim.severity == "error"]
     elif case.is_active and not case.latest:  # a definition with no webhook lets such a job through
         claims += [
@@ -52,7 +53,8 @@ def diagnose(snapshot: Snapshot) -> Report:
     stuck = {subject for finding in findings if finding.severity == "error" for subject in hit(finding)}
     standing = {(each.id, each.subject) for finding in findings for each in (finding, *finding.explains)}
     checks = [_stage(stage, cases, own, stuck) for stage in stages.STAGES] if cases else []
-    is_open = any(check.status == "error" for check in checks) or "jobs" in seen["unread"]
+    has_unread_jobs = any(what.startswith("jobs") for what in seen["unread"])
+    is_open = has_unread_jobs or any(check.status == "error" for check in checks)
     verdict: Verdict = "fail" if stuck else "inconclusive" if is_open else "pass"
     gaps = [Gap(JOBS, what, why) for what, why in seen["unread"].items()]
     for check in (check for check in CHECKS if check in snapshot.checks):
@@ -61,15 +63,19 @@ def diagnose(snapshot: Snapshot) -> Report:
             gaps.append(Gap(check, "", result.summary))
         elif result.status == "pass" or standing & set(result.raised):
             checks.append(result)
-    results = sorted((stages.result(case, case.subject in stuck) for case in cases), key=lambda job: -job.gpus)
+    doubted = {subject for subject, claims in own.items() if any(claim.inconclusive for _, claim in claims)}
+    results = [
+        stages.result(case, is_stuck=case.subject in stuck, is_doubted=case.subject in doubted) for case in cases
+    ]
+    results.sort(key=lambda job: -job.gpus)
     coverage = Coverage(namespaces=tuple(sorted({case.namespace for case in cases})), not_tested=tuple(gaps))
-    trained = bool(results) and all(job.state in ("succeeded", "training") for job in results)
+    trained = bool(cases) and not (stuck or doubted or has_unread_jobs) and all(map(stages.has_trained, cases))
     return Report(
         verdict,
         trained,
         tuple(snapshot.simulated),
         tuple(checks),
-        tuple(findings),
+        tuple(aimed(each, snapshot.context, snapshot.kubeconfigs) for each in findings),
         coverage,
         command="why",
         jobs=tuple(results),
@@ -102,6 +108,8 @@ def _stage(stage: str, cases: list[Case], own: dict[str, Claims], stuck: set[str
             status, summary = "fail", said[0][1].summary
         elif case.subject in stuck and (status == "error" or (status, stage) == ("pass", TRAINS)):
             status = "blocked"
+        elif doubts := [claim.summary for _, claim in said if claim.inconclusive]:
+            status, summary = "error", doubts[0]
         elif status != "error" and said:
             status = "warn"
         outcomes[status].append(summary)

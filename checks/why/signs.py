@@ -20,7 +20,15 @@ VICTIM = re.compile(
     r"|collective operation timeout|clients joined|client socket has timed out|timed out waiting|rendezvous\w*timeout"
     r"|ssh: (connect to host|could not resolve)"
 )
-PROGRESS = re.compile(r"(?i)(loss|epoch|step|iter|batch|round|acc)\w*\W{0,4}\d|\d ?(it/s|s/it|\w+/sec)")
+# Whole words, which an underscore or a capital may join to others: "train_loss" and "acc1", but not "account 1".
+PROGRESS = re.compile(
+    r"(?:(?<![A-Za-z])|(?<=[a-z])(?=[A-Z]))"
+    r"(?i:(?:m?log|train)?loss(?:es)?|epochs?|(?:time)?steps?|iter(?:ation)?s?|(?:mini)?batch(?:es)?|rounds?|acc(?:uracy)?)"
+    r"(?![a-z])(?!(?i:_?size))\w*\W{0,4}\d"
+    r"|\d ?(?i:it/s|s/it|(?![kmgt]?i?b(?:ytes)?/)[a-z]\w*/sec)"
+)
+# A loop that tries again counts its rounds too.
+RETRYING = re.compile(r"(?i)\b(retry(ing)?|retries|back(ing)? ?off|forbidden|unauthorized|denied|sleeping)\b")
 # Progress bars of what comes before training.
 PREPARING = re.compile(r"(?i)\b(loading|downloading|fetching|resolving|extracting|tokeniz\w+|map|filter)\b.*\d%\|")
 LAST_WORK = re.compile(r"[Ll]ast enqueued (?:NCCL )?work: (\d+)")

@@ -4,7 +4,9 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 
 from seatrial.checks.results import JobResult, Status
+from seatrial.checks.why import activity
 from seatrial.checks.why.case import ALIVE, MEET, PLACED, PODS, STARTED, SUBMIT, TRAINS, Case, moment
+from seatrial.checks.why.rules import queues
 from seatrial.checks.wording import counted, lasting, listed
 
 Outcome = tuple[Status, str]  # "error" where we cannot tell
@@ -76,28 +78,66 @@ def outcome(case: Case, stage: str) -> Outcome:
     if case.submit and stage not in (SUBMIT, PODS):
         is_judged = stage == MEET and any("pod" in each for each in case.submit["pods"])
         return ("pass", "by a dry run") if is_judged else ("skipped", "it is only a file")
-    if stage != SUBMIT and not case.submit and (case.queue or case.state in ("succeeded", "suspended")):
-        return ("pass", "it has succeeded") if case.state == "succeeded" else ("skipped", f"it {_state(case)[1]}")
+    if stage == SUBMIT or case.submit:
+        return STAGES[stage][1](case)
+    if case.state == "succeeded":
+        return _has_ended_well(case) if stage == TRAINS else ("pass", "it has succeeded")
+    if stage == PODS and (doubt := queues.doubt(case)):
+        return "error", doubt
+    if case.queue or case.state == "suspended":
+        return "skipped", f"it {_state(case)[1]}"
     return STAGES[stage][1](case)
 
 
-def _state(case: Case, is_stuck: bool = False) -> tuple[str, str]:
+def has_trained(case: Case) -> bool:
+    if case.state == "succeeded":
+        return bool(_last_progress(case))
+    return case.is_active and case.advances
+
+
+def _last_progress(case: Case) -> str:
+    """Of the pods that have ended."""
+    entries = (entry for pod in case.finished for entry in case.log(pod) if activity.is_progress(entry[1]))
+    return max(entries, key=lambda entry: entry[0], default=(0, ""))[1]
+
+
+def _has_ended_well(case: Case) -> Outcome:
+    containers = [case.main(pod) for pod in case.finished]
+    if line := _last_progress(case):
+        return "pass", f"it has succeeded, after: {line}"
+    if not any("log" in each for each in containers):
+        return "error", "no log was read, and its exit code alone is no proof"
+    if any(each.get("has_unguarded_pipe") for each in containers):
+        return "error", "no log shows progress, and a pipe without pipefail hides its exit code"
+    return "skipped", "it has succeeded, and no log shows progress"
+
+
+def _state(case: Case, *, is_stuck: bool = False, is_doubted: bool = False) -> tuple[str, str]:
     if case.submit:
         return "unsubmitted", "would not run" if is_stuck else "has not been submitted"
     if case.queue:
-        return "queued", f"waits {case.queue}"
+        waits = f"waits {case.queue}"
+        if preempted := (case.data.get("queue") or {}).get("preempted"):
+            waits = f"was preempted ({preempted}), and {waits}"
+        return ("stuck", f"is stuck: it {waits}") if is_stuck else ("queued", waits)
+    if case.state == "succeeded" and is_stuck:
+        return "failed", "has failed, though its operator says that it succeeded"
     if case.state != "active":
         return case.state, "is suspended" if case.state == "suspended" else f"has {case.state}"
-    held = f"{len(case.running)} of {case.replicas} pods run" + f", and it holds {counted(case.gpus, 'GPU')}" * bool(
-        case.gpus
-    )
-    is_up = case.running and len(case.running) == len(case.live)
-    state = "stuck" if is_stuck else "training" if case.advances else "running" if is_up else "starting"
+    held = f"{len(case.running)} of {case.replicas} pods run"
+    if case.gpus:
+        held += f", and it holds {counted(case.gpus, 'GPU')}"
+    if is_stuck:
+        state = "stuck"
+    elif case.advances:
+        state = "running" if is_doubted else "training"
+    else:
+        state = "running" if case.running and len(case.running) == len(case.live) else "starting"
     return state, f"is {state}: {held}"
 
 
-def result(case: Case, is_stuck: bool) -> JobResult:
-    state, words = _state(case, is_stuck)
+def result(case: Case, *, is_stuck: bool, is_doubted: bool) -> JobResult:
+    state, words = _state(case, is_stuck=is_stuck, is_doubted=is_doubted)
     return JobResult(case.subject, state, f"{case.title} in {case.namespace} {words}", case.gpus, _timeline(case))
 
 

@@ -7,14 +7,13 @@ from seatrial import jobs
 from seatrial.checks.observers import reads
 from seatrial.checks.observers.run import Run, if_allowed
 from seatrial.checks.policies import End, barring
+from seatrial.checks.redaction import learn, masked
 from seatrial.checks.rules.mesh import PROXIES
-from seatrial.checks.why.observers import finding, logs, pods
-from seatrial.kube import EVENTS, PODS, Absent, Object, Resource
-from seatrial.kube.objects import labels_of, name_of
+from seatrial.checks.why.observers import finding, logs, other_kinds, pods, queues
+from seatrial.kube import EVENTS, PODS, Object
+from seatrial.kube.objects import name_of
 from seatrial.threads import each_in_background, in_background
 
-KUEUE = [Resource.of(f"kueue.x-k8s.io/{version}", "Workload") for version in ("v1beta2", "v1beta1")]
-VOLCANO = Resource.of("scheduling.volcano.sh/v1beta1", "PodGroup")
 MOST_EVENTS = 40
 TELLING_REASONS = ("TriggeredScaleUp", "Pulling")  # of events that are no warnings
 HIGH_PORT = 47123  # any of those that NCCL and gloo are given
@@ -26,6 +25,7 @@ def gather(run: Run, found: list[Object], namespace: str | None) -> tuple[list[O
     inner = {_key(job): job for job in found if finding.is_part_of_another(job)}
     outer = [job for job in found if not finding.is_part_of_another(job)] or found
     reading = in_background(partial(if_allowed, lambda: _events(run, namespace)))
+    others = in_background(partial(other_kinds.unread, run)) if namespace is None else None
     own_pods, unread = _pods(run, outer, namespace), {}
     if (events := reading.result()) is None:
         unread["events"] = "we may not list them"
@@ -36,9 +36,10 @@ def gather(run: Run, found: list[Object], namespace: str | None) -> tuple[list[O
     for job in outer:
         runs_as = inner.get(_key(job)) if job["kind"] == jobs.TRAIN_JOB.kind else None
         cases.append(_case(job, runs_as, own_pods, about))
-    _add_queues(run, cases, namespace)
+    queues.add_to(run, cases, namespace, about)
     each_in_background(partial(_add_policies, run), [case for case in cases if len(case["pods"]) > 1])
-    return cases, unread | _add_logs(run, cases, is_one=namespace is not None)
+    unread |= _add_logs(run, cases, is_one=namespace is not None)
+    return cases, (others.result() if others else {}) | unread
 
 
 def _key(job: Object) -> tuple[str, str]:
@@ -53,6 +54,8 @@ def _kind(job: Object) -> jobs.JobKind:
 
 def _pods(run: Run, found: list[Object], namespace: str | None) -> dict[tuple[str, str, str], list[Object]]:
     def keep(pod: Object) -> Object:
+        if namespace:  # a webhook may have added variables
+            learn(pod)
         return pods.describe(pod) | {"uid": pod["metadata"]["uid"]}
 
     selectors = {_kind(job).pod_selector(name_of(job)) if namespace else _kind(job).job_label for job in found}
@@ -76,7 +79,7 @@ def _events(run: Run, namespace: str | None) -> list[Object]:
             "at": last or event.get("eventTime") or event["metadata"]["creationTimestamp"],
             "type": event.get("type"),
             "reason": event.get("reason", ""),
-            "message": event.get("message", "")[:1000],
+            "message": masked(event.get("message", ""))[:1000],
         }
 
     wanted = [""] if namespace else ["type=Warning", *(f"reason={reason}" for reason in TELLING_REASONS)]
@@ -113,37 +116,6 @@ def _has_jobs(kind: jobs.JobKind) -> bool:
     return kind in (jobs.MPI, jobs.JOB_SET, jobs.TRAIN_JOB)
 
 
-def _add_queues(run: Run, cases: list[Object], namespace: str | None) -> None:
-    """Kueue's Workload or Volcano's PodGroup, of each job that has no pod on a node."""
-    waiting = {case["job"]["metadata"]["uid"]: case for case in cases if not any(pod["node"] for pod in case["pods"])}
-
-    def listed(resource: Resource) -> list[Object]:
-        try:
-            return if_allowed(lambda: run.kube.items(resource, namespace)) or []
-        except Absent:
-            return []
-
-    for item in (item for each in each_in_background(listed, [*KUEUE, VOLCANO] * bool(waiting)) for item in each):
-        for owner in item["metadata"].get("ownerReferences", []):
-            if owner["uid"] in waiting:
-                waiting[owner["uid"]]["queue"] = queue_entry(item)
-
-
-def queue_entry(item: Object) -> Object:
-    status, spec = item.get("status") or {}, item["spec"]
-    conditions = status.get("conditions") or []
-    if item["kind"] == VOLCANO.kind:
-        holding = [each for each in conditions if (each["type"], each["status"]) == ("Unschedulable", "True")]
-        system, waits = "Volcano", status.get("phase", "Pending") in ("Pending", "Inqueue")
-    else:
-        holding = [
-            each for each in conditions if each["type"] in ("QuotaReserved", "Admitted") and each["status"] != "True"
-        ]
-        system, waits = "Kueue", not any((each["type"], each["status"]) == ("Admitted", "True") for each in conditions)
-    name = spec.get("queueName") or spec.get("queue") or labels_of(item).get("kueue.x-k8s.io/queue-name", "default")
-    return {"system": system, "name": name, "waits": waits, "for": holding[0].get("message", "") if holding else ""}
-
-
 def _add_policies(run: Run, case: Object) -> None:
     one, other = case["pods"][-1], case["pods"][0]
     if one["address"] and other["address"] and (policies := reads.known_policies(run, one["namespace"])):
@@ -165,10 +137,11 @@ def _add_logs(run: Run, cases: list[Object], is_one: bool) -> dict[str, str]:
         found.sort(key=lambda each: _failed_at(each[1]) or "never")
         return found[: LOGS_OF_ONE if is_one else LOGS_OF_MANY]
 
-    unfinished = [case for case in cases if jobs.state(case["job"]) != "succeeded"]
-    unfinished.sort(key=lambda case: -sum(pod["gpus"] for pod in case["pods"]))
+    def urgency(case: Object) -> tuple[bool, int]:
+        return jobs.state(case["job"]) == "succeeded", -sum(pod["gpus"] for pod in case["pods"])
+
     seconds = run.patience.logs_of_one_job if is_one else run.patience.logs_of_all_jobs
-    return logs.read(run, [each for case in unfinished for each in wanted(case)], seconds)
+    return logs.read(run, [each for case in sorted(cases, key=urgency) for each in wanted(case)], seconds)
 
 
 def _failed_at(container: Object) -> str | None:

@@ -1,16 +1,20 @@
-"""The ends of the ranks' logs, and what NCCL says of itself."""
+"""The ranks' logs, and what NCCL says of itself."""
 
 import re
 import time
+from collections.abc import Callable
 from datetime import datetime
+from functools import partial
 
 from seatrial.checks.observers.run import Run
 from seatrial.checks.redaction import masked
-from seatrial.checks.why import signs
+from seatrial.checks.why.activity import Log
+from seatrial.checks.why.observers import log_lines
+from seatrial.checks.wording import counted
 from seatrial.kube import Forbidden, KubeError, Object
 from seatrial.threads import each_in_background
 
-READ_LINES, LAST_LINES, TELLING_LINES, LINE_LENGTH = 400, 25, 8, 400
+READ_LINES, LINE_LENGTH, START_BYTES = 400, 400, 64 << 10
 READ_LENGTH = 4 * LINE_LENGTH  # a line is masked before it is cut, or half of a secret could stay
 MOST_LOGS = 400
 NCCL_PORT, NCCL_BYTES, NCCL_PAUSE_SECONDS = 28028, 1 << 16, 2
@@ -20,55 +24,71 @@ COLOUR = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 def read(run: Run, wanted: list[tuple[Object, Object]], seconds: float) -> dict[str, str]:
     """Adds to each (pod, container) its "log", and "ended_log" if it has ended. Gives what could not be read."""
     deadline, unread = time.monotonic() + seconds, {}
+    long: list[tuple[Object, Object]] = []
 
-    def one(entry: tuple[Object, Object]) -> None:
-        pod, container = entry
+    def read_end(pod: Object, container: Object) -> None:
         ending = container["ending"]
+        if container["running_since"] or not ending["is_past"]:
+            text = _tail(run, pod, container, previous=False)
+            container["log"] = condensed(text)
+            if text.count("\n") >= READ_LINES - 1:
+                long.append((pod, container))
+        if ending and ending["exitCode"] and ending["is_past"]:
+            container["ended_log"] = condensed(_tail(run, pod, container, previous=True))
+        elif ending and ending["exitCode"]:
+            container["ended_log"] = container["log"]
+
+    def read_start(pod: Object, container: Object) -> None:
+        """A rank says only once which group it has joined."""
+        where = pod["name"], pod["namespace"], container["name"]
+        text = run.kube.log_start(*where, size=START_BYTES, seconds=run.patience.one_log)
+        whole_lines = text.rpartition("\n")[0]
+        container["log"] = _masked(log_lines.of_group(_lines(whole_lines))) + container["log"]
+
+    def in_time(step: Callable[[Object, Object], None], entry: tuple[Object, Object]) -> bool:
+        if time.monotonic() >= deadline:
+            return False
         try:
-            if container["running_since"] or not ending["is_past"]:
-                container["log"] = _tail(run, pod, container, previous=False)
-            if ending and ending["exitCode"]:
-                container["ended_log"] = (
-                    _tail(run, pod, container, previous=True) if ending["is_past"] else container["log"]
-                )
+            step(*entry)
         except Forbidden:
             unread["logs"] = "we may not read them"
         except KubeError as error:
-            unread[f"the log of {pod['name']}"] = masked(str(error))[:200]
+            unread[f"the log of {entry[0]['name']}"] = masked(str(error))[:200]
+        return True
 
-    def in_time(entry: tuple[Object, Object]) -> bool:
-        if is_in_time := time.monotonic() < deadline:
-            one(entry)
-        return is_in_time
-
-    if (done := sum(each_in_background(in_time, wanted[:MOST_LOGS]))) < len(wanted):
+    if (done := sum(each_in_background(partial(in_time, read_end), wanted[:MOST_LOGS]))) < len(wanted):
         unread[f"{len(wanted) - done} of {len(wanted)} logs"] = "too many; ask about one job"
+    if (done := sum(each_in_background(partial(in_time, read_start), long))) < len(long):
+        unread[f"the start of {counted(len(long) - done, 'log')}"] = "too many; ask about one job"
     return unread
 
 
-def _tail(run: Run, pod: Object, container: Object, previous: bool) -> list[tuple[float, str]]:
+def _tail(run: Run, pod: Object, container: Object, previous: bool) -> str:
     where = pod["name"], pod["namespace"], container["name"]
-    text = run.kube.logs(*where, lines=READ_LINES, previous=previous, timestamps=True, seconds=run.patience.one_log)
-    return condensed(text)
+    return run.kube.logs(*where, lines=READ_LINES, previous=previous, timestamps=True, seconds=run.patience.one_log)
 
 
-def condensed(text: str) -> list[tuple[float, str]]:
-    """The last lines, after the earlier ones that tell something. Each with its time."""
+def condensed(text: str) -> Log:
+    """The lines that the rules need, each with its time."""
+    return _masked(log_lines.needed(_lines(text)))
+
+
+def _masked(log: Log) -> Log:
+    return [(at, masked(line)[:LINE_LENGTH]) for at, line in log]
+
+
+def _lines(text: str) -> Log:
     lines = []
     for stamped in text.split("\n"):
         stamp, _, rest = stamped.partition(" ")
         try:
-            at = datetime.fromisoformat(stamp).timestamp()
+            first_at = datetime.fromisoformat(stamp).timestamp()
         except ValueError:  # the kubelet's own word, as when a log has been removed
             continue
-        # A progress bar draws over itself.
-        parts = (COLOUR.sub("", part[:READ_LENGTH]).strip() for part in rest.rsplit("\r", 3)[-3:])
-        lines += [(at, part) for part in parts if part]
-    earlier = lines[:-LAST_LINES]
-    telling = {line for line in earlier if signs.KNOWN.search(line[1])}
-    kept = sorted(telling)[-TELLING_LINES:] + [line for line in earlier if signs.VICTIM.search(line[1])][-2:]
-    kept += [line for line in earlier if signs.PROGRESS.search(line[1])][-3:]
-    return [(at, masked(line)[:LINE_LENGTH]) for at, line in sorted(set(kept)) + lines[-LAST_LINES:]]
+        for at, part in log_lines.drawings(first_at, rest):
+            if line := COLOUR.sub("", part[:READ_LENGTH]).strip():
+                lines.append((at, line))
+    return lines
 
 
 def ask_nccl(run: Run, pods: list[Object]) -> list[str]:

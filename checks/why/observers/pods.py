@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from seatrial import jobs
 from seatrial.checks.observers.admission import mesh_signs
+from seatrial.checks.specs import launchers
 from seatrial.checks.specs.spec import gpus_of
 from seatrial.checks.wording import listed
 from seatrial.kube import Object
@@ -80,6 +81,10 @@ def _container(container: Object, status: Object, is_init: bool) -> Object:
         "image": container.get("image"),
         "init": is_init and container.get("restartPolicy") != "Always",
         "memory": container.get("resources", {}).get("limits", {}).get("memory"),
+        # Never the command itself, which may hold secrets.
+        "is_single_node": launchers.is_single_node(container),
+        "has_unguarded_pipe": launchers.has_unguarded_pipe(container),
+        "may_hide_exit": launchers.may_hide_exit(container),
         "waiting": state.get("waiting"),
         "running_since": state.get("running", {}).get("startedAt"),
         "restarts": status.get("restartCount", 0),

@@ -7,6 +7,7 @@ from seatrial.kube import QUOTAS, Object, Resource
 from seatrial.kube.nodes import gpus
 from seatrial.kube.objects import labels_of, name_of
 from seatrial.names import GPU_RESOURCE
+from seatrial.quantities import quantity
 from seatrial.threads import each_in_background
 
 
@@ -16,6 +17,8 @@ def of(run: Run, cases: list[Object], unread: dict[str, str]) -> Object:
     wants_room = any(pod["unschedulable"] for pod in pods) or any(
         each["pod"]["gpus"] for case in cases for each in case.get("submit", {}).get("pods", []) if "pod" in each
     )
+    entries = [case["queue"] for case in cases if "queue" in case]
+    wants_room = wants_room or any(each["system"] == "Volcano" and each["waits"] for each in entries)
     nodes = run.begin(_nodes) if wants_room else None
     server = run.begin(dns.service) if any(pod["node"] for pod in pods) else None
     names = sorted({case["job"]["metadata"]["namespace"] for case in active})
@@ -66,6 +69,9 @@ def _nodes(run: Run) -> list[Object] | None:
             "labels": labels_of(node),
             "taints": [each for each in node["spec"].get("taints", []) if each["effect"] != "PreferNoSchedule"],
             "gpus": gpus(node),
+            "allocatable": {
+                name: round(quantity(amount) * 1000) for name, amount in node["status"].get("allocatable", {}).items()
+            },
             "free": gpus(node) - run.shared(reads.requested)[name_of(node)][GPU_RESOURCE] // 1000,
         }
         for node in nodes

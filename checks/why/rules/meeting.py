@@ -10,6 +10,7 @@ from seatrial.checks.rules.policy import allow_command
 from seatrial.checks.specs import Spec, pitfalls
 from seatrial.checks.why import activity
 from seatrial.checks.why.case import MEET, Case
+from seatrial.checks.why.resubmit import resubmit_command
 from seatrial.checks.wording import at_most, dotted, lasting, listed
 from seatrial.jobs import Object
 
@@ -46,19 +47,30 @@ def _may_train_unseen(case: Case) -> bool:
     return bool(case.running) and not case.has_logs and not case.failures
 
 
+def _is_proved_stuck(case: Case) -> bool:
+    """It has failed, or every rank says that it waits. A quiet one may be training, and a restart would lose that."""
+    if case.state == "failed":
+        return True
+    is_mpi = case.kind in (jobs.MPI, jobs.MPI_V1)  # whose workers only run sshd
+    ranks = [pod for pod in case.running if not is_mpi or pod["role"] == case.kind.leader]
+    return (
+        bool(ranks) and len(case.running) == len(case.live) and all(activity.waiting_in(case.log(pod)) for pod in ranks)
+    )
+
+
 def _opt_out(case: Case, key: str) -> Object:
     """The fields of a claim that keeps its pods out of a mesh."""
-    section, changes = "annotations" if key.startswith("linkerd") else "labels", []
-    for role in case.spec.roles:
-        own = role.metadata(section) | {key: pitfalls.OPT_OUTS[key]}
-        changes.append(((*role.path, "metadata"), (role.template.get("metadata") or {}) | {section: own}))
+    section = "annotations" if key.startswith("linkerd") else "labels"
+    changes = {(*role.path, "metadata", section, key): pitfalls.OPT_OUTS[key] for role in case.spec.roles}
     places = (
         "the pod templates of its runtime" if case.data["inner"] else listed(dotted(r.path) for r in case.spec.roles)
     )
+    command = resubmit_command(case, changes) if _is_proved_stuck(case) else None
+    fix = f"{'To do that by hand, put' if command else 'Put'} this under each of {places}"
     return {
-        "fix": f"Put this under each of {places}" + ", and submit it again" * (not case.submit) + ":",
+        "fix": f"{fix}:" if case.submit else f"{fix}, and submit it again:",
         "snippet": pitfalls.opt_out_snippet(key),
-        "fix_command": None if _may_train_unseen(case) else case.resubmit_command(list(changes)),
+        "fix_command": command,
         "path": () if case.data["inner"] else case.spec.roles[0].path,
         "alike": case.namespace,
     }

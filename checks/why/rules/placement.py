@@ -258,11 +258,7 @@ def packed(case: Case) -> Iterator[Claim]:
     for role in filter(pitfalls.weighs_nodes, case.spec.roles):
         nodes = Counter(pod["node"] for pod in case.pods if pod["role"] == role.name and pod["node"])
         if list(nodes.values()) == [role.replicas]:
-            claim, fields = pitfalls.not_a_ratio(case.spec, role), pitfalls.spreading(case.spec, role)
-            changes = [((*role.path, "spec", key), value) for key, value in fields.items()]
+            claim = pitfalls.not_a_ratio(case.spec, role)
             yield replace(
-                claim,
-                evidence=[f"all {role.replicas} are on {min(nodes)}", *claim.evidence],
-                fix_command=case.resubmit_command(changes),
-                checks=[PLACED],
+                claim, evidence=[f"all {role.replicas} are on {min(nodes)}", *claim.evidence], checks=[PLACED]
             )

@@ -1,0 +1,40 @@
+"""What a rank's log says of the process group that it has joined."""
+
+import re
+from dataclasses import dataclass
+
+# Not the size of a part: the ranks of one node, or those of one kind of parallelism.
+WORLD = re.compile(
+    r"(?i)(?:(?<![\w-])(?<!local )(?<!parallel )(?<!group )(?<![tpdec]p )(?:global_)?world[ _-]?size\W{0,4}(?:is )?"
+    r"|processes registered\. Starting with |MEMBER: \d+/|\bNum processes: |(?<!local )\brank \d+ of )(\d{1,7})\b"
+)
+RANK = re.compile(r"(?i)(?<![\w-])(?<!local )(?<!node )(?<!group )(?:global[ _])?rank\W{1,4}(\d{1,7})\b")
+# Gloo and NCCL say the same of every subgroup.
+PEERS = re.compile(r"is connected to (\d{1,7}) peer ranks")
+NCCL_RANKS = re.compile(r"NCCL INFO .* nranks (\d{1,7}) ")
+
+
+@dataclass(frozen=True)
+class Membership:
+    line: str
+    size: int
+    rank: int | None = None
+    may_be_a_subgroup: bool = False
+
+
+def membership_in(line: str) -> Membership | None:
+    if found := PEERS.search(line):
+        return Membership(line, int(found[1]) + 1, may_be_a_subgroup=True)
+    if found := NCCL_RANKS.search(line):
+        return Membership(line, int(found[1]), may_be_a_subgroup=True)
+    # A program's arguments are often printed before it has joined, with their defaults.
+    if "Namespace(" not in line and (found := WORLD.search(line)) and int(found[1]):
+        rank = RANK.search(line)
+        return Membership(line, int(found[1]), rank=int(rank[1]) if rank else None)
+    return None
+
+
+def largest_in(lines: list[str]) -> Membership | None:
+    """Of those as large, the one with the lowest rank."""
+    found = filter(None, map(membership_in, lines))
+    return min(found, key=lambda each: (-each.size, each.may_be_a_subgroup, each.rank is None, each.rank), default=None)
