@@ -106,6 +106,8 @@ CASES = [
     (NEW, "trainingService.apiVersion", "v1alpha2", "nni.bad-setting", "apiVersion: v1"),
     (NNI, "maxTrialNumber", 1, "nni.mixed-schemas", "maxTrialNum:"),
     (NEW, "trainingService.worker.gpuNum", 1, "nni.mixed-schemas", "gpuNumber:"),
+    (TORCH, f"{MAIN}.command", ["torchrun", "--standalone", "train.py"], "job.single-node-launch", "3 pods"),
+    (TORCH, f"{MAIN}.command", ["sh", "-c", "python train.py | tee log"], "job.pipe-hides-exit", "pipefail"),
 ]
 
 

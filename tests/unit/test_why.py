@@ -11,8 +11,8 @@ from seatrial.checks import bundle
 from seatrial.checks.snapshot import Snapshot
 from seatrial.checks.why.case import JOBS
 from seatrial.checks.why.diagnosis import diagnose
-from seatrial.checks.why.observers.cases import queue_entry
 from seatrial.checks.why.observers.logs import condensed
+from seatrial.checks.why.observers.queues import queue_entry
 from seatrial.checks.why.rules import JOB_RULES
 from tests.support import seatrial
 
@@ -93,6 +93,8 @@ ON_A_CARD = [
     ("healthy-two-ranks.rank0", None, "healthy-one-rank", None, None),
 ]
 EDITED = {"job.evicted", "job.name-not-found", "job.rank-gone", "job.silent"}
+EDITED |= {"job.crash-hidden", "job.loss-not-finite", "job.trains-apart"}  # in test_why_proof.py
+EDITED |= {"job.gang-too-big", "job.never-admitted", "job.not-queued", "job.queue-closed", "job.queue-missing"}
 
 
 class Recording:
@@ -229,7 +231,7 @@ def test_a_job_whose_logs_were_not_read_may_be_training(name):
         container.pop("log", None)
     (finding,) = job.report().findings
     assert (job.report().verdict, finding.severity) == ("inconclusive", "warning")
-    assert "replace" not in (finding.fix_command or "")
+    assert "delete" not in (finding.fix_command or "")
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from seatrial import jobs
 from seatrial.checks.why.rules.admission import RESTRICTED
 from seatrial.lab.state import Lab
 from tests.lab.jobs import Job
-from tests.lab.stuck import PLAIN, TRAINS, causes, example, gpus, job, pods_of, run_fix, said, state_of, submitted, why
+from tests.lab.stuck import PLAIN, TRAINS, causes, example, gpus, job, pods_of, said, state_of, submitted, why
 from tests.lab.support import account_for, kubectl
 from tests.support import eventually, seatrial
 
@@ -169,14 +169,17 @@ def test_expired_events_are_not_needed():
             eventually(partial(is_named_with_no_events, body, cause))
 
 
-def test_weights_are_no_ratio_and_the_fix_spreads_the_workers(tmp_path):
+def test_weights_are_no_ratio_and_the_fix_spreads_the_workers():
     def nodes():
         return sorted(pod["spec"].get("nodeName", "") for pod in pods_of(body))
 
     with submitted(example("b-pytorchjob", "team-a")) as body:
         report = why(body, "job.weights-are-no-ratio", record="weighted")
         assert nodes() == ["worker-2"] * 3
-        run_fix(report, tmp_path)
+        assert report.findings[0].fix_command is None  # it trains, and a restart would lose that
+    pasted = YAML(typ="safe").load(report.findings[0].snippet)
+    body["spec"]["pytorchReplicaSpecs"]["Worker"]["template"]["spec"] |= pasted
+    with submitted(body):
         eventually(lambda: nodes() == ["worker-1", "worker-2", "worker-2"])
         why(body, state="training")
 

@@ -24,7 +24,7 @@ from tests.lab.stuck import (
     why,
     why_refused,
 )
-from tests.lab.support import broken, kubeconfig_of, kubectl, probe_leftovers
+from tests.lab.support import broken, in_lab_shell, kubeconfig_of, kubectl, probe_leftovers
 from tests.support import ROOT, eventually
 
 slow = pytest.mark.slow(area="why")
@@ -43,9 +43,12 @@ def mend_and_finish(report, body, folder):
 
 @pytest.fixture(scope="module")
 def researcher(tmp_path_factory):
+    account = "--serviceaccount=default:asker"
     kubectl("create", "serviceaccount", "asker")
-    kubectl("-n", "team-b", "create", "rolebinding", "asker", "--role=seatrial-team", "--serviceaccount=default:asker")
-    return kubeconfig_of(tmp_path_factory.mktemp("asker"), "asker")
+    kubectl("-n", "team-b", "create", "rolebinding", "asker", "--role=seatrial-team", account)
+    kubectl("-n", "kube-public", "create", "rolebinding", "asker", "--role=seatrial-facts", account)
+    yield kubeconfig_of(tmp_path_factory.mktemp("asker"), "asker")
+    kubectl("-n", "kube-public", "delete", "rolebinding", "asker")
 
 
 def test_an_operator_that_watches_another_namespace(tmp_path, researcher):
@@ -73,14 +76,18 @@ def test_the_printed_command_makes_the_job_succeed(fault, namespace, cause, word
     body = example("e-mpijob", namespace) if "operator" in fault else meeting("meets", namespace)
     with broken(fault), submitted(body):
         ask = partial(why, body, cause, record=fault, kubeconfig=researcher if namespace == "team-b" else None)
-        eventually(lambda: words in said(ask()))
+        eventually(lambda: words in said(report := ask()) and report.findings[0].fix_command, 90)
         mend_and_finish(ask(), body, tmp_path)
 
 
 @slow
 def test_a_policy_that_opens_only_the_rendezvous_port(tmp_path):
     with broken("policy-one-port"), submitted(job("walled", "sleep 900", namespace="team-a", replicas=2)) as body:
-        run_fix(why(body, "job.policy-blocks", record="policy-one-port"), tmp_path)
+        report = why(body, "job.policy-blocks", record="policy-one-port")
+        run_fix(report, tmp_path)
+        mended = kubectl("-n", "team-a", "get", "networkpolicies", "-o", "json")
+        in_lab_shell(report.findings[0].fix_command, expect=1)
+        assert kubectl("-n", "team-a", "get", "networkpolicies", "-o", "json") == mended
         why(body, state="running")
 
 

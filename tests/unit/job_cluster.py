@@ -1,0 +1,132 @@
+"""A made-up API server with one job in it, so that `why` is tested from its observers on."""
+
+import json
+import threading
+import time
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qsl, urlsplit
+
+import seatrial as product
+from tests.support import write_kubeconfig
+
+NAMESPACE, NAME, UID = "vision", "mnist", "0f1e2d3c-job"
+TORCH_JOBS = "/apis/kubeflow.org/v1/pytorchjobs"
+CORE = ("pods", "events", "nodes", "resourcequotas", "services")
+PYTHON = ["python", "train.py"]
+
+
+def stamp(ago=0):
+    return datetime.fromtimestamp(time.time() - ago, UTC).isoformat().replace("+00:00", "Z")
+
+
+def steps(line, numbers=range(1, 6)):
+    return [line.replace("#", str(number)) for number in numbers]
+
+
+def node(name, **allocatable):
+    amounts = {"cpu": "8", "memory": "64Gi", "pods": "110", "nvidia.com/gpu": "4"} | allocatable
+    ready = {"type": "Ready", "status": "True", "lastTransitionTime": stamp(9000)}
+    status = {"allocatable": amounts, "capacity": amounts, "conditions": [ready], "addresses": []}
+    status["nodeInfo"] = {"operatingSystem": "linux", "kubeletVersion": "v1.35.0"}
+    metadata = {"name": name, "creationTimestamp": stamp(9000), "labels": {"kubernetes.io/os": "linux"}}
+    return {"metadata": metadata, "spec": {}, "status": status}
+
+
+class Cluster:
+    def __init__(self):
+        self.lists = {f"/api/v1/{plural}": [] for plural in CORE}
+        self.lists["/apis/networking.k8s.io/v1/networkpolicies"] = []
+        self.lists["/api/v1/nodes"] = [node("a"), node("b")]
+        self.lists["/api/v1/namespaces"] = [{"metadata": {"name": NAMESPACE}}]
+        self.forbidden, self.logs, self.kubeconfig = set(), {}, None
+
+    def submit(self, *, command=PYTHON, workers=1, age=100, limits=None, **spec):
+        self.container = {"name": "pytorch", "image": "torch", "command": command}
+        self.container["resources"] = {"limits": limits or {}}
+        template = {"spec": {"containers": [self.container]}}
+        roles = {"Master": {"replicas": 1, "template": template}, "Worker": {"replicas": workers, "template": template}}
+        metadata = {"name": NAME, "namespace": NAMESPACE, "uid": UID, "creationTimestamp": stamp(age), "labels": {}}
+        self.job = {"apiVersion": "kubeflow.org/v1", "kind": "PyTorchJob", "metadata": metadata, "status": {}}
+        self.job["spec"] = {"pytorchReplicaSpecs": roles, **spec}
+        self.lists[TORCH_JOBS] = [self.job]
+
+    def start(self, *logs, has_ended=False, **options):
+        """A job with a pod for each log, whose last line is new. A log that is text is served as it is."""
+        self.submit(workers=len(logs) - 1, **options)
+        state = {"running": {"startedAt": stamp(90)}}
+        if has_ended:
+            state = {"terminated": {"exitCode": 0, "startedAt": stamp(90), "finishedAt": stamp(1)}}
+            self.job["status"] = {"conditions": [{"type": "Succeeded", "status": "True"}]}
+        for index, log in enumerate(logs):
+            role = "worker" if index else "master"
+            name = f"{NAME}-{role}-{max(index - 1, 0)}"
+            labels = {"training.kubeflow.org/job-name": NAME, "training.kubeflow.org/replica-type": role}
+            metadata = {"name": name, "namespace": NAMESPACE, "uid": name, "labels": labels}
+            status = {"phase": "Succeeded" if has_ended else "Running"}
+            status["containerStatuses"] = [{"name": "pytorch", "state": state}]
+            spec = {"containers": [self.container], "nodeName": "a", "schedulerName": "default-scheduler"}
+            pod = {"metadata": metadata | {"creationTimestamp": stamp(95)}, "spec": spec, "status": status}
+            self.lists["/api/v1/pods"].append(pod)
+            if not isinstance(log, str):
+                log = "".join(f"{stamp((len(log) - at) / 100)} {line}\n" for at, line in enumerate(log))
+            self.logs[name] = log
+
+    def why(self, **options):
+        where = {} if options.get("all_namespaces") else {"job": NAME, "namespace": NAMESPACE}
+        return product.why(kubeconfig=self.kubeconfig, **where, **options)
+
+    def answer(self, path, query):
+        path = path.replace(f"/namespaces/{NAMESPACE}/", "/").replace("/namespaces/kube-system/", "/")
+        parent, _, name = path.rpartition("/")
+        if path in self.forbidden or name in self.forbidden:
+            return 403, {"message": f"{name} is forbidden"}
+        if path == "/version":
+            return 200, {"gitVersion": "v1.35.0"}
+        if name == "log":
+            lines = self.logs[parent.rpartition("/")[2]].split("\n")
+            return 200, "\n".join(lines[-int(query.get("tailLines", len(lines))) - 1 :])[: int(query["limitBytes"])]
+        if path in self.lists:
+            return 200, {"items": self.lists[path], "metadata": {"resourceVersion": "1"}}
+        if served := [each.rpartition("/")[2] for each in self.lists if each.rpartition("/")[0] == path]:
+            return 200, {"resources": [{"name": each} for each in served]}
+        found = [each for each in self.lists.get(parent, []) if each["metadata"]["name"] == name]
+        return (200, found[0]) if found else (404, {"message": "not found"})
+
+
+@contextmanager
+def serving(folder):
+    cluster = Cluster()
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            url = urlsplit(self.path)
+            status, body = cluster.answer(url.path, dict(parse_qsl(url.query)))
+            data = (body if isinstance(body, str) else json.dumps(body)).encode()
+            self.send_response(status)
+            self.send_header("Content-Length", str(len(data)))
+            self.end_headers()
+            self.wfile.write(data)
+
+        def log_message(self, *_):
+            pass
+
+    class Server(ThreadingHTTPServer):
+        request_queue_size = 64
+
+    with Server(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        cluster.kubeconfig = write_kubeconfig(folder / "config", f"http://127.0.0.1:{server.server_port}")
+        try:
+            yield cluster
+        finally:
+            server.shutdown()
+
+
+def outcome(report):
+    return report.verdict, report.jobs[0].state, [finding.id for finding in report.findings]
+
+
+def said(report):
+    return " ".join(line for each in report.findings for line in (each.summary, *each.evidence, each.fix))
