@@ -34,8 +34,8 @@ def add_to(run: Run, cases: list[Object], namespace: str | None, events: dict[st
             entry["preempted"] = evictions[-1]["message"]
         for owner in item["metadata"].get("ownerReferences", []):
             # A job may have both, and the one that holds it back counts.
-            if (case := by_uid.get(owner["uid"])) and not case.get("queue", {}).get("waits"):
-                case["queue"] = entry
+            if (own := by_uid.get(owner["uid"])) and not own.get("queue", {}).get("waits"):
+                own["queue"] = entry
 
 
 def _may_wait(case: Object) -> bool:
