@@ -1,8 +1,9 @@
 """Keys and passwords that we generate. Each is read back from its live Secret and kept while it is sound."""
 
 import base64
+import contextlib
 import secrets
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import bcrypt
 
@@ -48,14 +49,26 @@ def for_rotator(old: Values, name: str, hosts: Sequence[str]) -> Values:
     return old or serving({}, Authority.create(name, for_rotator=True), hosts, AUTHORITY_DAYS)
 
 
-def login(old: Values, user: str) -> Values:
-    password = old.get("password") or secrets.token_urlsafe(24)
-    name, _, hashed = old.get("htpasswd", "").partition(":")
-    try:
-        sound = name == user and bcrypt.checkpw(password.encode(), hashed.encode())
-    except ValueError:
-        sound = False
-    if not sound:
-        # The registry hashes on every request, and a long random password needs no slow hash.
-        hashed = bcrypt.hashpw(password.encode()[:72], bcrypt.gensalt(rounds=5)).decode()
-    return {"username": user, "password": password, "htpasswd": f"{user}:{hashed}"}
+def logins(old: Values, administrator: str, users: Collection[str]) -> Values:
+    """`username` and `password` are the administrator's. A user who is no longer named loses the password for good."""
+    kept = old.get("password") if old.get("username") == administrator else None
+    own = kept or secrets.token_urlsafe(24)
+    others = {user: old.get(password_key(user)) or secrets.token_urlsafe(24) for user in sorted(users)}
+    hashes = dict(line.split(":", 1) for line in old.get("htpasswd", "").splitlines() if ":" in line)
+    passwords = {administrator: own, **others}
+    htpasswd = "".join(f"{user}:{_hashed(password, hashes.get(user, ''))}\n" for user, password in passwords.items())
+    stored = {password_key(user): password for user, password in others.items()}
+    return {"username": administrator, "password": own, "htpasswd": htpasswd, **stored}
+
+
+def password_key(user: str) -> str:
+    return f"password.{user}"
+
+
+def _hashed(password: str, old: str) -> str:
+    significant = password.encode()[:72]
+    with contextlib.suppress(ValueError):
+        if bcrypt.checkpw(significant, old.encode()):
+            return old
+    # The registry hashes on every request, and a long random password needs no slow hash.
+    return bcrypt.hashpw(significant, bcrypt.gensalt(rounds=5)).decode()

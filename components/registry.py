@@ -1,44 +1,40 @@
-"""An image registry (distribution) with TLS, a login and a volume."""
+"""An image registry (zot) with TLS, a login for each team, and a volume."""
 
+import inspect
 import json
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import pulumi
 from pulumi_kubernetes.apps.v1 import Deployment
 from pulumi_kubernetes.core import v1 as core
 
 from seatrial import catalog, settings
-from seatrial.components import keys, pods
+from seatrial.components import keys, pods, registry_config, registry_start
 from seatrial.components.part import Part
+from seatrial.components.registry_admission import refuse_others_images
+from seatrial.components.registry_config import ADMINISTRATOR, LOGIN_FOLDER, TLS_FOLDER, VOLUME
 from seatrial.components.registry_trust import trust_on_nodes
 from seatrial.components.site import Site
-from seatrial.kube import CLAIMS, CONFIG_MAPS, DEPLOYMENTS, SERVICES
-from seatrial.names import REGISTRY, REGISTRY_NAMESPACE, REGISTRY_PORT
+from seatrial.kube import CLAIMS, CONFIG_MAPS, DEPLOYMENTS, NAMESPACES, SERVICES
+from seatrial.kube.objects import name_of
+from seatrial.names import PART_LABEL, REGISTRY, REGISTRY_NAMESPACE, REGISTRY_PORT, STACK_LABEL
 
 NAME, NAMESPACE, PORT = REGISTRY, REGISTRY_NAMESPACE, REGISTRY_PORT
 TLS_SECRET, LOGIN_SECRET = "registry-tls", "registry-login"
 SERVICE_HOST = f"{NAME}.{NAMESPACE}.svc"
 CERTIFICATE_DAYS = 825  # the longest that macOS accepts
-
-CONFIG = {
-    "version": "0.1",
-    "log": {"level": "warn", "accesslog": {"disabled": True}},
-    "storage": {"filesystem": {"rootdirectory": "/var/lib/registry"}, "delete": {"enabled": True}},
-    "auth": {"htpasswd": {"realm": "seatrial", "path": "/login/htpasswd"}},
-    # Clients come by several names, so a redirect must name none.
-    "http": {"addr": f":{PORT}", "relativeurls": True, "tls": {"certificate": "/tls/tls.crt", "key": "/tls/tls.key"}},
-}
+CONFIG_FOLDER = "/config"
 
 
 @dataclass(frozen=True)
 class Access:
     address: str  # with which the names of its images begin
     ca: str
-    login: keys.Values
+    logins: keys.Values = field(repr=False)
 
-    def docker_config(self, team: str = "") -> str:
-        auth = keys.encoded(f"{self.login['username']}:{self.login['password']}")
+    def docker_config(self, team: str) -> str:
+        auth = keys.encoded(f"{team}:{self.logins[keys.password_key(team)]}")
         return json.dumps({"auths": {self.address: {"auth": auth}}})
 
 
@@ -58,31 +54,38 @@ class Registry(Part):
         old = keys.live(site.kube, TLS_SECRET, NAMESPACE)
         authority = keys.authority(old, NAMESPACE)
         address = f"{registry.host}:{registry.node_port}" if registry.host else f"{SERVICE_HOST}:{PORT}"
-        login = keys.login(keys.live(site.kube, LOGIN_SECRET, NAMESPACE), "seatrial")
-        self.access = Access(address, authority.certificate, login)
+        logins = keys.logins(keys.live(site.kube, LOGIN_SECRET, NAMESPACE), ADMINISTRATOR, teams)
+        self.access = Access(address, authority.certificate, logins)
+        # A team that has left the stack has no login, and its images are still no other team's.
+        namespaces = site.kube.items(NAMESPACES, labels=f"{STACK_LABEL}={site.stack},{PART_LABEL}=teams")
+        owners = sorted({*teams, *map(name_of, namespaces)})
 
         service = core.Service(**self.named(SERVICES, NAME, NAMESPACE, after=home, wait=False), spec=_service(registry))
         # Nodes come by the Service's address, since they have no cluster DNS; a port-forward comes by loopback.
         hosts = [SERVICE_HOST, "localhost", "127.0.0.1", *([registry.host] if registry.host else [])]
         cluster_address = service.spec.cluster_ip.apply(lambda ip: ip or "0.0.0.0")  # a first preview has none
         tls = cluster_address.apply(lambda ip: keys.serving(old, authority, [*hosts, ip], CERTIFICATE_DAYS))
-        config = json.dumps(CONFIG)
+        files = {
+            "config.json": json.dumps(registry_config.config(teams)),
+            "start.py": inspect.getsource(registry_start),
+        }
         needs: list[pulumi.Resource] = [
             # Kept with the images, so that after a new `up` every client's trust and login still hold.
             self.secret(TLS_SECRET, NAMESPACE, tls, after=home, keep=True),
-            self.secret(LOGIN_SECRET, NAMESPACE, login, after=home, keep=True),
-            core.ConfigMap(**self.named(CONFIG_MAPS, NAME, NAMESPACE, after=home), data={"config.yml": config}),
+            self.secret(LOGIN_SECRET, NAMESPACE, logins, after=home, keep=True),
+            core.ConfigMap(**self.named(CONFIG_MAPS, NAME, NAMESPACE, after=home), data=files),
             self._claim(registry.size, storage_class, home),
         ]
-        reads = tls.apply(lambda values: config + values["tls.crt"] + login["htpasswd"])
+        reads = tls.apply(lambda values: json.dumps(files) + values["tls.crt"] + logins["htpasswd"])
         Deployment(
             **self.named(DEPLOYMENTS, NAME, NAMESPACE, after=needs),
             spec={
                 "selector": {"match_labels": pods.selector(NAME)},
                 "strategy": {"type": "Recreate"},  # its volume takes one pod at a time
-                "template": pods.template(NAME, _pod(site, registry), reads),
+                "template": pods.template(NAME, _pod(site, registry, owners), reads),
             },
         )
+        refuse_others_images(self, address, owners)
         self.daemons = []
         if registry.trust_on_nodes:
             server = cluster_address.apply(lambda ip: f"https://[{ip}]:{PORT}" if ":" in ip else f"https://{ip}:{PORT}")
@@ -111,29 +114,43 @@ def _service(registry: settings.Registry) -> core.ServiceSpecArgsDict:
     return {"type": "NodePort" if registry.host else "ClusterIP", "selector": pods.selector(NAME), "ports": [port]}
 
 
-def _pod(site: Site, registry: settings.Registry) -> core.PodSpecArgsDict:
+def _pod(site: Site, registry: settings.Registry, owners: Sequence[str]) -> core.PodSpecArgsDict:
+    config = f"{CONFIG_FOLDER}/config.json"
+    mounts: list[core.VolumeMountArgsDict] = [
+        {"name": "config", "mount_path": CONFIG_FOLDER},
+        {"name": "images", "mount_path": VOLUME},
+    ]
+    start: core.ContainerArgsDict = {
+        "name": "start",
+        "image": site.image(catalog.PYTHON),
+        "command": ["python", "-I", f"{pods.FILES_FOLDER}/start.py"],
+        "args": [VOLUME, f"{pods.FILES_FOLDER}/config.json", config, *owners],
+        "resources": {"requests": {"cpu": "25m", "memory": "64Mi"}},
+        "security_context": pods.unprivileged(),
+        "volume_mounts": [*mounts, pods.FILES_MOUNT],
+    }
     container: core.ContainerArgsDict = {
         "name": NAME,
         "image": site.image(catalog.REGISTRY),
-        "command": ["registry", "serve", f"{pods.FILES_FOLDER}/config.yml"],
-        "env": [{"name": "OTEL_TRACES_EXPORTER", "value": "none"}],
+        "args": ["serve", config],  # the program's path differs with the architecture
         "resources": {"requests": {"cpu": "25m", "memory": "64Mi"}},
         "security_context": pods.unprivileged(),
-        "readiness_probe": pods.readiness(PORT, "/", "HTTPS"),
+        "readiness_probe": pods.readiness(PORT, "/readyz", "HTTPS"),
         "volume_mounts": [
-            pods.FILES_MOUNT,
-            {"name": "certificate", "mount_path": "/tls"},
-            {"name": "login", "mount_path": "/login"},
-            {"name": "images", "mount_path": "/var/lib/registry"},
+            *mounts,
+            {"name": "certificate", "mount_path": TLS_FOLDER},
+            {"name": "login", "mount_path": LOGIN_FOLDER},
         ],
     }
     hashed: core.KeyToPathArgsDict = {"key": "htpasswd", "path": "htpasswd"}
     return {
         **pods.placed_as_nobody(registry),
         "automount_service_account_token": False,
+        "init_containers": [start],
         "containers": [container],
         "volumes": [
             pods.files_volume(NAME),
+            {"name": "config", "empty_dir": {}},
             pods.certificate_volume(TLS_SECRET),
             {"name": "login", "secret": {"secret_name": LOGIN_SECRET, "items": [hashed]}},
             {"name": "images", "persistent_volume_claim": {"claim_name": NAME}},

@@ -33,8 +33,7 @@ TRAINER_VERSION = "v2.4.0"
 JOBSET_VERSION = "v0.13.0"
 MPI_OPERATOR_VERSION = "v0.8.2"
 ADAPTDL_VERSION = "0.2.11"
-REGISTRY_VERSION = "3.1.1"
-ZOT_VERSION = "v2.1.23"
+REGISTRY_VERSION = "v2.1.23"
 PYTHON_VERSION = "3.13"
 TORCH_VERSION = "2.13"
 
@@ -49,8 +48,7 @@ TRAINER = Image("trainer-controller-manager", "ghcr.io/kubeflow/trainer/trainer-
 JOBSET = Image("jobset", "registry.k8s.io/jobset/jobset", JOBSET_VERSION)
 MPI_OPERATOR = Image("mpi-operator", "docker.io/mpioperator/mpi-operator", MPI_OPERATOR_VERSION.removeprefix("v"))
 ADAPTDL = Image("adaptdl-sched", "docker.io/petuum/adaptdl-sched", ADAPTDL_VERSION)
-REGISTRY = Image("registry", "docker.io/library/registry", REGISTRY_VERSION)
-ZOT = Image("zot-minimal", "ghcr.io/project-zot/zot-minimal", ZOT_VERSION)
+REGISTRY = Image("zot-minimal", "ghcr.io/project-zot/zot-minimal", REGISTRY_VERSION)
 # Runs the probes, the guard, and the init container that Training Operator adds to PyTorch workers.
 PYTHON = Image("python", "docker.io/library/python", f"{PYTHON_VERSION}-slim")
 TORCH = Image("torch", "docker.io/pytorch/pytorch", f"{TORCH_VERSION}.0-cuda13.0-cudnn9-runtime")

@@ -37,9 +37,8 @@ def kit_for(settings: Settings, extra_images: Sequence[str] = ()) -> Kit:
     wanted = {images.PAUSE, images.COREDNS, *artifacts.images(settings), *map(known.__getitem__, extra_images)}
     wanted |= {images.MESH} if mesh else set()
     if settings.registry.installed:
-        wanted.add(catalog.ZOT)
-    # The same files for any stack, so that one can be changed on a running lab.
-    files = crds.FILES if artifacts.files(settings) else []
+        wanted.add(images.RELEASED_REGISTRY)  # so that an upgrade can be tried
+    files = crds.files_for(artifacts.files(settings))
     steps: list[Step] = []
 
     def built(step: Step) -> Path:

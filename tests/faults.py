@@ -91,7 +91,7 @@ EXPECTED = {
     ),
     "gpu-sliced": Expected("gpu.sliced cluster", "gpu", "asks for 4"),
     "registry-untrusted": Expected(f"registry.untrusted {NODE}", "registry", "x509"),
-    "registry-secret-missing": Expected("registry.no-login namespace/team-b", "registry", in_ci=True, has_command=True),
+    "registry-secret-missing": Expected("registry.no-login namespace/team-b", "registry", in_ci=True),
     "registry-loopback": Expected(f"registry.loopback {NODE}", "registry", "refused"),
     "storage-unmounted": Expected("storage.not-shared cluster", "storage", "no such file"),
     "storage-unmountable": Expected(f"storage.mount-fails {NODE}", "storage", "it mounts on worker-1"),

@@ -23,10 +23,10 @@ AWAITED_SECRET = {
 
 
 def pull(run: Run) -> Object:
-    """Pushes a new image of 10 kB through a port-forward, and runs it on every node with the team's pull secret.
+    """Pushes a new image of 10 kB with each team's login, through a port-forward, and runs it with the pull secret.
 
-    Each further team pulls on one node. A failed pull is tried once more. Only a registry that seatrial installed is
-    written to.
+    The first team pulls on every node, and each further team on one. A failed pull is tried once more. Each login must
+    be refused another team's test image. Only a registry that seatrial installed is written to.
     """
     published = run.facts.get("registry") or {}
     if not run.settings.registry.installed:
@@ -47,10 +47,10 @@ def pull(run: Run) -> Object:
         "has_login": {namespace: bool(login) for namespace, login in logins.items()},
         "pulls": [],
     }
-    teams, ready = [each for each, login in logins.items() if login], list(filter(is_ready, servers))
-    if not teams or not ready:
+    present, ready = {each: login for each, login in logins.items() if login}, list(filter(is_ready, servers))
+    if not present or not ready:
         return seen
-    return seen | _push_and_pull(run, name_of(ready[0]), logins[teams[0]], teams, nodes)
+    return seen | _push_and_pull(run, name_of(ready[0]), present, nodes)
 
 
 def _login(run: Run, namespace: str, address: str) -> str:
@@ -63,36 +63,43 @@ def _login(run: Run, namespace: str, address: str) -> str:
         return ""
 
 
-def _push_and_pull(run: Run, pod: str, login: str, teams: list[str], nodes: dict[str, str]) -> Object:
+def _push_and_pull(run: Run, pod: str, logins: dict[str, str], nodes: dict[str, str]) -> Object:
     import requests
 
-    from seatrial.checks.observers.registry_client import REPOSITORY, connected
+    from seatrial.checks.observers.registry_client import REFUSALS, connected, repository_of
 
     known = [node for node, architecture in nodes.items() if architecture in tiny_image.MACHINES]
     registry = run.facts["registry"]
-    images = {nodes[node]: f"{registry['address']}/{REPOSITORY}:{run.name}-{nodes[node]}" for node in known}
+    teams: list[str] = []  # whose push was taken
+    refused: dict[str, str] = {}
 
     def pull_in(namespace: str) -> tuple[list[Object], Object]:
         own = known if namespace == teams[0] else known[:1]
-        pulls, coverage = _pull_on(run, namespace, ROLE, {node: images[nodes[node]] for node in own})
+        images = {node: f"{registry['address']}/{repository_of(namespace)}:{run.name}-{nodes[node]}" for node in own}
+        pulls, coverage = _pull_on(run, namespace, ROLE, images)
         # A busy kubelet may meet its own rate limit.
         if again := {pull["node"]: pull["image"] for pull in pulls.values() if pull["reason"] in PULL_ERRORS}:
             pulls |= _pull_on(run, namespace, f"{ROLE}-again", again)[0]
         return [pull | {"namespace": namespace} for pull in pulls.values()], coverage
 
-    with connected(partial(run.kube.forward, pod, REGISTRY_NAMESPACE, REGISTRY_PORT), registry["ca"], login) as client:
-        try:
-            for architecture in images:
-                client.push(f"{run.name}-{architecture}", *tiny_image.build(architecture, run.name))
-        except requests.RequestException as error:
-            status = error.response.status_code if error.response is not None else None
-            if not status and "CERTIFICATE" not in str(error):  # our tunnel is as likely to be at fault
-                raise KubeError(f"the port-forward to the registry broke: {type(error).__name__}") from None
-            return {
-                "push_error": str(error).partition(" for url")[0][:300],
-                "push_status": status,
-                "pushed_as": teams[0],
-            }
+    with connected(partial(run.kube.forward, pod, REGISTRY_NAMESPACE, REGISTRY_PORT), registry["ca"], logins) as client:
+        for team in logins:
+            try:
+                for architecture in {nodes[node] for node in known}:
+                    client.push(team, f"{run.name}-{architecture}", *tiny_image.build(architecture, run.name))
+                teams.append(team)
+            except requests.RequestException as error:
+                status = error.response.status_code if error.response is not None else None
+                if not status and "CERTIFICATE" not in str(error):  # our tunnel is as likely to be at fault
+                    raise KubeError(f"the port-forward to the registry broke: {type(error).__name__}") from None
+                said = str(error).partition(" for url")[0][:300]
+                if status not in REFUSALS:
+                    return {"push_error": said, "push_status": status, "pushed_as": team}
+                refused[team] = said
+        if not teams:
+            return {"refused_pushes": refused}
+        neighbours = [(team, teams[index - 1]) for index, team in enumerate(teams) if len(teams) > 1]
+        reads_others = {team: other for team, other in neighbours if client.may_read(team, other)}
         pulled = each_in_background(pull_in, teams)
     coverage = pulled[0][1]
     pulls = [each for outcomes, _ in pulled for each in outcomes]
@@ -102,7 +109,8 @@ def _push_and_pull(run: Run, pod: str, login: str, teams: list[str], nodes: dict
     queued = {pull["node"]: "its kubelet is busy with another pull" for pull in pulls if pull["reason"] == "Pulling"}
     if not (ended := [pull for pull in pulls if pull["reason"] != "Pulling"]):
         coverage["incomplete"] |= untested | queued
-    return coverage | {"pulls": ended, "untested": untested | queued}
+    access = {"refused_pushes": refused, "reads_others": reads_others}
+    return coverage | access | {"pulls": ended, "untested": untested | queued}
 
 
 def _pull_on(run: Run, namespace: str, role: str, images: dict[str, str]) -> tuple[dict[str, Object], Object]:

@@ -2,7 +2,7 @@
 
 import socket
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 
 import requests
@@ -11,41 +11,59 @@ from urllib3 import HTTPSConnectionPool
 from urllib3.connection import HTTPSConnection
 
 from seatrial.checks.observers.tiny_image import Blob
+from seatrial.kube import KubeError
 
 SERVER = "https://localhost"  # a name in its certificate; nothing is sent there
-REPOSITORY = "seatrial/probe"
 SECONDS = 20
+REFUSALS = (401, 403)
+
+
+def repository_of(team: str) -> str:
+    return f"{team}/seatrial-probe"
 
 
 class Client:
-    def __init__(self, session: requests.Session) -> None:
+    def __init__(self, session: requests.Session, logins: Mapping[str, str]) -> None:
         self._session = session
-        self._pushed: list[str] = []
+        self._logins = logins  # by team
+        self._pushed: list[tuple[str, str]] = []
 
-    def push(self, tag: str, layer: Blob, config: Blob, manifest: Blob) -> None:
+    def push(self, team: str, tag: str, layer: Blob, config: Blob, manifest: Blob) -> None:
+        base = f"/v2/{repository_of(team)}"
         for blob in (layer, config):
-            place = self._send("POST", f"/v2/{REPOSITORY}/blobs/uploads/").headers["Location"]
-            self._send("PUT", f"{place}{'&' if '?' in place else '?'}digest={blob.digest}", blob.data)
-        self._send("PUT", f"/v2/{REPOSITORY}/manifests/{tag}", manifest.data, manifest.media_type)
-        self._pushed += [f"manifests/{manifest.digest}", f"blobs/{config.digest}"]  # every run has the same layer
+            place = self._send(team, "POST", f"{base}/blobs/uploads/").headers["Location"]
+            self._send(team, "PUT", f"{place}{'&' if '?' in place else '?'}digest={blob.digest}", blob.data)
+        self._send(team, "PUT", f"{base}/manifests/{tag}", manifest.data, manifest.media_type)
+        self._pushed.append((team, f"{base}/manifests/{manifest.digest}"))
+
+    def may_read(self, team: str, owner: str) -> bool:
+        """Whether the team's login reaches what was pushed as the owner."""
+        try:
+            self._send(team, "GET", f"/v2/{repository_of(owner)}/tags/list")
+        except requests.RequestException as error:
+            if error.response is not None and error.response.status_code in (*REFUSALS, 404):
+                return False
+            raise KubeError(f"the registry gave no usable answer: {type(error).__name__}") from None
+        return True
 
     def remove_pushed(self) -> None:
         with suppress(requests.RequestException):
-            for path in self._pushed:
-                self._send("DELETE", f"/v2/{REPOSITORY}/{path}")
+            for team, path in self._pushed:
+                self._send(team, "DELETE", path)
 
     def _send(
-        self, method: str, path: str, data: bytes = b"", kind: str = "application/octet-stream"
+        self, team: str, method: str, path: str, data: bytes = b"", kind: str = "application/octet-stream"
     ) -> requests.Response:
+        headers = {"Content-Type": kind, "Authorization": f"Basic {self._logins[team]}"}
         answer = self._session.request(
-            method, SERVER + path, data=data, headers={"Content-Type": kind}, timeout=SECONDS, allow_redirects=False
+            method, SERVER + path, data=data, headers=headers, timeout=SECONDS, allow_redirects=False
         )
         answer.raise_for_status()
         return answer
 
 
 @contextmanager
-def connected(forward: Callable[[], socket.socket], ca: str, login: str) -> Iterator[Client]:
+def connected(forward: Callable[[], socket.socket], ca: str, logins: Mapping[str, str]) -> Iterator[Client]:
     class Connection(HTTPSConnection):
         def _new_conn(self) -> socket.socket:
             tunnel = forward()
@@ -61,8 +79,7 @@ def connected(forward: Callable[[], socket.socket], ca: str, login: str) -> Iter
         trusted.write(ca)
         trusted.flush()
         session.trust_env, session.verify = False, trusted.name
-        session.headers["Authorization"] = f"Basic {login}"
         session.mount("https://", adapter)
-        client = Client(session)
+        client = Client(session, logins)
         yield client
         client.remove_pushed()

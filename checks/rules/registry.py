@@ -1,8 +1,6 @@
 """The stack's registry, and the nodes' way to it."""
 
-import json
 import re
-import shlex
 from collections.abc import Iterator
 
 from seatrial.checks.rule import Claim, rule
@@ -12,8 +10,8 @@ from seatrial.checks.rules.hosts import host
 from seatrial.checks.rules.paths import grouped, where
 from seatrial.checks.snapshot import Snapshot
 from seatrial.checks.wording import at_most, listed
-from seatrial.kube import SECRETS, Object
-from seatrial.names import PULL_SECRET, REGISTRY, REGISTRY_NAMESPACE, STACK_LABEL
+from seatrial.kube import Object
+from seatrial.names import PULL_SECRET, REGISTRY, REGISTRY_NAMESPACE
 
 PULL = "registry.pull"
 # By what the runtime says. The first that fits counts.
@@ -86,7 +84,7 @@ def push_fails(snapshot: Snapshot) -> Iterator[Claim]:
 
 @rule("registry.no-login", PULL)
 def no_login(snapshot: Snapshot) -> Iterator[Claim]:
-    """A team's pull secret is missing, is for another address, or is refused."""
+    """A team's pull secret is missing, is for another address or another team, or is refused."""
     seen = snapshot.seen(PULL)
     evidence = {
         name: f"there is no Secret {PULL_SECRET} with a login for {seen['address']}"
@@ -96,30 +94,28 @@ def no_login(snapshot: Snapshot) -> Iterator[Claim]:
     evidence |= {pull["namespace"]: pull["message"] for pull in _failures(snapshot, "login")}
     if seen.get("push_status") == 401:
         evidence[seen["pushed_as"]] = f"a push with it gets {seen['push_error']}"
-    good = [pull["namespace"] for pull in seen["pulls"] if pull["reason"] == "ok" and pull["namespace"] not in evidence]
+    evidence |= {team: f"a push with it gets {error}" for team, error in seen.get("refused_pushes", {}).items()}
+    good = {pull["namespace"] for pull in seen["pulls"] if pull["reason"] == "ok"} - evidence.keys()
     for namespace, line in evidence.items():
         yield Claim(
-            f"namespace/{namespace}",
-            f"Pods in {namespace} have no working login for the registry.",
-            [line, *[f"pulls work in {listed(sorted(set(good)))}"] * bool(good)],
-            f"Restore the Secret {PULL_SECRET}: copy another team's, or run `pulumi refresh` and `seatrial up`.",
-            fix_command=_copy_command(good[0], namespace) if good else None,
+            subject=f"namespace/{namespace}",
+            summary=f"Pods in {namespace} have no working login for the registry.",
+            evidence=[line, f"pulls work in {listed(sorted(good))}"] if good else [line],
+            fix=f"Run `seatrial up`, which writes the team's own login to its Secret {PULL_SECRET}.",
         )
 
 
-def _copy_command(source: str, target: str) -> str:
-    """With the stack's label, without which the next `up` would take it for someone else's."""
-    copy = {
-        **SECRETS.header,
-        "type": "{{.type}}",
-        "metadata": {"name": PULL_SECRET, "labels": {STACK_LABEL: f"{{{{index .metadata.labels `{STACK_LABEL}`}}}}"}},
-        "data": {".dockerconfigjson": "{{index .data `.dockerconfigjson`}}"},
-    }
-    steps = [
-        ["-n", source, "get", "secret", PULL_SECRET, f"--output=go-template={json.dumps(copy)}"],
-        ["-n", target, "apply", "--server-side", "--force-conflicts", "-f", "-"],
-    ]
-    return " | ".join(shlex.join(["kubectl", *step]) for step in steps)
+@rule("registry.not-isolated", PULL)
+def not_isolated(snapshot: Snapshot) -> Iterator[Claim]:
+    """One team's login for the registry reaches another team's images."""
+    if reads := snapshot.seen(PULL).get("reads_others"):
+        yield Claim(
+            subject=f"deployment/{REGISTRY}",
+            summary="The registry does not keep the teams' images apart.",
+            evidence=at_most((f"the login of {team} reads an image of {other}" for team, other in reads.items()), 2),
+            fix="Run `seatrial up`, which gives each team a login that reaches only its own repositories.",
+            severity="warning",
+        )
 
 
 @rule("registry.untrusted", PULL)

@@ -2,22 +2,44 @@
 
 import hashlib
 import json
+from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from seatrial import catalog, jobs
 from seatrial.kube import CRDS
-from seatrial.lab.build.golang import c_compiler, go, run_go
+from seatrial.lab.build.golang import Module, c_compiler, go, run_go
 from seatrial.lab.build.programs import PLATFORM
 from seatrial.lab.build.steps import Step, Work
 
 OPTIONS = "crd:generateEmbeddedObjectMeta=true,allowDangerousTypes=true,maxDescLen=0"
-API_PACKAGES = {
-    "github.com/kubeflow/training-operator/pkg/apis/kubeflow.org/v1": [*catalog.TRAINING_OPERATOR_CRDS.values()],
-    "github.com/kubeflow/trainer/v2/pkg/apis/trainer/v1alpha1": catalog.TRAINER_CRDS,
-    "sigs.k8s.io/jobset/api/jobset/v1alpha2": [catalog.JOBSET_CRD],
-    "github.com/kubeflow/mpi-operator/pkg/apis/kubeflow/v2beta1": [catalog.MPI_OPERATOR_CRD],
-}
-FILES = [*(file for files in API_PACKAGES.values() for file in files), catalog.ADAPTDL_CRD]
+
+
+@dataclass(frozen=True)
+class ApiPackage:
+    path: str
+    module: Module
+    files: list[catalog.File]
+
+
+API_PACKAGES = [
+    ApiPackage(
+        "github.com/kubeflow/training-operator/pkg/apis/kubeflow.org/v1",
+        PLATFORM,
+        [*catalog.TRAINING_OPERATOR_CRDS.values()],
+    ),
+    ApiPackage("github.com/kubeflow/trainer/v2/pkg/apis/trainer/v1alpha1", PLATFORM, catalog.TRAINER_CRDS),
+    ApiPackage("sigs.k8s.io/jobset/api/jobset/v1alpha2", PLATFORM, [catalog.JOBSET_CRD]),
+    ApiPackage("github.com/kubeflow/mpi-operator/pkg/apis/kubeflow/v2beta1", PLATFORM, [catalog.MPI_OPERATOR_CRD]),
+]
+
+
+def files_for(needed: list[catalog.File]) -> list[catalog.File]:
+    """Each API package whole, so that another of an operator's kinds can be switched on in a running lab."""
+    return list(dict.fromkeys([*(file for package in _packages(needed) for file in package.files), *needed]))
+
+
+def _packages(files: list[catalog.File]) -> list[ApiPackage]:
+    return [package for package in API_PACKAGES if any(file in files for file in package.files)]
 
 
 def _open_crd(kind: jobs.JobKind) -> str:
@@ -35,20 +57,16 @@ def _open_crd(kind: jobs.JobKind) -> str:
 
 
 def mirror(files: list[catalog.File]) -> Step:
-    sources, generator = PLATFORM.sources(), PLATFORM.program("controller-gen", seconds=15)
-    wanted = {
-        package: names
-        for package, offered in API_PACKAGES.items()
-        if (names := [file.name for file in offered if file in files])
-    }
-
+    generator = PLATFORM.program("controller-gen", seconds=15)
+    sources = {package.path: package.module.sources() for package in _packages(files)}
+    wanted = {package.path: [file.name for file in package.files] for package in _packages(files)}
     written = {catalog.ADAPTDL_CRD.name: _open_crd(jobs.ADAPTDL)} if catalog.ADAPTDL_CRD in files else {}
 
     def make(work: Work) -> None:
         contents = {name: text.encode() for name, text in written.items()}
         for package, names in wanted.items():
             arguments = [OPTIONS, f"paths={package}", f"output:dir={work.scratch}"]
-            run_go(work, *arguments, cwd=sources.path, command=generator.path / "controller-gen")
+            run_go(work, *arguments, cwd=sources[package].path, command=generator.path / "controller-gen")
             contents |= {name: (work.scratch / PurePosixPath(name).name).read_bytes() for name in names}
         for name, data in contents.items():
             (work.out / name).parent.mkdir(exist_ok=True)
@@ -56,7 +74,7 @@ def mirror(files: list[catalog.File]) -> Step:
         sums = (f"{hashlib.sha256(data).hexdigest()}  {name}\n" for name, data in contents.items())
         (work.out / "SHA256SUMS").write_text("".join(sums))
 
-    needs, tools = (sources, generator), (*go().steps, *c_compiler().steps)
+    needs, tools = (*sources.values(), generator), (*go().steps, *c_compiler().steps)
     return Step(
         "crd files", make, [OPTIONS, wanted, written], needs if wanted else (), tools if wanted else (), seconds=15
     )

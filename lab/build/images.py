@@ -19,6 +19,7 @@ def _own(name: str) -> catalog.Image:
 PAUSE, COREDNS, MESH = _own("pause"), _own("coredns"), _own("mesh")
 # Frameworks that no part of a stack needs: `lab up --image` adds them.
 PADDLE, MPI, ADAPTDL_TORCH = _own("paddle"), _own("mpi"), _own("adaptdl-torch")
+RELEASED_REGISTRY = catalog.Image("registry", "docker.io/library/registry", programs.DISTRIBUTION_VERSION)
 
 COMPILE_STANDARD_LIBRARY = "import compileall, sysconfig; compileall.compile_dir(sysconfig.get_path('stdlib'), quiet=2)"
 TRAIN_ONE_STEP = """
@@ -78,7 +79,7 @@ def _kubectl_delivery() -> Recipe:
     return Recipe([kubectl], ("/bin/sh", "-c"), ("cp /bin/kubectl /opt/kube/kubectl",))
 
 
-def _registry() -> Recipe:
+def _distribution() -> Recipe:
     return Recipe([_program(DISTRIBUTION.program("registry", seconds=115), "/usr/bin/registry")], ("registry",))
 
 
@@ -120,8 +121,8 @@ RECIPES: dict[catalog.Image, Callable[[], Recipe]] = {
     catalog.TRAINER: _operator("trainer", seconds=20),
     catalog.JOBSET: _operator("jobset", seconds=85),
     catalog.MPI_OPERATOR: _operator("mpi-operator", seconds=65, at="/opt/mpi-operator"),
-    catalog.REGISTRY: _registry,
-    catalog.ZOT: _zot,
+    catalog.REGISTRY: _zot,
+    RELEASED_REGISTRY: _distribution,
     catalog.PYTHON: _python,
     catalog.TORCH: _torch,
     # AdaptDL leaves its libraries' versions open, and later ones break it.

@@ -50,14 +50,16 @@ FLANNEL_CNI = Module(
 
 ZOT = Module(
     "zot",
-    {"zotregistry.dev/zot/v2": catalog.ZOT_VERSION},
+    {"zotregistry.dev/zot/v2": catalog.REGISTRY_VERSION},
     {"zot": "zotregistry.dev/zot/v2/cmd/zot"},
     tidy=False,  # its extensions, which the minimal build leaves out, import hundreds of modules
 )
 
+# The registry of the last release, from which the tests upgrade.
+DISTRIBUTION_VERSION = "3.1.1"
 DISTRIBUTION = Module(
     "distribution",
-    {"github.com/distribution/distribution/v3": f"v{catalog.REGISTRY_VERSION}"},
+    {"github.com/distribution/distribution/v3": f"v{DISTRIBUTION_VERSION}"},
     {"registry": "github.com/distribution/distribution/v3/cmd/registry"},
 )
 

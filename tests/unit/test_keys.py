@@ -36,8 +36,25 @@ def test_a_damaged_secret_is_made_whole(key, damage):
     assert issued(mended) == mended
 
 
-def test_a_login_is_kept_and_its_hash_follows_its_password():
-    first = keys.login({}, "user")
-    assert keys.login(first, "user") == first != keys.login({}, "user")
-    changed = keys.login({**first, "password": "chosen"}, "user")
-    assert bcrypt.checkpw(b"chosen", changed["htpasswd"].removeprefix("user:").encode())
+def test_logins_are_kept_and_a_hash_follows_its_password():
+    first = keys.logins({}, "admin", ["a", "b"])
+    assert keys.logins(first, "admin", ["b", "a"]) == first != keys.logins({}, "admin", ["a", "b"])
+    assert len({first["password"], first["password.a"], first["password.b"]}) == 3
+    changed = keys.logins({**first, "password.a": "chosen"}, "admin", ["a", "b"])
+    hashes = dict(line.split(":") for line in changed["htpasswd"].splitlines())
+    assert bcrypt.checkpw(b"chosen", hashes["a"].encode())
+    assert f"b:{hashes['b']}" in first["htpasswd"]
+
+
+def test_a_removed_user_loses_its_password_for_good():
+    first = keys.logins({}, "admin", ["a", "b"])
+    second = keys.logins(first, "admin", ["a"])
+    assert [line.partition(":")[0] for line in second["htpasswd"].splitlines()] == ["admin", "a"]
+    assert keys.logins(second, "admin", ["a", "b"])["password.b"] != first["password.b"]
+
+
+def test_the_password_that_all_teams_shared_becomes_nobodys():
+    released = keys.logins({}, "seatrial", [])
+    upgraded = keys.logins(released, "admin", ["seatrial"])
+    assert released["password"] not in upgraded.values()
+    assert released["htpasswd"].strip() not in upgraded["htpasswd"]

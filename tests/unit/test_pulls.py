@@ -25,7 +25,7 @@ def pull(monkeypatch):
         monkeypatch.setattr(registry_client, "connected", lambda *_: nullcontext(SimpleNamespace(push=lambda *_: None)))
         facts = {"registry": {"address": "registry:5000", "ca": ""}}
         run = SimpleNamespace(name="run", patience=Patience(), facts=facts, kube=SimpleNamespace(forward=lambda: None))
-        seen = registry._push_and_pull(run, "server", "login", ["team-a"], dict.fromkeys(reasons, "amd64"))
+        seen = registry._push_and_pull(run, "server", {"team-a": "login"}, dict.fromkeys(reasons, "amd64"))
         return {each["node"]: each["reason"] for each in seen["pulls"]}, pods
 
     return pull
