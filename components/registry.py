@@ -47,7 +47,7 @@ class Registry(Part):
         storage_class: str | None,
         opts: pulumi.ResourceOptions | None = None,
         *,
-        teams: Collection[str] = (),
+        teams: Collection[str],
     ) -> None:
         super().__init__(name, site, opts, "registry")
         home = [self.own_namespace(NAMESPACE, "restricted")]

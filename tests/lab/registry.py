@@ -78,16 +78,21 @@ def administrator():
 
 
 @contextmanager
-def client(folder):
-    """The administrator's, for the lab's registry."""
-    forward = [SEATRIAL, "lab", "kubectl", "-n", "seatrial-registry", "port-forward", "--address=127.0.0.1"]
+def forwarded(folder, login, *target):
+    """A client that comes through a port-forward to the target's port 5000."""
+    command = [SEATRIAL, "lab", "kubectl", "port-forward", "--address=127.0.0.1", *target, ":5000"]
     (folder / "ca.crt").write_text(facts()["ca"])
-    with subprocess.Popen([*forward, "service/registry", ":5000"], stdout=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         try:
             server = f"https://{re.search(r'127.0.0.1:[0-9]+', process.stdout.readline())[0]}"
-            yield Client(server, folder / "ca.crt", administrator())
+            yield Client(server, folder / "ca.crt", login)
         finally:
             process.terminate()
+
+
+def client(folder):
+    """The administrator's, for the lab's registry."""
+    return forwarded(folder, administrator(), "-n", "seatrial-registry", "service/registry")
 
 
 def shell_layer():

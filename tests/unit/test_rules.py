@@ -212,6 +212,11 @@ def registry_full(seen):
     seen["registry.pull"].update(push_error="500 Server Error", push_status=500, pulls=[])
 
 
+@case("registry.not-isolated deployment/registry", verdict="pass")
+def one_login_for_all_teams(seen):
+    seen["registry.pull"]["reads_others"] = {"team-a": "team-b", "team-b": "team-a"}
+
+
 @case("registry.pull-fails node/worker-1")
 def pull_times_out(seen):
     (pull,) = (each for each in seen["registry.pull"]["pulls"] if each["node"] == "worker-1")
