@@ -92,7 +92,9 @@ class TrainingPlatform(pulumi.ComponentResource):
         if "registry" in wanted:
             volume_class = settings.registry.storage_class or storage.class_name
             after = pulumi.ResourceOptions(depends_on=[charted["storage"].last] if "storage" in charted else [])
-            registry = Registry("registry", site, settings.registry, volume_class, part.merge(after))
+            registry = Registry(
+                "registry", site, settings.registry, volume_class, part.merge(after), teams=settings.teams
+            )
             access = registry.access
             daemons += registry.daemons
         self.registry = access.address if access else settings.registry.address if settings.registry.present else None

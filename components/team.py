@@ -69,7 +69,7 @@ class Team(Part):
                 spec={"pod_selector": {}, "policy_types": ["Ingress"], "ingress": [{"from_": [_namespace(name)]}]},
             )
         if registry:
-            config = {".dockerconfigjson": registry.docker_config()}
+            config = {".dockerconfigjson": registry.docker_config(name)}
             self.secret(PULL_SECRET, name, config, after=home, kind="kubernetes.io/dockerconfigjson")
         self.register_outputs({})
 
