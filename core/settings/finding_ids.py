@@ -58,6 +58,7 @@ FINDING_IDS = (
     "registry.down",
     "registry.loopback",
     "registry.no-login",
+    "registry.not-isolated",
     "registry.pull-fails",
     "registry.push-fails",
     "registry.untrusted",
