@@ -43,3 +43,14 @@ def key_name(key: object) -> str:
 
 def path_name(steps: Iterable[object]) -> str:
     return "".join(f"[{step}]" if isinstance(step, int) else f".{key_name(step)}" for step in steps).removeprefix(".")
+
+
+def slip_in(line: str) -> tuple[str, str] | None:
+    """What pasting has left in a line at which a YAML parser stopped, and how to mend it."""
+    if re.match(r"[ -]*\t", line):
+        return "A tab indents this line, and YAML takes only spaces.", "Use spaces."
+    if line.lstrip().startswith("```"):
+        return "This line is a Markdown code fence.", "Remove it."
+    if "\xa0" in line:
+        return "This line holds a no-break space.", "Type a plain space in its place."
+    return None

@@ -10,7 +10,7 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 from ruamel.yaml.reader import ReaderError
 
-from seatrial.errors import UsageError, key_name, path_name, suggest
+from seatrial.errors import UsageError, key_name, path_name, slip_in, suggest
 from seatrial.settings import PREFIX, Settings, own_values, require_no_blank, require_some
 from seatrial.settings.config import HELM_VALUES
 
@@ -100,9 +100,7 @@ def _read_mapping(path: Path, *, is_stack: bool = False) -> dict[str, Any]:
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}") from None
     except MarkedYAMLError as error:
-        mark = error.problem_mark
-        place = f" at line {mark.line + 1}, column {mark.column + 1}" if mark else ""
-        raise UsageError(f"{path} is not YAML{place}: look for a tab, a wrong indent or missing quotes") from None
+        raise UsageError(_syntax_error(path, data, error)) from None
     except ReaderError:
         raise UsageError(f"{path} is not YAML: save it as UTF-8, with no control characters") from None
     except (YAMLError, ValueError, LookupError, TypeError, RecursionError):
@@ -110,6 +108,15 @@ def _read_mapping(path: Path, *, is_stack: bool = False) -> dict[str, Any]:
     if not isinstance(document, dict | None):
         raise UsageError(f"{path} should hold a mapping")
     return document or {}
+
+
+def _syntax_error(path: Path, data: bytes, error: MarkedYAMLError) -> str:
+    stopped = error.problem_mark.line if error.problem_mark else 0
+    lines = dict(enumerate(data.decode(errors="replace").split("\n")))
+    for index in (stopped, stopped - 1):  # the parser may notice only on the next line
+        if slip := slip_in(lines.get(index, "")):
+            return f"{path}, line {index + 1}: {' '.join(slip)}"
+    return f"{path} is not YAML at line {stopped + 1}: look at the indentation and the quotes there"
 
 
 def _ambiguities(node: Node, path: tuple[str | int, ...], seen: set[int]) -> Iterator[tuple[Node, str]]:

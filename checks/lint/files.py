@@ -9,12 +9,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from seatrial import jobs
-from seatrial.checks.lint import folders
+from seatrial.checks.lint import folders, kinds
 from seatrial.checks.lint.parsing import Node, Unreadable, parse
 from seatrial.errors import UsageError
 
 STDIN = "-"
 MOST_BYTES = 16 << 20
+MOST_JOB_VALUES = 20_000  # a large job has a few thousand
 # Without one of these, a file in a folder is not worth parsing.
 OF_INTEREST = ("apiVersion", "kind", "trainingService", "ReplicaSpecs")
 
@@ -89,7 +90,11 @@ def _not_opened(error: OSError) -> Unreadable:
 
 
 def _documents(name: str, text: str) -> list[Document]:
-    return [Document(name, each) for node in parse(text) for each in _mappings(node)]
+    nodes = [each for node in parse(text) for each in _mappings(node)]
+    for node in nodes:
+        if node.size > MOST_JOB_VALUES and kinds.meant(node.value):
+            raise Unreadable(node.line, f"This job holds more than {MOST_JOB_VALUES} values.", "Move its data out.")
+    return [Document(name, node) for node in nodes]
 
 
 def _content(name: str) -> bytes:

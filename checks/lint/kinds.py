@@ -19,6 +19,9 @@ GROUP_LINE = re.compile(rf"apiVersion\W{{1,9}}({GROUPS})/")
 KIND_LINE = re.compile(r"kind\W{1,9}(\w{4,30})")
 LAUNCHER = re.compile(r"\b(torchrun|torch\.distributed|deepspeed|accelerate\W+launch|mpirun|mpiexec|horovodrun)\b")
 DEVICE = re.compile(r"/(gpu|mig-|tpu|neuron|gaudi)")
+TRAINING_NAME = re.compile(r"Job$|Train")
+NO_TRAINING = ("ScaledJob", "ProwJob")  # KEDA's and Prow's
+JOBS_GROUPS = {jobs.TRAIN_JOB.group, jobs.JOB_SET.group, jobs.ADAPTDL.group}  # kubeflow.org has much else
 # They hold parts of jobs, and run nothing.
 PARTS = ("Kustomization", "Component", "TrainingRuntime", "ClusterTrainingRuntime", "CustomResourceDefinition")
 
@@ -64,6 +67,9 @@ def why_unread(body: jobs.Object) -> str | None:
         return f"{title} is a kind of training job that seatrial cannot read"
     if kind in PARTS:
         return None
+    group = version.rpartition("/")[0]
+    if "." in group and kind not in NO_TRAINING and (TRAINING_NAME.search(kind) or group in JOBS_GROUPS):
+        return f"{title} may be a training job, and seatrial cannot read that kind"
     inner = list(_within({key: value for key, value in body.items() if key not in ("metadata", "status")}))
     if any(_is_job(each) or _is_job_as_text(each) for each in inner):
         return f"{title} holds a job, which seatrial cannot read there"

@@ -8,7 +8,7 @@ from typing import Any
 
 import yaml
 
-from seatrial.errors import key_name
+from seatrial.errors import key_name, slip_in
 from seatrial.jobs import Path
 
 MOST_DEPTH = 100
@@ -109,9 +109,11 @@ def _json_events(text: str) -> Iterator[yaml.Event]:
 def _explained(lines: list[str], marks: list[int], problem: str) -> Unreadable:
     near = [index for index in marks if index < len(lines)]
     for index in near:
-        if re.match(r"[ -]*\t", lines[index]) or ("tab" in problem and "\t" in lines[index]):
+        if "tab" in problem and "\t" in lines[index]:
             return Unreadable(index + 1, "A tab indents this line, and YAML takes only spaces.", "Use spaces.")
     for index in [*near, *(index - 1 for index in near if index)]:
+        if slip := slip_in(lines[index]):
+            return Unreadable(index + 1, *slip)
         if TEMPLATE.search(lines[index]):
             return Unreadable(index + 1, "This is a template that has not been rendered.", RENDER)
     line = min(marks[0] + 1, len(lines)) if marks else 1

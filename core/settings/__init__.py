@@ -72,9 +72,13 @@ class Floors(Section):
     """The least bus bandwidth of the PyTorchJob's all-reduce on real GPUs, in Gbit/s."""
 
 
-def _as_written(day: object) -> object:
+def _as_written(day: object) -> datetime.date:
     """Pulumi hands an unquoted date to the program as Go prints a time."""
-    return day.removesuffix(" 00:00:00 +0000 UTC") if isinstance(day, str) else day
+    text = str(day).removesuffix(" 00:00:00 +0000 UTC").removesuffix(" 00:00:00")
+    try:
+        return datetime.date.fromisoformat(text)
+    except ValueError:
+        raise ValueError("should be a date such as 2027-01-31, with the year first") from None
 
 
 def _known_finding(id: str) -> str:

@@ -77,6 +77,8 @@ def laughs(levels):
         pytest.param("{{- if .Values.on }}\n" + CLEAN + "{{- end }}\n", 1, "not been rendered", id="helm block"),
         pytest.param(CLEAN.replace("spec:\n  py", "{% if x %}\nspec:\n  py"), 6, "not been rendered", id="jinja"),
         pytest.param(CLEAN.replace("      template", "     template"), 10, "not valid YAML", id="indentation"),
+        pytest.param(f"```yaml\n{CLEAN}```\n", 1, "Markdown", id="fence"),
+        pytest.param(CLEAN.replace("replicas: 2", "replicas:\xa02"), 9, "no-break space", id="no-break space"),
         pytest.param(CLEAN.replace("image: mnist", "image: *absent"), 14, "No anchor", id="alias"),
         pytest.param("a: &a [*a]", 1, "No anchor", id="cycle"),
         pytest.param(CLEAN.replace("🚀", "").encode("latin-1"), 5, "not UTF-8", id="latin-1"),

@@ -104,7 +104,9 @@ def test_a_folder_that_cannot_be_listed_is_named(folder, monkeypatch):
         (workload("batch.volcano.sh/v1alpha1", "Job"), "batch.volcano.sh"),
         (workload("kubeflow.org/v1", "MXJob"), "MXJob"),
         (workload("example.com/v1", "PyTorchJob"), "example.com"),
-        (workload("example.com/v1", "FineTuneJob", **GPU), "FineTuneJob"),
+        (workload("example.com/v1", "FineTuneJob"), "FineTuneJob"),
+        (workload("example.com/v1", "LLMTraining"), "LLMTraining"),
+        (workload("adaptdl.petuum.com/v1", "Adaptive"), "Adaptive"),
         (workload("batch/v1", "Job", **GPU), "Job"),
         (workload("apps/v1", "StatefulSet", command=["sh", "-c", "torchrun train.py"]), "StatefulSet"),
         (yaml.safe_dump({"apiVersion": "argoproj.io/v1", "kind": "Workflow", "spec": {"manifest": SOUND}}), "Workflow"),
@@ -133,6 +135,8 @@ def test_an_ordinary_folder_stays_quiet(folder):
         "serving.yaml": workload("apps/v1", "Deployment", **GPU),
         "migrate.yaml": workload("batch/v1", "Job", command=["migrate"]),
         "nightly.yaml": workload("batch/v1", "CronJob"),
+        "scaled.yaml": workload("keda.sh/v1alpha1", "ScaledJob"),
+        "policy.yaml": workload("templates.gatekeeper.sh/v1", "ConstraintTemplate"),
         "notebook.yaml": workload("kubeflow.org/v1", "Notebook", **GPU),
         "runtime.yaml": workload("trainer.kubeflow.org/v1alpha1", "TrainingRuntime", command=["torchrun"]),
         "scripts.yaml": "{apiVersion: v1, kind: ConfigMap, data: {run.sh: torchrun train.py}}",
@@ -160,6 +164,11 @@ def test_millions_of_arguments_are_refused_in_little_memory(folder):
     (folder / "sound.yaml").write_text(f"{SOUND}              args: [{'a,' * 7_000_000}]\n")
     done = run("sh", "-c", 'ulimit -v 1000000; exec "$@"', "-", SEATRIAL, "lint", "--offline", folder, expect=2)
     assert "values" in done.stdout
+
+
+def test_a_job_of_absurd_size_is_refused(folder):
+    report = lint(folder, "sound.yaml", f"{SOUND}              args: [{'a,' * 30_000}]\n")
+    assert found(report) == [("file.unreadable", "sound.yaml")]
 
 
 def test_a_flood_of_faults_is_cut_short(folder):

@@ -87,6 +87,21 @@ def test_what_would_be_misread_is_refused_with_its_path(read, text, said):
     assert said in refusal(read, text)
 
 
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        (f"```yaml\n{stack()}```\n", "line 1: This line is a Markdown"),
+        (stack("seatrial:gpu:\xa0none", "seatrial:mesh: none"), "line 3: This line holds a no-break space"),
+        (stack() + "\tseatrial:gpu: none\n", "line 3: A tab"),
+        (stack(WAIVER.replace("2027-01-31", "31/01/2027") % "gpu.missing"), "expiry: should be a date such as"),
+        (stack(WAIVER.replace("'2027-01-31'", "0") % "gpu.missing"), "expiry: should be a date such as"),
+    ],
+)
+def test_a_slip_of_pasting_or_typing_is_named(tmp_path, text, said):
+    (tmp_path / "stack.yaml").write_text(text, "utf-8")
+    assert said in refusal(stacks.read, tmp_path / "stack.yaml")
+
+
 def test_the_healthy_twin(read):
     settings = read(
         stack(
