@@ -4,10 +4,13 @@ import ctypes
 import errno
 import json
 import os
+import secrets
 import select
 import signal
 import subprocess
-from contextlib import suppress
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TextIO
@@ -16,6 +19,8 @@ from seatrial.errors import SeatrialError
 
 GRACE_SECONDS = 5
 PIDFD_OPEN = 434
+MARK = "SEATRIAL_STARTED_BY"
+MOST_ROUNDS = 20
 
 
 @dataclass(frozen=True)
@@ -92,3 +97,49 @@ def _signal_session(leader: int, number: int) -> None:
     for group in groups:
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(group, number)
+
+
+@contextmanager
+def ending_with_us() -> Iterator[None]:
+    """The processes that are started inside this end when it does, even if we are killed. It needs /proc.
+
+    They are known by a variable that they inherit. A watcher in a session of its own outlives us, and ends them
+    when its stdin closes. A daemon that has left our session, such as a login helper's agent, is left alone.
+    """
+    if sys.platform != "linux":
+        yield
+        return
+    mark, outer = secrets.token_hex(8), os.environ.get(MARK)
+    command = [sys.executable, "-I", "-m", __name__, mark, str(os.getsid(0))]
+    quiet = subprocess.DEVNULL
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, start_new_session=True):
+        os.environ[MARK] = mark
+        try:
+            yield
+        finally:
+            del os.environ[MARK]
+            if outer:
+                os.environ[MARK] = outer
+
+
+def _end_marked(mark: str, session: int) -> None:
+    for _ in range(MOST_ROUNDS):  # one may start another just before it is killed
+        if not (marked := list(_marked(mark, session))):
+            return
+        for process in marked:
+            process.kill(GRACE_SECONDS)
+
+
+def _marked(mark: str, session: int) -> Iterator[Process]:
+    for entry in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            process = Process.find(int(entry.name))
+            if process and os.getsid(process.pid) == session:
+                variables = (entry / "environ").read_bytes().split(b"\0")
+                if f"{MARK}={mark}".encode() in variables:
+                    yield process
+
+
+if __name__ == "__main__":
+    sys.stdin.buffer.read()
+    _end_marked(sys.argv[1], int(sys.argv[2]))
