@@ -6,16 +6,30 @@ from seatrial.components.controller import ControllerSpec, Health, Process
 from seatrial.components.pods import FILES_FOLDER
 from seatrial.components.webhooks import Configuration, Webhook
 from seatrial.jobs import KINDS
-from seatrial.kube import Resource
+from seatrial.kube import PODS, Resource
 from seatrial.names import GUARD, GUARD_WEBHOOK
 
 TIMEOUT_SECONDS = 3
 
 
 def spec() -> ControllerSpec:
-    # Every kind with pod templates, served or not. Never pods: an outage must not slow the whole cluster.
+    # Every kind with pod templates, served or not.
     kinds = [Resource.of(kind.api_version, kind.kind) for kind in KINDS if kind.templates]
     webhook = Webhook(GUARD_WEBHOOK, "/mutate", kinds, fail_open=True, timeout_seconds=TIMEOUT_SECONDS)
+    # Of pods, only PyTorchJobs' workers: an outage must not slow the whole cluster.
+    workers = Webhook(
+        f"workers.{GUARD_WEBHOOK}",
+        "/mutate",
+        [PODS],
+        operations=("CREATE",),
+        only_with_label="training.kubeflow.org/replica-index",
+        only_with_labels={
+            "training.kubeflow.org/operator-name": "pytorchjob-controller",
+            "training.kubeflow.org/replica-type": "worker",
+        },
+        fail_open=True,
+        timeout_seconds=TIMEOUT_SECONDS,
+    )
     health = Health(admission.PORT, scheme="HTTPS")
     return ControllerSpec(
         name=GUARD,
@@ -24,6 +38,6 @@ def spec() -> ControllerSpec:
         processes=[Process("guard", ["python", "-I", "-S", f"{FILES_FOLDER}/guard.pyz"], health)],
         files={"guard.pyz": zipapps.build(guard.MAIN, guard.MODULES)},
         replicas=2,
-        webhooks=[Configuration(GUARD, [webhook], mutating=True)],
+        webhooks=[Configuration(GUARD, [webhook, workers], mutating=True)],
         certificate_days=365,
     )

@@ -1,11 +1,12 @@
 """A controller's admission webhooks."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import pulumi
 from pulumi_kubernetes.admissionregistration import v1 as admission
+from pulumi_kubernetes.meta.v1 import LabelSelectorArgsDict
 
 from seatrial.components.keys import encoded
 from seatrial.components.part import Part
@@ -19,6 +20,7 @@ class Webhook:
     resources: Sequence[Resource]
     operations: tuple[str, ...] = ("CREATE", "UPDATE")
     only_with_label: str = ""
+    only_with_labels: Mapping[str, str] = field(default_factory=dict)  # with these values, as well
     fail_open: bool = False
     timeout_seconds: int = 10
 
@@ -73,5 +75,10 @@ def arguments(webhook: Webhook, service: str, namespace: str, ca: str | None) ->
         ],
     }
     if webhook.only_with_label:
-        fields["object_selector"] = {"match_expressions": [{"key": webhook.only_with_label, "operator": "Exists"}]}
+        selector: LabelSelectorArgsDict = {
+            "match_expressions": [{"key": webhook.only_with_label, "operator": "Exists"}]
+        }
+        if webhook.only_with_labels:
+            selector["match_labels"] = webhook.only_with_labels
+        fields["object_selector"] = selector
     return fields

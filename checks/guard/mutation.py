@@ -14,6 +14,7 @@ MARK = "seatrial.dev/guarded"
 INJECT = "sidecar.istio.io/inject"
 DATAPLANE = "istio.io/dataplane-mode"
 SHM_VOLUME = "seatrial-shm"
+INIT_CONTAINER = "init-pytorch"
 MOST_FINDINGS = 8  # the API server cuts warnings off after 4 kB
 
 
@@ -22,6 +23,8 @@ def main() -> None:
 
 
 def mutate(request: Object) -> Changes:
+    if request["object"].get("kind") == "Pod":
+        return _size_init_container(request["object"]["spec"])
     job = copy.deepcopy(request["object"])
     kind, old = jobs.kind_of(job), request.get("oldObject")
     # An update gets what the creation got, or `kubectl apply` would undo it. Older jobs are never touched.
@@ -39,6 +42,23 @@ def mutate(request: Object) -> Changes:
         patch.append(put(("metadata", "annotations"), {**annotations, MARK: "true"}))
     known = _findings(kind, old) if old else []
     return Changes(patch, warnings + [each for each in _findings(kind, job) if each not in known][:MOST_FINDINGS])
+
+
+def _size_init_container(pod: Object) -> Changes:
+    """Gives the operator's init container what the training container asks for.
+
+    So every LimitRange and quota that admits the one admits the other, and the pod asks for no more than it did.
+    """
+    main = next((each for each in pod["containers"] if each["name"] == jobs.PYTORCH.container), None)
+    names = [each["name"] for each in pod.get("initContainers") or []]
+    if not main or INIT_CONTAINER not in names:
+        return Changes()
+    resources = {
+        section: {name: amount for name, amount in amounts.items() if name in ("cpu", "memory", "ephemeral-storage")}
+        for section, amounts in (main.get("resources") or {}).items()
+        if section in ("requests", "limits")
+    }
+    return Changes([put(("spec", "initContainers", names.index(INIT_CONTAINER), "resources"), resources)])
 
 
 def _findings(kind: jobs.JobKind, job: Object) -> list[str]:

@@ -1,16 +1,19 @@
 """Kubeflow's Training Operator v1: PyTorchJob and its kin."""
 
 import json
+from collections.abc import Sequence
 
 from seatrial import artifacts, catalog, jobs
 from seatrial.components import pods
 from seatrial.components.access import MANAGE, READ, Rule
 from seatrial.components.controller import ControllerSpec, Process
 from seatrial.components.webhooks import Configuration, Webhook
-from seatrial.kube import Resource
+from seatrial.kube import Object, Resource
+from seatrial.quantities import quantity
 from seatrial.settings import Settings
 
 NAME, NAMESPACE = "training-operator", "kubeflow"
+INIT_RESOURCES = {"cpu": "100m", "memory": "128Mi"}
 
 # The launcher of an MPIJob v1 reaches its workers by `kubectl exec`, with a role that the operator makes.
 MPI_RULES = [
@@ -36,7 +39,7 @@ sys.exit(sys.argv[1] + " did not resolve")
 """
 
 
-def spec(settings: Settings) -> ControllerSpec:
+def spec(settings: Settings, limit_ranges: Sequence[Object] = ()) -> ControllerSpec:
     kinds, mirror = settings.operators.kinds("trainingOperator"), settings.mirror.images
     command = [
         "/manager",
@@ -52,7 +55,7 @@ def spec(settings: Settings) -> ControllerSpec:
         image=catalog.TRAINING_OPERATOR,
         processes=[Process(NAME, command)],
         env={"MY_POD_NAMESPACE": NAMESPACE},
-        files={"init-container.yaml": _init_container().encode()},
+        files={"init-container.yaml": _init_container(init_resources(limit_ranges)).encode()},
         crds=artifacts.crds(settings, "trainingOperator"),
         rules=[
             Rule("kubeflow.org", " ".join(kind.plural for kind in kinds), MANAGE),
@@ -77,14 +80,28 @@ def _validator(kind: jobs.JobKind) -> Webhook:
     return Webhook(f"validator.{name}.{NAME}.kubeflow.org", f"/validate-kubeflow-org-v1-{name}", [resource])
 
 
-def _init_container() -> str:
+def init_resources(limit_ranges: Sequence[Object]) -> Object:
+    """The operator has one init container for every namespace. Where the guard runs, it sizes that for each pod.
+
+    Requests and limits are both given, since a quota may demand either, and are equal, which meets every ratio.
+    """
+    bounds = [each for item in limit_ranges for each in item["spec"].get("limits") or [] if each["type"] == "Container"]
+    amounts = {}
+    for name, usual in INIT_RESOURCES.items():
+        minimums = [each["min"][name] for each in bounds if name in each.get("min", {})]
+        maximums = [each["max"][name] for each in bounds if name in each.get("max", {})]
+        amounts[name] = min([max([usual, *minimums], key=quantity), *maximums], key=quantity)
+    return {"requests": amounts, "limits": amounts}
+
+
+def _init_container(resources: Object) -> str:
     """Replaces upstream's, whose image is old and which restricted Pod Security refuses."""
     container = {
         "name": "init-pytorch",
         "image": "{{.InitContainerImage}}",
         "imagePullPolicy": "IfNotPresent",
         "command": ["python", "-I", "-S", "-c", WAIT_FOR_MASTER, "{{.MasterAddr}}"],
-        "resources": {"requests": {"cpu": "10m", "memory": "16Mi"}, "limits": {"cpu": "200m", "memory": "64Mi"}},
+        "resources": resources,
         "securityContext": {
             "runAsNonRoot": True,
             "runAsUser": pods.NOBODY,

@@ -173,3 +173,22 @@ def test_the_zipapp_serves_with_the_standard_library_alone(tmp_path):
         finally:
             server.terminate()
     assert (answer["response"]["uid"], answer["response"]["patchType"]) == ("7", "JSONPatch")
+
+
+def worker_pod(resources, *init_containers):
+    first = [{"name": name, "resources": {"requests": {"cpu": "100m"}}} for name in init_containers]
+    containers = [{"name": "logger"}, {"name": "pytorch", "resources": resources}]
+    return {"apiVersion": "v1", "kind": "Pod", "spec": {"initContainers": first, "containers": containers}}
+
+
+def test_the_operators_init_container_asks_for_what_the_training_container_does_but_for_gpus():
+    resources = {"requests": {"cpu": "2", "nvidia.com/gpu": "1"}, "limits": {"memory": "8Gi", "nvidia.com/gpu": "1"}}
+    pod = worker_pod(resources, "download", "init-pytorch")
+    users, operators = admitted(pod)[0]["spec"]["initContainers"]
+    assert operators["resources"] == {"requests": {"cpu": "2"}, "limits": {"memory": "8Gi"}}
+    assert users == pod["spec"]["initContainers"][0]
+
+
+def test_a_pod_without_the_operators_init_container_is_left_alone():
+    pod = worker_pod({"requests": {"cpu": "2"}}, "download")
+    assert admitted(pod) == (pod, [])
