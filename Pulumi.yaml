@@ -2,3 +2,5 @@ name: seatrial
 description: A Kubernetes platform for distributed training
 runtime: python
 stackConfigDir: stacks
+options:
+  refresh: always

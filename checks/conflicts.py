@@ -1,5 +1,7 @@
 """Whether a stack may be installed on a cluster. The preview stops on any finding."""
 
+import datetime
+
 from seatrial.checks.observers.inventory import inventory
 from seatrial.checks.rank import causes
 from seatrial.checks.results import Finding
@@ -13,13 +15,15 @@ from seatrial.settings import Settings
 
 def find(cluster: Object, settings: Settings, stack: str) -> tuple[Finding, ...]:
     seen = {**cluster, "stack": stack, "settings": settings.model_dump(mode="json", by_alias=True)}
+    seen["date"] = datetime.datetime.now(datetime.UTC).date().isoformat()
     snapshot = Snapshot({INVENTORY: Observation("observed", seen)})
     return causes([(rule, claim) for rule in INSTALL_RULES for claim in rule.judge(snapshot)])
 
 
-def require_none(kube: Kube, settings: Settings, stack: str) -> None:
+def require_none(kube: Kube, settings: Settings, stack: str, teams: Object) -> None:
+    """`teams` is what `team_jobs.observe` gives."""
     lines = []
-    for finding in find(inventory(kube), settings, stack):
+    for finding in find({**inventory(kube), "teams": teams}, settings, stack):
         lines += [
             f"{finding.summary} [{finding.id}]",
             *(f"  {each}" for each in finding.evidence),

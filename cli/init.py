@@ -45,7 +45,8 @@ def _sample(name: str) -> str:
 
 def _found(kubeconfig: Path | None, context: str | None) -> str:
     kube = connect(Cluster(context=context), kubeconfig)
-    sections = {"cluster": {"context": kube.context, "id": kube.cluster_id()}}
+    cluster = {"context": kube.context} if kube.context else {}  # a pod has none
+    sections = {"cluster": cluster | {"id": kube.cluster_id()}}
     sections |= discovery.sections(inventory(kube), facts.settings_from(facts.read(kube)))
     lines = (f"  {PREFIX}:{key}: {json.dumps(value)}\n" for key, value in sections.items())  # JSON is YAML
     return (

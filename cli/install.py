@@ -36,8 +36,11 @@ def up(
     if expect_no_changes:
         program.preview(say, expect_no_changes=True)
     else:
-        if not yes and program.preview(say):
-            _confirm(f"Make these changes on {kube.server}?")
+        if not yes:
+            if program.preview(say):
+                _confirm(f"Make these changes on {kube.server}?")
+        elif program.has_been_installed():
+            program.preview(say)  # its dry runs stop a change that would fail half way
         with _telling_a_lost_cluster(kube):
             program.up(say)
     check(stack=stack, kubeconfig=kubeconfig, bundle=bundle, output=output)
@@ -55,7 +58,7 @@ def down(
     purge: Annotated[bool, typer.Option("--purge", help="Also delete all that would stay.")] = False,
     kubeconfig: Kubeconfig = None,
 ) -> None:
-    """Remove the stack. Namespaces, claims, job CRDs, jobs and the pod network stay."""
+    """Remove the stack. Namespaces, claims, job CRDs, jobs, the teams' limits and the pod network stay."""
     try:
         program, kube = _open(stack, kubeconfig, asks=not yes, create=False)
     except Unreachable as error:
@@ -67,20 +70,28 @@ def down(
             f"stack {stack} was installed through the context {others.pop()}, not {kube.context}: "
             "switch back to that, or run `seatrial up` once if it was only renamed"
         )
-    from seatrial.components.purge import losses
-    from seatrial.components.purge import purge as purge_kept
+    from seatrial.checks.observers.team_jobs import live_jobs
+    from seatrial.components import leftovers
+    from seatrial.components.purge import Purge
 
-    name = stack.rpartition("/")[2]
+    name, settings = stack.rpartition("/")[2], stacks.load(stack)
+    purging = Purge(kube, name, settings)
     if not yes:
         program.preview_destroy(say)
+    for team in settings.teams:
+        if running := live_jobs(kube, team):
+            fate = "" if purge else " They stay, with their network policy and quota, and the team loses its role."
+            say(f"Jobs are live in {team}: {', '.join(running)}.{fate}")
+    if not yes:
         if purge:
-            for loss in losses(kube, name, stacks.load(stack)):
+            for loss in purging.losses():
                 say(f"--purge also deletes {loss}.")
         _confirm(f"Remove stack {stack} from {kube.server} (context {kube.context})?")
     with _telling_a_lost_cluster(kube):
         program.destroy(say)
+    leftovers.remove(kube, name, settings, say)
     if purge:
-        purge_kept(kube, name, stacks.load(stack), say)
+        purging.run(say)
 
 
 def _open(stack: str, kubeconfig: Path | None, *, asks: bool, create: bool = True) -> tuple["Stack", Kube]:

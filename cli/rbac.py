@@ -7,8 +7,8 @@ from typing import Annotated
 
 import typer
 
-from seatrial import stacks
-from seatrial.cli.terminal import show
+from seatrial import facts, stacks
+from seatrial.cli.terminal import show_verbatim
 from seatrial.errors import UsageError
 from seatrial.kube import Object
 from seatrial.settings import Settings
@@ -18,14 +18,15 @@ MANAGE = "create delete get list patch update watch"
 # What a stack can hold. A preview is a dry run of the same writes, so it needs as much.
 INSTALLED = {
     "": "configmaps limitranges namespaces persistentvolumeclaims resourcequotas secrets serviceaccounts services",
-    "admissionregistration.k8s.io": "mutatingwebhookconfigurations validatingwebhookconfigurations",
+    "admissionregistration.k8s.io": "mutatingwebhookconfigurations validatingadmissionpolicies "
+    "validatingadmissionpolicybindings validatingwebhookconfigurations",
     "apiextensions.k8s.io": "customresourcedefinitions",
     "apps": "daemonsets deployments",
     "networking.k8s.io": "networkpolicies",
     API: "clusterrolebindings clusterroles rolebindings roles",
     "trainer.kubeflow.org": "clustertrainingruntimes",
 }
-AWAITED = {"": "endpoints events nodes pods", "apps": "replicasets", "discovery.k8s.io": "endpointslices"}
+AWAITED = {"": "endpoints events nodes pods", "apps": "replicasets statefulsets", "discovery.k8s.io": "endpointslices"}
 
 
 class Command(StrEnum):
@@ -64,6 +65,8 @@ def rbac(
         raise UsageError("--read-only goes only with check and why")
     installs = command in (Command.UP, Command.PREVIEW, Command.DOWN)
     rights, pushing = to_submit() if command is Command.LINT else to_read(), []
+    if command is Command.LINT:
+        rights.append(Right(facts.NAMESPACE, "", "configmaps", "get", facts.NAME))
     if command is Command.WHY:
         rights += to_diagnose() + [*to_submit(), *to_probe(), Right(TEAMS, "", "pods/portforward", "create get")] * (
             not read_only
@@ -95,12 +98,14 @@ def rbac(
         *map(_account, accounts or []),
     ]
     if installs:
-        show("# Whoever may create roles and webhooks can give themselves any right: treat this as cluster-admin.")
+        show_verbatim(
+            "# Whoever may create roles and webhooks can give themselves any right: treat this as cluster-admin."
+        )
     yaml = YAML(typ="safe", pure=True)
     yaml.representer.ignore_aliases = lambda *_: True
     objects = [each for (role, where), own in rules.items() for each in _objects(role, where, own, subjects)]
     yaml.dump_all(objects, text := StringIO())
-    show(text.getvalue(), end="")
+    show_verbatim(text.getvalue(), end="")
 
 
 def _account(text: str) -> Object:

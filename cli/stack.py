@@ -11,15 +11,19 @@ from collections.abc import Callable, Iterator
 from contextlib import chdir, contextmanager
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 from pulumi import automation
 
 from seatrial import artifacts, downloads, stacks
 from seatrial.cli.terminal import printable, say
 from seatrial.errors import SeatrialError, UsageError
-from seatrial.processes import Process
+from seatrial.processes import Process, ending_with_us
 
 Output = Callable[[str], None]
+TEAM_LIMITS = re.compile(r"seatrial:index:Team\$kubernetes:[^:]+:(LimitRange|NetworkPolicy|ResourceQuota)::")
+# A refresh prints lines for every object. What it found is shown by the steps that follow it.
+REFRESH_PROGRESS = re.compile(r"^ [ ~] +\S+ \S+ (refreshing|refresh\b(?!.*(error|warning|failed)))")
 
 
 class Stack:
@@ -56,18 +60,24 @@ class Stack:
     def contexts(self) -> set[str | None]:
         """Those through which its objects were made."""
         with self._errors("read the state"):
-            resources = (self._stack.export_stack().deployment or {}).get("resources") or []
+            resources = self._state()["deployment"].get("resources") or []
         return {each["inputs"].get("context") for each in resources if each["type"] == "pulumi:providers:kubernetes"}
+
+    def has_been_installed(self) -> bool:
+        with self._errors("read the state"):
+            return bool(self._state()["deployment"].get("resources"))
 
     def preview(self, output: Output, *, expect_no_changes: bool = False) -> bool:
         """Whether anything would change."""
         with self._errors("preview"):
-            result = self._stack.preview(on_output=_lines(output), expect_no_changes=expect_no_changes, color="never")
+            result = self._stack.preview(
+                on_output=_lines(output), expect_no_changes=expect_no_changes, refresh=True, color="never"
+            )
         return any(operation != "same" for operation in result.change_summary)
 
     def up(self, output: Output) -> None:
         with self._errors("update"):
-            self._resuming(lambda: self._stack.up(on_output=_lines(output), color="never"))
+            self._resuming(lambda: self._stack.up(on_output=_lines(output), refresh=True, color="never"))
 
     def preview_destroy(self, output: Output) -> None:
         with self._errors("preview"):
@@ -75,7 +85,30 @@ class Stack:
 
     def destroy(self, output: Output) -> None:
         with self._errors("destroy"):
+            self._resuming(self._retain_team_limits)
             self._resuming(lambda: self._stack.destroy(on_output=_lines(output), color="never"))
+
+    def _retain_team_limits(self) -> None:
+        """A destroy follows the state and not the program, and a state may not say that these stay."""
+        state = self._state()
+        limits = [each for each in state["deployment"].get("resources") or [] if TEAM_LIMITS.search(each["urn"])]
+        if all(each.get("retainOnDelete") for each in limits):
+            return
+        for each in limits:
+            each["retainOnDelete"] = True
+        with tempfile.TemporaryDirectory() as folder:
+            (file := Path(folder, "state.json")).write_text(json.dumps(state))
+            self._pulumi("stack", "import", "--file", str(file))
+
+    def _state(self) -> dict[str, Any]:
+        """With its secrets still encrypted, which the Automation API's export does not offer."""
+        state: dict[str, Any] = json.loads(self._pulumi("stack", "export"))
+        return state
+
+    def _pulumi(self, *arguments: str) -> str:
+        workspace = self._stack.workspace
+        command = [*arguments, "--stack", self._stack.name]
+        return workspace.pulumi_command.run(command, workspace.work_dir, workspace.env_vars).stdout
 
     def _resuming(self, operation: Callable[[], object]) -> None:
         """An update that was killed leaves its lock, and a state that lags behind the cluster."""
@@ -91,8 +124,10 @@ class Stack:
 
     @contextmanager
     def _errors(self, doing: str) -> Iterator[None]:
+        """Every call to Pulumi is made inside this, so none of its processes outlives the call."""
         try:
-            yield
+            with ending_with_us():
+                yield
         except automation.CommandError as error:
             # Its text repeats all of stdout, which the user has just seen.
             reason = str(error).rpartition("stderr:")[2].strip().removeprefix("error: ")
@@ -113,7 +148,11 @@ def _is_alive(pid: int) -> bool:
 
 
 def _lines(output: Output) -> Output:
-    return lambda line: output(printable(line))
+    def show(line: str) -> None:
+        if not REFRESH_PROGRESS.match(line):
+            output(printable(line))
+
+    return show
 
 
 def _is_logged_in() -> bool:

@@ -7,8 +7,9 @@ import pulumi
 from pulumi_kubernetes.core.v1 import ServiceAccount
 from pulumi_kubernetes.rbac import v1 as rbac
 
+from seatrial.components.manifests import ROLE_BINDINGS, ROLES, Manifest
 from seatrial.components.part import Part
-from seatrial.kube import Resource
+from seatrial.kube import Object, Resource
 
 GROUP = "rbac.authorization.k8s.io"
 EVERYONE = "system:authenticated"
@@ -32,6 +33,24 @@ class Rule:
             verbs=self.verbs.split(),
             resource_names=self.names.split() or None,
         )
+
+    def as_json(self) -> Object:
+        rule = {"apiGroups": [self.group], "resources": self.resources.split(), "verbs": self.verbs.split()}
+        if self.names:
+            rule["resourceNames"] = self.names.split()
+        return rule
+
+
+def role_for_groups(
+    name: str, namespace: str, rules: Sequence[Rule], groups: Sequence[str]
+) -> tuple[Manifest, Manifest]:
+    """A role and its binding."""
+    binding = {
+        "roleRef": {"apiGroup": GROUP, "kind": "Role", "name": name},
+        "subjects": [{"apiGroup": GROUP, "kind": "Group", "name": each} for each in groups],
+    }
+    role = Manifest(ROLES, name, namespace, {"rules": [rule.as_json() for rule in rules]})
+    return role, Manifest(ROLE_BINDINGS, name, namespace, binding)
 
 
 def group(name: str) -> rbac.SubjectArgs:

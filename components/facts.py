@@ -1,4 +1,4 @@
-"""The ConfigMap that tells every user of the cluster what is installed."""
+"""The ConfigMap that tells the teams what is installed."""
 
 import datetime
 import json
@@ -8,7 +8,7 @@ import pulumi
 from pulumi_kubernetes.core.v1 import ConfigMap
 
 from seatrial import facts
-from seatrial.components import access
+from seatrial.components import access, team_objects
 from seatrial.components.part import Part
 from seatrial.components.site import Site
 from seatrial.kube import CONFIG_MAPS
@@ -16,12 +16,17 @@ from seatrial.settings import Settings
 
 
 class Facts(Part):
-    def __init__(self, name: str, site: Site, content: dict[str, Any], opts: pulumi.ResourceOptions | None) -> None:
+    def __init__(
+        self, name: str, site: Site, content: dict[str, Any], readers: list[str], opts: pulumi.ResourceOptions | None
+    ) -> None:
+        """`readers` are groups."""
         super().__init__(name, site, opts, "facts")
-        text = json.dumps(content, indent=1, sort_keys=True)
+        text = json.dumps(content, sort_keys=True)
         ConfigMap(**self.named(CONFIG_MAPS, facts.NAME, facts.NAMESPACE), data={facts.KEY: text})
         readable = [access.Rule("", "configmaps", "get", facts.NAME)]
-        access.grant(self, facts.NAME, readable, access.group(access.EVERYONE), facts.NAMESPACE)
+        if readers:
+            role, binding = access.role_for_groups(facts.NAME, facts.NAMESPACE, readable, readers)
+            self.apply(binding, [self.apply(role, [])])
         self.register_outputs({})
 
 
@@ -34,4 +39,7 @@ def publish(site: Site, settings: Settings, outputs: dict[str, Any], opts: pulum
     date = published.pop("date", None)
     if published != current or not date:
         date = datetime.datetime.now(datetime.UTC).date().isoformat()
-    Facts("facts", site, {**current, "date": date}, opts)
+    readers = set()
+    for name, team in settings.teams.items():
+        readers |= {team_objects.group_of(name, team), f"system:serviceaccounts:{name}"}
+    Facts("facts", site, {**current, "date": date}, sorted(readers), opts)

@@ -6,14 +6,14 @@ from typing import TypedDict
 import pulumi
 from pulumi_kubernetes.core.v1 import Namespace, Secret
 from pulumi_kubernetes.meta.v1 import ObjectMetaArgsDict
+from pydantic.alias_generators import to_snake
 
 from seatrial import catalog, downloads
-from seatrial.components import keys
+from seatrial.components import keys, namespaces, ownership
+from seatrial.components.manifests import CLASSES, Manifest
 from seatrial.components.site import Claim, Site
 from seatrial.kube import NAMESPACES, SECRETS, Resource
 from seatrial.names import PART_LABEL, STACK_LABEL
-
-POD_SECURITY_LABEL = "pod-security.kubernetes.io/enforce"
 
 
 class Identity(TypedDict):
@@ -39,20 +39,18 @@ class Part(pulumi.ComponentResource):
         namespace: str | None = None,
         *,
         labels: Mapping[str, str] | None = None,
+        annotations: Mapping[str, str] | None = None,
         after: Sequence[pulumi.Resource] = (),
         keep: bool = False,
         wait: bool = True,
         ignore: Sequence[str] = (),
     ) -> Identity:
         """The first arguments of one of this part's objects."""
-        self.site.claim(Claim(resource, name, namespace))
-        annotations = {
-            # One field manager for every run, so that a new stack can take back what an old one kept.
-            "pulumi.com/patchFieldManager": "seatrial",
-            # The object is known to be ours, so a field that was edited by hand is set back and fails no `up`.
-            "pulumi.com/patchForce": "true",
-            **({} if wait else {"pulumi.com/skipAwait": "true"}),
-        }
+        claim = Claim(resource, name, namespace)
+        self.site.claim(claim)
+        annotations = {**(annotations or {}), **self._annotations(claim, keep=keep or self._keep)}
+        if not wait:
+            annotations["pulumi.com/skipAwait"] = "true"
         metadata: ObjectMetaArgsDict = {
             "name": name,
             "labels": {**(labels or {}), **self._labels},
@@ -68,10 +66,51 @@ class Part(pulumi.ComponentResource):
         )
         return {"resource_name": f"{namespace}/{name}" if namespace else name, "metadata": metadata, "opts": opts}
 
+    def _annotations(self, claim: Claim, *, keep: bool) -> dict[str, str]:
+        annotations = {
+            # One field manager for every run, so that a new stack can take back what an old one kept.
+            ownership.FIELD_MANAGER_ANNOTATION: ownership.FIELD_MANAGER,
+            # The object is known to be ours, so a field that was edited by hand is set back and fails no `up`.
+            "pulumi.com/patchForce": "true",
+        }
+        if self.site.platform != ownership.STOCK_PLATFORM:
+            annotations[ownership.PLATFORM_ANNOTATION] = self.site.platform
+        if keep:  # a purge deletes it only if we made it
+            annotations |= ownership.origin_mark(self.site.live(claim), self.site.stack)
+        return annotations
+
+    def apply(self, manifest: Manifest, after: Sequence[pulumi.Resource], *, keep: bool = False) -> pulumi.Resource:
+        resource, name, namespace = manifest.resource, manifest.name, manifest.namespace
+        mark = manifest.mending_mark(self.site.live(Claim(resource, name, namespace)))
+        identity = self.named(resource, name, namespace, annotations=mark, after=after, keep=keep, wait=False)
+        fields = {to_snake(key): value for key, value in manifest.fields.items()}
+        return CLASSES[resource](**identity, **fields)
+
+    def is_adopted(self, namespace: str) -> bool:
+        return ownership.origin(self.site.live(Claim(NAMESPACES, namespace, None)), self.site.stack) == "adopted"
+
     def own_namespace(self, name: str, pod_security: str, labels: Mapping[str, str] | None = None) -> Namespace:
+        """A namespace of the platform's. One that was handed over keeps its Pod Security level."""
+        labels = dict(labels or {})
+        if not self.is_adopted(name):
+            labels[namespaces.POD_SECURITY_LABEL] = pod_security
+        return self.labelled_namespace(name, labels)
+
+    def labelled_namespace(self, name: str, labels: Mapping[str, str]) -> Namespace:
         """Always kept, since deleting a namespace deletes whatever anyone has put in it."""
-        labels = {POD_SECURITY_LABEL: pod_security, **(labels or {})}
-        return Namespace(**self.named(NAMESPACES, name, labels=labels, keep=True))
+        claim = Claim(NAMESPACES, name, None)
+        live = self.site.live(claim)
+        plan = namespaces.plan(live, {**labels, **self._labels}, self._annotations(claim, keep=True))
+        # Pulumi shows a namespace that is not in its state as new, whatever the cluster has.
+        if live and self.is_adopted(name) and ownership.ADOPTED_BY not in ownership.annotations_of(live):
+            pulumi.log.info(f"{claim} is adopted: it keeps what the stack does not name, and no purge deletes it")
+        for change in plan.changes:
+            pulumi.log.info(f"{claim} gets the label {change}")
+        # Others' labels are declared only to keep them, so a change to those is no reason for an update.
+        ignore = ["metadata.labels", "metadata.annotations"] if plan.is_settled else []
+        return Namespace(
+            **self.named(NAMESPACES, name, labels=plan.labels, annotations=plan.annotations, keep=True, ignore=ignore)
+        )
 
     def obtain(self, files: Sequence[catalog.File]) -> list[bytes]:
         mirror = self.site.mirror.files

@@ -8,17 +8,21 @@ import pulumi_kubernetes
 from pulumi_kubernetes.apps.v1 import DaemonSet
 
 from seatrial.checks import conflicts
-from seatrial.components import guard, operators, readiness
+from seatrial.checks.observers import team_jobs
+from seatrial.components import guard, leftovers, operators, readiness
 from seatrial.components.charts import BUNDLES, Charted
 from seatrial.components.config import reported
-from seatrial.components.controller import Controller
+from seatrial.components.controller import Controller, ControllerSpec
 from seatrial.components.device_plugin import DevicePlugin
 from seatrial.components.facts import publish
 from seatrial.components.flannel import Flannel
+from seatrial.components.manifests import LIMIT_RANGES, ROLE_BINDINGS
+from seatrial.components.operators import training
 from seatrial.components.registry import Registry
 from seatrial.components.site import Site
-from seatrial.components.team import Team
+from seatrial.components.team import Team, with_limits
 from seatrial.errors import UsageError, suggest
+from seatrial.kube import NETWORK_POLICIES, Object
 from seatrial.kube.storage import default_class
 from seatrial.settings import Settings
 from seatrial.target import connect
@@ -48,14 +52,17 @@ class TrainingPlatform(pulumi.ComponentResource):
     ) -> None:
         with reported():
             wanted = _parts(settings, only)
-            site = Site(connect(settings.cluster, kubeconfig), settings.mirror)
-            conflicts.require_none(site.kube, settings, site.stack)
+            site = Site(connect(settings.cluster, kubeconfig), settings.mirror, f"{pulumi.get_project()}/{name}")
+            conflicts.require_none(site.kube, settings, site.stack, _teams_now(site) if "teams" in wanted else {})
         super().__init__("seatrial:index:TrainingPlatform", name, None, opts)
         if provider := self.get_provider("kubernetes:core/v1:Namespace"):
             site.require_same_cluster(name, pulumi.ResourceOptions(parent=self, provider=provider))
         providers = [provider or self._own_provider(name, kubeconfig, site.kube.context)]
         with site.declaring():
             made = self._declare(site, settings, wanted, pulumi.ResourceOptions(parent=self, providers=providers))
+            parts = sorted(wanted & {"teams", "facts"})
+            withdrawn = [claim for part in parts for claim in leftovers.withdrawn(site, settings, part)]
+        leftovers.revoke(site, withdrawn)
         readiness.wait_after(*made, site.kube, settings, wanted)
         self.register_outputs(
             {"namespaces": self.namespaces, "registry": self.registry, "storageClass": self.storage_class}
@@ -80,9 +87,8 @@ class TrainingPlatform(pulumi.ComponentResource):
         for operator, placed in settings.operators.by_name().items():
             if f"operators.{operator}" in wanted:
                 needs = controllers["jobset"].definitions if operator == "trainer" and "jobset" in controllers else []
-                controllers[operator] = Controller(
-                    f"operators.{operator}", operators.SPECS[operator](settings), site, placed, part, needs
-                )
+                spec = _operator_spec(operator, site, settings)
+                controllers[operator] = Controller(f"operators.{operator}", spec, site, placed, part, needs)
         if "guard" in wanted:
             Controller("guard", guard.spec(), site, settings.guard, part)
 
@@ -102,10 +108,15 @@ class TrainingPlatform(pulumi.ComponentResource):
         kinds = settings.operators.kinds()
         chosen = settings.teams if "teams" in wanted else {}
         teams = [Team(namespace, site, team, kinds, access, part) for namespace, team in chosen.items()]
+        if "teams" in wanted:
+            for namespace in sorted(with_limits(site) - chosen.keys()):
+                Team(namespace, site, None, kinds, None, part)
         self.namespaces = pulumi.Output.all(*(team.namespace.metadata.name for team in teams))
         registry_facts = {"address": self.registry, "ca": access.ca if access else None}
         if "facts" in wanted:
-            publish(site, settings, {"registry": registry_facts, "storageClass": self.storage_class}, part)
+            declared = [fact for team in teams for fact in team.declared]
+            outputs = {"registry": registry_facts, "storageClass": self.storage_class, "declared": declared}
+            publish(site, settings, outputs, part)
         return daemons, [each.last for each in charted.values()]
 
     def _own_provider(self, name: str, kubeconfig: str | Path | None, context: str | None) -> pulumi.ProviderResource:
@@ -121,6 +132,21 @@ class TrainingPlatform(pulumi.ComponentResource):
             kube_client_settings={"timeout": CALL_SECONDS},  # by default a call may wait for ever
             opts=pulumi.ResourceOptions(parent=self),
         )
+
+
+def _operator_spec(operator: str, site: Site, settings: Settings) -> ControllerSpec:
+    if operator == "trainingOperator" and not settings.guard.present:
+        limit_ranges = [each for team in settings.teams for each in site.kube.items(LIMIT_RANGES, team)]
+        return training.spec(settings, limit_ranges)
+    return operators.SPECS[operator](settings)
+
+
+def _teams_now(site: Site) -> Object:
+    with_access, isolated = (
+        {claim.namespace for claim in site.written(resource, "teams") if claim.namespace}
+        for resource in (ROLE_BINDINGS, NETWORK_POLICIES)
+    )
+    return team_jobs.observe(site.kube, site.stack, with_access, isolated)
 
 
 def _parts(settings: Settings, only: Collection[str] | None) -> set[str]:

@@ -10,11 +10,12 @@ import pulumi
 from pulumi_kubernetes.core.v1 import Namespace
 
 from seatrial import catalog
+from seatrial.components import ownership
 from seatrial.components.config import reported
 from seatrial.errors import SeatrialError
-from seatrial.kube import Kube, Resource
-from seatrial.kube.objects import labels_of
-from seatrial.names import STACK_LABEL
+from seatrial.kube import Kube, Object, Resource
+from seatrial.kube.objects import labels_of, name_of
+from seatrial.names import PART_LABEL, STACK_LABEL
 from seatrial.settings import Mirror
 
 
@@ -24,16 +25,23 @@ class Claim:
     name: str
     namespace: str | None
 
+    @classmethod
+    def of(cls, resource: Resource, item: Object) -> "Claim":
+        return cls(resource, name_of(item), item["metadata"].get("namespace"))
+
     def __str__(self) -> str:
         return f"{self.resource.kind} {self.name}" + (f" in {self.namespace}" if self.namespace else "")
 
 
 class Site:
-    def __init__(self, kube: Kube, mirror: Mirror) -> None:
+    def __init__(self, kube: Kube, mirror: Mirror, platform: str = ownership.STOCK_PLATFORM) -> None:
+        self.platform = platform
         self.kube = kube
         self.mirror = mirror
         self.stack = pulumi.get_stack()
         self._claims: list[Claim] = []
+        self._live: dict[Claim, Object | None] = {}
+        self._listed: dict[tuple[Resource, str], list[Claim]] = {}
         self._cleared: asyncio.Future[None] = asyncio.get_event_loop().create_future()
         self._id = ""
         self._their_cluster: pulumi.Output[str | None] | None = None
@@ -47,6 +55,24 @@ class Site:
 
     def claim(self, claim: Claim) -> None:
         self._claims.append(claim)
+
+    def is_declared(self, claim: Claim) -> bool:
+        return claim in self._claims
+
+    def live(self, claim: Claim) -> Object | None:
+        """The object as it was before this update."""
+        if claim not in self._live:
+            self._live[claim] = self.kube.find(claim.resource, claim.name, claim.namespace)
+        return self._live[claim]
+
+    def written(self, resource: Resource, part: str) -> list[Claim]:
+        """The objects that earlier updates wrote for a part, whether or not Pulumi's state has them."""
+        if (resource, part) not in self._listed:
+            items = self.kube.items(resource, labels=f"{STACK_LABEL}={self.stack},{PART_LABEL}={part}")
+            ours = {Claim.of(resource, item): item for item in items if ownership.is_written_by(item, self.platform)}
+            self._live |= ours
+            self._listed[resource, part] = list(ours)
+        return self._listed[resource, part]
 
     async def once_cleared(self, resources: list[pulumi.Resource]) -> list[pulumi.Resource]:
         """For `depends_on`: holds an object back until all are declared and none is someone else's."""
@@ -73,7 +99,7 @@ class Site:
 
     def _refuse_others_objects(self) -> None:
         with ThreadPoolExecutor(8) as pool:
-            found = pool.map(lambda claim: self.kube.find(claim.resource, claim.name, claim.namespace), self._claims)
+            found = pool.map(self.live, self._claims)
             owners = {
                 claim: labels_of(live).get(STACK_LABEL) for claim, live in zip(self._claims, found, strict=True) if live
             }

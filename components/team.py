@@ -3,38 +3,17 @@
 from collections.abc import Sequence
 
 import pulumi
-from pulumi_kubernetes.core import v1 as core
-from pulumi_kubernetes.networking.v1 import NetworkPolicy, NetworkPolicyPeerArgsDict
 
 from seatrial import jobs, settings
-from seatrial.components import access
-from seatrial.components.access import READ, Rule
+from seatrial.components import team_objects
+from seatrial.components.manifests import LIMIT_RANGES, Manifest
 from seatrial.components.part import Part
 from seatrial.components.registry import Access
-from seatrial.components.site import Site
-from seatrial.kube import NETWORK_POLICIES, QUOTAS, Resource
-from seatrial.names import GPU_RESOURCE, PULL_SECRET
-
-NAME = "seatrial-team"
-EDIT = f"{access.MANAGE} deletecollection"
-
-MESH_LABELS = {
-    "none": {"istio-injection": "disabled"},
-    "sidecar": {"istio-injection": "enabled"},
-    "ambient": {"istio.io/dataplane-mode": "ambient"},
-}
-# A team may see its quota, policy and role, and change none of them.
-RULES = [
-    Rule("", "configmaps persistentvolumeclaims pods secrets services", EDIT),
-    Rule("", "pods/attach pods/exec pods/portforward", "create get"),
-    Rule("", "events limitranges pods/log resourcequotas serviceaccounts", READ),
-    Rule("", "namespaces", "get"),
-    Rule("batch", "jobs", EDIT),
-    Rule("discovery.k8s.io", "endpointslices", READ),
-    Rule("kueue.x-k8s.io", "workloads", READ),
-    Rule("networking.k8s.io", "networkpolicies", READ),
-    Rule("scheduling.volcano.sh", "podgroups", READ),
-]
+from seatrial.components.site import Claim, Site
+from seatrial.components.team_objects import LIMITS, NAME
+from seatrial.kube import NAMESPACES, NETWORK_POLICIES, Object
+from seatrial.kube.objects import labels_of, name_of
+from seatrial.names import PULL_SECRET
 
 
 class Team(Part):
@@ -42,37 +21,56 @@ class Team(Part):
         self,
         name: str,
         site: Site,
-        team: settings.Team,
+        team: settings.Team | None,
         kinds: Sequence[jobs.JobKind],
         registry: Access | None,
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
+        """With no `team`, it has left the stack. Its pods may still run, so its limits stay as they are."""
         super().__init__(name, site, opts, "teams")
-        self.namespace = self.own_namespace(name, team.pod_security, MESH_LABELS[team.mesh])
-        home = [self.namespace]
-        rules = [*RULES, *(Rule(kind.group, kind.plural, EDIT) for kind in kinds)]
-        if jobs.TRAIN_JOB in kinds:
-            rules.append(Rule(jobs.TRAIN_JOB.group, "trainingruntimes", EDIT))
-        access.grant(self, NAME, rules, access.group(team.group or f"seatrial:{name}"), name, home)
+        self.declared: list[Object] = []  # for the facts
+        if team:
+            self._declare(name, team, kinds, registry)
+        else:
+            self._keep_limits(name)
+        self.register_outputs({})
 
-        limits = {f"requests.{GPU_RESOURCE}": team.gpus, "requests.cpu": team.cpus}
-        if hard := {resource: str(most) for resource, most in limits.items() if most is not None}:
-            core.ResourceQuota(**self.named(QUOTAS, NAME, name, after=home, wait=False), spec={"hard": hard})
-        if team.cpus is not None:  # such a quota refuses every pod that asks for no CPU
-            core.LimitRange(
-                **self.named(Resource.of("v1", "LimitRange"), NAME, name, after=home),
-                spec={"limits": [{"type": "Container", "default_request": {"cpu": "10m"}}]},
-            )
-        if team.isolated:  # no ports are named, since ranks meet on random ones
-            NetworkPolicy(
-                **self.named(NETWORK_POLICIES, NAME, name, after=home),
-                spec={"pod_selector": {}, "policy_types": ["Ingress"], "ingress": [{"from_": [_namespace(name)]}]},
-            )
+    def _declare(self, name: str, team: settings.Team, kinds: Sequence[jobs.JobKind], registry: Access | None) -> None:
+        site, is_adopted = self.site, self.is_adopted(name)
+        live = site.live(Claim(NAMESPACES, name, None))
+        labels = team_objects.namespace_labels(team, labels_of(live) if live else {}, is_adopted=is_adopted)
+        self.namespace = self.labelled_namespace(name, labels)
+        home = [self.namespace]
+
+        is_isolated = team.isolated
+        if is_adopted and "isolated" not in team.model_fields_set:
+            is_isolated = site.live(Claim(NETWORK_POLICIES, NAME, name)) is not None
+            if not is_isolated:
+                pulumi.log.info(f"Namespace {name} was adopted, so it is not isolated until its team has `isolated`")
+        other_ranges = [each for each in site.kube.items(LIMIT_RANGES, name) if name_of(each) != NAME]
+        limits = team_objects.limits(name, team, is_isolated=is_isolated, other_ranges=other_ranges)
+        confined = [self.apply(manifest, home, keep=True) for manifest in limits]
+        role, binding = team_objects.rights(name, team, kinds)
+        self.apply(binding, [self.apply(role, home), *confined])  # nobody gets in before the limits hold
         if registry:
             config = {".dockerconfigjson": registry.docker_config(name)}
             self.secret(PULL_SECRET, name, config, after=home, kind="kubernetes.io/dockerconfigjson")
-        self.register_outputs({})
+
+        manifests = [role, binding, *limits]
+        if labels:
+            manifests.append(Manifest(NAMESPACES, name, None, {"metadata": {"labels": labels}}))
+        self.declared = [{"team": name, **manifest.as_fact()} for manifest in manifests]
+
+    def _keep_limits(self, name: str) -> None:
+        for claim in _limits(self.site):
+            if claim.namespace == name and (live := self.site.live(claim)):
+                self.apply(Manifest(claim.resource, claim.name, name, {"spec": live["spec"]}), [], keep=True)
 
 
-def _namespace(name: str) -> NetworkPolicyPeerArgsDict:
-    return {"namespace_selector": {"match_labels": {"kubernetes.io/metadata.name": name}}}
+def with_limits(site: Site) -> set[str]:
+    """The namespaces in which an earlier update has left a team's limits."""
+    return {claim.namespace for claim in _limits(site) if claim.namespace}
+
+
+def _limits(site: Site) -> list[Claim]:
+    return [claim for resource in LIMITS for claim in site.written(resource, "teams")]

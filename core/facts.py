@@ -1,4 +1,4 @@
-"""What the installer publishes for every user of the cluster: its format, and reading it back."""
+"""What the installer publishes for the teams: its format, and reading it back."""
 
 import json
 from typing import Any

@@ -25,6 +25,7 @@ from seatrial.names import CHARTED_LABEL, GUARD, REGISTRY_NAMESPACE, STACK_LABEL
 from seatrial.threads import each_in_background
 
 SERVICE_RANGES = Resource.of("networking.k8s.io/v1", "ServiceCIDR")
+NFS_DRIVER = "nfs.csi.k8s.io"
 FLANNEL_CONFIG, CILIUM_CONFIG = "kube-flannel-cfg", "cilium-config"
 
 # Each part's workload is known by its name, or by its image's: a mirror may change the rest.
@@ -67,6 +68,7 @@ def inventory(kube: Kube) -> Object:
             for item in workloads[DEPLOYMENTS]
             if is_called(item, pattern)
         )
+    classes = {name_of(each): each for each in kube.items(STORAGE_CLASSES)}
     return {
         "nodes": [_node(node) for node in kube.items(NODES)],
         "service_ranges": service_ranges(kube),
@@ -74,9 +76,15 @@ def inventory(kube: Kube) -> Object:
         "workloads": running,
         "crds": {name_of(definition): _definition(definition) for definition in found if definition},
         "injector": any(name.endswith("sidecar-injector.istio.io") for name in webhooks),
-        "storage_classes": [name_of(each) for each in kube.items(STORAGE_CLASSES)],
+        "storage_classes": list(classes),
+        "nfs_exports": {
+            name: "{server}:{share}".format_map({"server": "", "share": ""} | each.get("parameters", {}))
+            for name, each in classes.items()
+            if each["provisioner"] == NFS_DRIVER
+        },
+        "node_ports": _node_ports(kube),
         "default_class": default_class(kube),
-        "registry_claim": _claim(kube.find(CLAIMS, "registry", REGISTRY_NAMESPACE)),
+        "registry_claim": _claim(kube.find(CLAIMS, "registry", REGISTRY_NAMESPACE), classes),
     }
 
 
@@ -113,8 +121,28 @@ def _definition(definition: Object) -> Object:
     }
 
 
-def _claim(claim: Object | None) -> Object | None:
-    return claim and {"class": claim["spec"].get("storageClassName")}
+def _claim(claim: Object | None, classes: dict[str, Object]) -> Object | None:
+    if not claim:
+        return None
+    spec, status = claim["spec"], claim.get("status", {})
+    return {
+        "class": spec.get("storageClassName"),
+        "size": spec["resources"]["requests"]["storage"],
+        "capacity": status.get("capacity", {}).get("storage"),
+        "is_bound": status.get("phase") == "Bound",
+        "can_grow": bool(classes.get(spec.get("storageClassName", ""), {}).get("allowVolumeExpansion")),
+        "access_modes": spec["accessModes"],
+    }
+
+
+def _node_ports(kube: Kube) -> dict[str, str]:
+    """The Service that holds each, as NAMESPACE/NAME."""
+    return {
+        str(port["nodePort"]): f"{service['metadata']['namespace']}/{name_of(service)}"
+        for service in kube.items(SERVICES)
+        for port in service["spec"].get("ports") or []
+        if "nodePort" in port
+    }
 
 
 def service_ranges(kube: Kube) -> list[str]:

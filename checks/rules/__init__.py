@@ -2,6 +2,7 @@
 
 from seatrial.checks.rule import rules_in
 from seatrial.checks.rules import (
+    changes,
     cluster,
     cni,
     dns,
@@ -37,4 +38,4 @@ RULES = rules_in(
     training,
     smoke,
 )
-INSTALL_RULES = rules_in(install)
+INSTALL_RULES = rules_in(install, changes)

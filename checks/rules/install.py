@@ -17,7 +17,7 @@ MPI_JOBS = "mpijobs.kubeflow.org"
 MAY_HAVE_A_TWIN = ("registry", "network")
 
 
-def _opened(snapshot: Snapshot) -> tuple[Object, Settings]:
+def opened(snapshot: Snapshot) -> tuple[Object, Settings]:
     seen = snapshot.seen(INVENTORY)
     return seen, Settings.model_validate(seen["settings"])
 
@@ -38,7 +38,7 @@ def _ipv4(ranges: list[str]) -> list[IPv4Network]:
 @rule("network.second-cni", INVENTORY)
 def second_cni(snapshot: Snapshot) -> Iterator[Claim]:
     """The stack installs a pod network, and the cluster has one. Two on a node break each other's pods."""
-    seen, settings = _opened(snapshot)
+    seen, settings = opened(snapshot)
     evidence = _others(seen, "network")
     own = [each["where"] for each in seen["workloads"]["network"] if each["stack"] == seen["stack"]]
     other = {"flannel": "calico|tigera", "calico": "flannel"}[settings.network.provider]
@@ -58,7 +58,7 @@ def second_cni(snapshot: Snapshot) -> Iterator[Claim]:
 @rule("network.pod-range", INVENTORY)
 def pod_range(snapshot: Snapshot) -> Iterator[Claim]:
     """The stack's pod range overlaps the nodes' or the Services' addresses, or is not the cluster's."""
-    seen, settings = _opened(snapshot)
+    seen, settings = opened(snapshot)
     ours = settings.network.pod_cidr
     evidence = [f"it overlaps the Services' {each}" for each in _ipv4(seen["service_ranges"]) if each.overlaps(ours)]
     for who, ranges in seen["pod_ranges"].items():
@@ -78,7 +78,7 @@ def pod_range(snapshot: Snapshot) -> Iterator[Claim]:
 @rule("operator.mpijobs-owner", INVENTORY)
 def mpijobs_owner(snapshot: Snapshot) -> Iterator[Claim]:
     """Training Operator and MPI Operator each define mpijobs.kubeflow.org, in a version of its own."""
-    seen, settings = _opened(snapshot)
+    seen, settings = opened(snapshot)
     kind = next((kind for kind in settings.operators.kinds() if kind.kind == "MPIJob"), None)
     live = seen["crds"].get(MPI_JOBS)
     if not (kind and live and settings.operators.by_name()[kind.operator].installed):
@@ -103,7 +103,7 @@ def mpijobs_owner(snapshot: Snapshot) -> Iterator[Claim]:
 @rule("cluster.part-taken", INVENTORY)
 def part_taken(snapshot: Snapshot) -> Iterator[Claim]:
     """A part is set to `install`, and someone else has installed it. Two would fight over the same objects."""
-    seen, settings = _opened(snapshot)
+    seen, settings = opened(snapshot)
     for name, part in settings.parts().items():
         others = _others(seen, name, settings.storage.provider if name == "storage" else None)
         if part.installed and name not in MAY_HAVE_A_TWIN and others:
@@ -115,7 +115,7 @@ def part_taken(snapshot: Snapshot) -> Iterator[Claim]:
 @rule("cluster.part-absent", INVENTORY)
 def part_absent(snapshot: Snapshot) -> Iterator[Claim]:
     """A part is set to `existing`, and is not there; or is there only because this stack installs it."""
-    seen, settings = _opened(snapshot)
+    seen, settings = opened(snapshot)
     for name, part in settings.parts().items():
         if part.mode != "existing":
             continue
@@ -167,7 +167,7 @@ def _lacks_class(seen: Object, name: str | None) -> Iterator[str]:
 @rule("storage.unknown-node", INVENTORY)
 def unknown_node(snapshot: Snapshot) -> Iterator[Claim]:
     """The stack gives Rook a disk on a node that the cluster does not have, so Ceph would never be whole."""
-    seen, settings = _opened(snapshot)
+    seen, settings = opened(snapshot)
     known = [node["name"] for node in seen["nodes"]]
     if settings.storage.installed and (unknown := [name for name in settings.storage.disks if name not in known]):
         evidence = [f"the cluster has {listed(known)}"]
@@ -177,7 +177,7 @@ def unknown_node(snapshot: Snapshot) -> Iterator[Claim]:
 @rule("registry.volume", INVENTORY)
 def registry_volume(snapshot: Snapshot) -> Iterator[Claim]:
     """The registry's claim could never be bound, or could be changed only by losing its images."""
-    seen, settings = _opened(snapshot)
+    seen, settings = opened(snapshot)
     registry, claim = settings.registry, seen["registry_claim"]
     if not registry.installed:
         return

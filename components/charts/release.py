@@ -9,10 +9,11 @@ from pulumi.runtime.config import is_config_secret
 from pulumi_kubernetes.helm import v3 as helm
 
 from seatrial import catalog, downloads
+from seatrial.checks.commands import aimed_text, kubectl
 from seatrial.components.part import Part
 from seatrial.components.site import Site
 from seatrial.errors import SeatrialError
-from seatrial.kube import SECRETS, Object
+from seatrial.kube import SECRETS, Kube, Object
 from seatrial.kube.objects import labels_of, name_of
 from seatrial.names import CHARTED_LABEL
 from seatrial.settings import PREFIX
@@ -47,13 +48,14 @@ def merged(base: Object, over: Object) -> Object:
     return base | over | {key: merged(base[key], over[key]) for key in both}
 
 
-def _refuse_unfinished(release: Release, revisions: list[Object]) -> None:
+def _refuse_unfinished(kube: Kube, release: Release, revisions: list[Object]) -> None:
     """Helm takes a pending revision for a lock, which nothing ever clears."""
     last = max(revisions, key=lambda each: int(labels_of(each).get("version", 0)), default=None)
     if last and (status := labels_of(last).get("status", "")).startswith("pending"):
+        command = kubectl("delete", "secret", name_of(last), namespace=last["metadata"]["namespace"])
         raise SeatrialError(
             f"the Helm release {release.name} is {status}. If the update that began it was killed, run this and try "
-            f"again: kubectl -n {last['metadata']['namespace']} delete secret {name_of(last)}"
+            f"again: {aimed_text(command, kube.context, kube.kubeconfigs)}"
         )
 
 
@@ -67,7 +69,7 @@ class Charted(Part):
         is_secret = is_config_secret(f"{PREFIX}:{name}")
         for release in bundle.releases:
             revisions = site.kube.items(SECRETS, bundle.namespace, labels=f"owner=helm,name={release.name}")
-            _refuse_unfinished(release, revisions)
+            _refuse_unfinished(site.kube, release, revisions)
             self.last = helm.Release(
                 release.name,
                 name=release.name,

@@ -76,6 +76,7 @@ FINDING_IDS = (
     "storage.no-volume",
     "storage.not-shared",
     "storage.not-writable",
+    "team.live-jobs",
     "webhook.down",
     "webhook.expired",
     "webhook.expiring",

@@ -1,6 +1,7 @@
 """Stacks against hand-written inventories of clusters that the lab cannot be."""
 
 import pytest
+from ruamel.yaml import YAML
 
 from seatrial import artifacts, catalog
 from seatrial.checks import conflicts
@@ -23,6 +24,7 @@ def cluster(node=(), running=(), **changes):
         "crds": {},
     }
     rest = {"injector": False, "storage_classes": [], "default_class": None, "registry_claim": None}
+    rest |= {"node_ports": {}, "nfs_exports": {}}
     return bare | rest | {"workloads": workloads} | changes
 
 
@@ -30,8 +32,64 @@ def mpijobs(version, stack=None):
     return {"mpijobs.kubeflow.org": {"stack": stack, "versions": [version]}}
 
 
+def claim(**changes):
+    sizes = {"size": "100Gi", "capacity": "100Gi", "is_bound": True, "can_grow": False}
+    return {"class": "a", "access_modes": ["ReadWriteOnce"]} | sizes | changes
+
+
+def resized(size, expected, **changes):
+    return cluster(registry_claim=claim(**changes)), {"registry": {"mode": "install", "size": size}}, expected
+
+
+def busy(teams, expected, waivers=(), **changes):
+    now = {"has_access": True, "isolated": True, "group": "seatrial:a", "mesh": "none", "kinds": []}
+    now |= {"jobs": ["PyTorchJob/long"]} | changes
+    return cluster(teams={"a": now}), {"teams": teams, "waivers": list(waivers)}, expected
+
+
+def waiver(subject="namespace/a", expiry="2999-01-01"):
+    return {"id": "team.live-jobs", "subject": subject, "reason": "agreed", "expiry": expiry}
+
+
+def nfs(expected, **exports):
+    storage = {"mode": "install", "server": "nas", "share": "/ml"}
+    return cluster(storage_classes=["shared"], nfs_exports=exports), {"storage": storage}, expected
+
+
+def port(holder, expected):
+    registry = {"mode": "install", "host": "ml.example.com"}
+    return cluster(default_class="a", node_ports={"30500": holder}), {"registry": registry}, expected
+
+
+FIXED, LIVE = ["registry.claim-fixed"], ["team.live-jobs"]
 ALL_PARTS = ("network", "gpu", "registry", "guard", "mesh", "storage")
 CASES = {
+    "a claim that cannot grow": resized("200Gi", FIXED),
+    "a claim that can grow": resized("200Gi", [], can_grow=True),
+    "a claim that would shrink": resized("50Gi", FIXED, can_grow=True),
+    "a growth that failed, taken back in part": resized("60Gi", [], can_grow=True, capacity="50Gi"),
+    "a claim that is not bound": resized("200Gi", FIXED, can_grow=True, is_bound=False),
+    "the same size in other words": resized("102400Mi", []),
+    "a claim with other access modes": resized("100Gi", FIXED, access_modes=["ReadWriteMany"]),
+    "another's node port": port("web/front", ["registry.port-taken"]),
+    "our own node port": port("seatrial-registry/registry", []),
+    "another NFS server": nfs(["storage.class-fixed"], shared="old:/ml"),
+    "a class of another driver": nfs(["storage.class-fixed"]),
+    "the same NFS server": nfs([], shared="nas:/ml"),
+    "a busy team that stays": busy({"a": {"gpus": 1}}, []),
+    "a busy team that is removed": busy({}, LIVE),
+    "a busy team that is renamed": busy({"b": {}}, LIVE),
+    "an idle team that is removed": busy({}, [], jobs=[]),
+    "a busy team that was removed before": busy({}, [], has_access=False),
+    "a busy team that loses its isolation": busy({"a": {"isolated": False}}, LIVE),
+    "a busy team that never was isolated": busy({"a": {"isolated": False}}, [], isolated=False),
+    "a busy team with another group": busy({"a": {"group": "others"}}, LIVE),
+    "a busy team that leaves the ambient mesh": busy({"a": {"mesh": "none"}}, LIVE, mesh="ambient"),
+    "a busy team whose operator goes": busy({"a": {}}, LIVE, kinds=["PyTorchJob"]),
+    "a busy team whose unused operator goes": busy({"a": {}}, [], kinds=["MPIJob"]),
+    "a waived removal": busy({}, [], [waiver()]),
+    "a waiver for another team": busy({}, LIVE, [waiver("namespace/b")]),
+    "a waiver that has ended": busy({}, LIVE, [waiver(expiry="2020-01-01")]),
     "Calico over our Flannel": (
         cluster(workloads={"network": [{"where": "DaemonSet kube-flannel-ds in kube-flannel", "stack": "ours"}]}),
         {"network": {"mode": "install", "provider": "calico"}},
@@ -67,7 +125,7 @@ CASES = {
     "a second registry": (cluster(running={"registry": None}, default_class="a"), {"registry": "install"}, []),
     "no class for the registry": (cluster(), {"registry": "install"}, ["registry.volume"]),
     "another class for the registry": (
-        cluster(registry_claim={"class": "a"}),
+        cluster(registry_claim=claim()),
         {"registry": {"mode": "install", "storageClass": "b"}},
         ["registry.volume"],
     ),
@@ -100,6 +158,14 @@ def test_conflicts(name):
     findings = conflicts.find(inventory, Settings.parse({"network": "none", **values}), "ours")
     assert [finding.id for finding in findings] == expected
     assert all(finding.evidence and finding.fix for finding in findings)
+
+
+def test_live_jobs_are_named_and_the_waiver_that_is_offered_works():
+    inventory, values, _ = busy({}, LIVE)
+    (finding,) = conflicts.find(inventory, Settings.parse({"network": "none", **values}), "ours")
+    assert finding.evidence == ("PyTorchJob/long",)
+    offered = YAML(typ="safe").load(finding.fix.partition("seatrial:waivers: ")[2])
+    assert conflicts.find(inventory, Settings.parse({"network": "none", "waivers": [offered]}), "ours") == ()
 
 
 def test_every_rule_is_in_the_table():

@@ -27,7 +27,7 @@ def test_make_up_ends_with_a_job_trained_across_two_nodes(first_install):
 def test_every_image_that_a_pod_used_is_listed(first_install):
     rows = json.loads(seatrial("artifacts", "--stack", "lab", "--format", "json").stdout)["artifacts"]
     # The check makes its own test image, and pushes it to the stack's registry.
-    used = {image for image in first_install.images if "/seatrial/probe:" not in image}
+    used = {image for image in first_install.images if "probe:" not in image}
     assert used == {row["mirrored"] for row in rows if row["kind"] == "image"}
 
 

@@ -2,9 +2,7 @@
 
 import os
 import pty
-import signal
 import subprocess
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -48,7 +46,7 @@ def kept():
 def work(lab, tmp_path_factory):
     create(claim("results", "team-b"))
     on_claim("results", "team-b", "echo precious >/data/file")
-    registry.push(tmp_path_factory.mktemp("registry"), "precious", "image")
+    registry.push(tmp_path_factory.mktemp("registry"), "team-b/precious", "image")
     running = Job(jobs.PYTORCH, "team-b", "long", gate="results").submit()
     waiting = Job(jobs.TRAIN_JOB, "team-a", "waiting")
     waiting.body["spec"]["suspend"] = True
@@ -64,18 +62,26 @@ def assert_nothing_lost(work):
 
 
 def remove_one_team_and_rename_another(folder):
-    pulumi_up(project_with(folder, teams={"team-c": lab_section("teams")["team-b"]}))
+    waiver = {"id": "team.live-jobs", "subject": "*", "reason": "agreed", "expiry": "2999-01-01"}
+    pulumi_up(project_with(folder, teams={"team-c": lab_section("teams")["team-b"]}, waivers=[waiver]))
+
+
+def assert_confined(*teams):
+    for kind in ("resourcequotas", "networkpolicies"):
+        found = get(kind, *OURS, "--field-selector=metadata.name=seatrial-team")["items"]
+        assert tuple(item["metadata"]["namespace"] for item in found) == teams
 
 
 def test_removing_teams_ends_their_rights_and_neither_that_nor_a_destroy_loses_their_work(work, tmp_path):
     remove_one_team_and_rename_another(tmp_path)
     assert_nothing_lost(work)
-    assert [item["metadata"]["namespace"] for item in get("resourcequotas", *OURS)["items"]] == ["team-c"]
+    assert_confined("team-a", "team-b", "team-c")
     bound = {item["metadata"]["namespace"] for item in get("rolebindings", *OURS)["items"]}
     assert bound & {"team-a", "team-b", "team-c"} == {"team-c"}
 
     seatrial("down", "--stack", "lab", "--yes")
     assert_nothing_lost(work)
+    assert_confined("team-a", "team-b", "team-c")
     assert names("deployments", *OURS) == []
     assert names("mutatingwebhookconfigurations,validatingwebhookconfigurations") == ["istio-sidecar-injector"]
     Lab().kube.create(Job(jobs.PYTORCH, "team-a", "later").body, dry_run=True)
@@ -89,13 +95,6 @@ def test_an_up_that_is_killed_half_way_resumes_and_takes_everything_back(work):
     with subprocess.Popen(command, cwd=ROOT, start_new_session=True, **quiet) as process:
         try:
             eventually(lambda: len(names("serviceaccounts", *OURS)) > 2, 180)
-            family = [process.pid]
-            for pid in family:  # Pulumi gives its plugins process groups of their own
-                family += map(
-                    int, " ".join(f.read_text() for f in Path(f"/proc/{pid}/task").glob("*/children")).split()
-                )
-            for pid in family:
-                os.kill(pid, signal.SIGKILL)
         finally:
             process.kill()
     assert len(names("mutatingwebhookconfigurations", *OURS)) < 3
@@ -104,7 +103,7 @@ def test_an_up_that_is_killed_half_way_resumes_and_takes_everything_back(work):
     assert "Resuming" in done.stderr
     assert "PASS: a job has trained here." in done.stdout
     assert_nothing_lost(work)
-    assert registry.pulled("precious", "team-b", "worker-1") == "image"
+    assert registry.pulled("team-b/precious", "team-b", "worker-1") == "image"
     on_claim("results", "team-b", "touch /data/open")
     work.running.assert_trained()
     assert "pending" not in in_lab_shell("pulumi up -s lab --yes --skip-preview --expect-no-changes").stdout

@@ -99,6 +99,11 @@ def test_a_second_cni(tmp_path):
             "there is no storage class ceph",
             marks=pytest.mark.slow(area="settings"),
         ),
+        pytest.param(
+            {"registry": lab_section("registry") | {"size": "20Gi"}},
+            "claim cannot go from 10Gi to 20Gi",
+            marks=pytest.mark.slow(area="teams"),
+        ),
         pytest.param({"guard": "existing"}, "`existing` would remove it", marks=pytest.mark.slow(area="settings")),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -137,7 +142,9 @@ def test_an_edited_kubeconfig_replaces_nothing(tmp_path):
     config["clusters"][0]["cluster"]["tls-server-name"] = "kubernetes.default.svc"
     edited.write_text(json.dumps(config))
     project = project_with(tmp_path, cluster={"context": "renamed"})
-    done = in_lab_shell(f"KUBECONFIG={shlex.quote(str(edited))} pulumi preview -s lab --json", cwd=project)
+    done = in_lab_shell(
+        f"KUBECONFIG={shlex.quote(str(edited))} pulumi preview -s lab --json --refresh=false", cwd=project
+    )
     changed = [(step["op"], step["urn"]) for step in json.loads(done.stdout)["steps"] if step["op"] != "same"]
     assert [(op, "pulumi:providers:kubernetes" in urn) for op, urn in changed] == [("update", True)]
     said = in_lab_shell(f"seatrial down -s lab --yes --kubeconfig {edited}", cwd=project, expect=2).stderr

@@ -49,7 +49,7 @@ def test_a_chart_is_installed_upgraded_kept_and_taken_back(tmp_path):
     with tarfile.open(packed := tmp_path / "mirror/sample.tgz", "w:gz") as archive:
         archive.add(ROOT / "tests/lab/workloads/chart", "sample")
     (tmp_path / "mirror/SHA256SUMS").write_text(f"{hashlib.sha256(packed.read_bytes()).hexdigest()}  sample.tgz\n")
-    (tmp_path / "Pulumi.yaml").write_text("name: charts\nruntime: python\n")
+    (tmp_path / "Pulumi.yaml").write_text("name: charts\nruntime: python\noptions: {refresh: always}\n")
     (tmp_path / "__main__.py").write_text(PROGRAM)
     try:
         up()
@@ -74,7 +74,7 @@ def test_a_chart_is_installed_upgraded_kept_and_taken_back(tmp_path):
             "status=pending-upgrade",
         )
         stopped = in_lab_shell("pulumi preview 2>&1 || true", cwd=tmp_path).stdout
-        assert "kubectl -n sample delete secret sh.helm.release.v1.kept.v" in stopped
+        assert re.search(r"kubectl .*--context seatrial-lab -n sample delete secret sh.helm.release.v1.kept.v", stopped)
     finally:
         kubectl("delete", "namespace", "sample", "--ignore-not-found", "--wait=false")
 
@@ -94,7 +94,7 @@ def test_inside_someone_elses_program_with_their_provider(tmp_path):
             "import seatrial.kube\nseatrial.kube.Kube.cluster_id = lambda _: 'other'\n" + program.read_text()
         )
         assert "seatrial has examined other" in pulumi(tmp_path, "up", expect=None).stdout
-        assert get("resourcequotas", "-n", "speech")["items"] == []
+        assert get("rolebindings", "-n", "speech")["items"] == []
     finally:
         kubectl("delete", "namespace", "speech", "--ignore-not-found", "--wait=false")
 

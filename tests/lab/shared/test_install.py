@@ -6,7 +6,7 @@ import sysconfig
 import pytest
 
 from tests.lab.support import get, in_lab_shell, kubectl, project_with
-from tests.support import run, seatrial
+from tests.support import eventually, run, seatrial
 
 
 def test_a_second_plain_pulumi_up_changes_nothing():
@@ -14,13 +14,21 @@ def test_a_second_plain_pulumi_up_changes_nothing():
     assert re.search(r"Resources:\s+\d+ unchanged\s+Duration", done.stdout)
 
 
-def test_every_user_may_read_the_facts_and_nothing_beside_them():
-    published = get("configmap", "seatrial-facts", "-n", "kube-public", "--as", "somebody")
+def test_a_team_may_read_the_facts_and_nothing_beside_them():
+    member = ("--as", "somebody", "--as-group", "team-a")
+    published = get("configmap", "seatrial-facts", "-n", "kube-public", *member)
     facts = json.loads(published["data"]["facts.json"])
     assert facts["settings"]["teams"].keys() == {"team-a", "team-b"}
     assert facts["settings"]["mirror"] == {"images": "lab.invalid"}
     assert facts["watches"]["trainingOperator"] == "*"
-    kubectl("get", "configmap", "kube-root-ca.crt", "-n", "kube-public", "--as", "somebody", expect=1)
+    kubectl("get", "configmap", "kube-root-ca.crt", "-n", "kube-public", *member, expect=1)
+
+
+def test_anyone_else_may_read_the_facts_only_with_a_role_from_rbac():
+    read = ("get", "configmap", "seatrial-facts", "-n", "kube-public", "--as", "stranger")
+    kubectl(*read, expect=1)
+    kubectl("apply", "-f", "-", stdin=seatrial("rbac", "lint", "-n", "team-a", "--user", "stranger").stdout)
+    eventually(lambda: kubectl(*read, expect=None), 10)
 
 
 def test_the_operators_webhook_refuses_a_wrong_job():

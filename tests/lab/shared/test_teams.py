@@ -2,12 +2,13 @@ import json
 
 import pytest
 
-from seatrial import stacks
+from seatrial import jobs, stacks
 from seatrial.kube import PODS, Forbidden
 from seatrial.kube.objects import is_ready
 from seatrial.lab.state import Lab
+from tests.lab.jobs import Job
 from tests.lab.support import claim, create, get, kubectl, on_claim, output_of, pod, project_with, pulumi_up
-from tests.support import ROOT, seatrial
+from tests.support import ROOT, eventually, seatrial
 
 
 def may(verb, resource, namespace, group="team-a"):
@@ -38,6 +39,30 @@ def test_a_team_may_run_every_installed_kind_in_its_own_namespace_alone():
 def test_quota_and_pod_security_hold(container, said):
     with pytest.raises(Forbidden, match=said):
         Lab().kube.create(pod("greedy", "team-a", "true", container=container), dry_run=True)
+
+
+@pytest.mark.parametrize("name", ["system-cluster-critical", "system-node-critical"])
+def test_a_team_cannot_use_the_systems_priority_classes(name):
+    with pytest.raises(Forbidden, match="seatrial-no-system-priority"):
+        Lab().kube.create(pod("bully", "team-b", "true", priorityClassName=name), dry_run=True)
+    Lab().kube.create(pod("plain", "team-b", "true"), dry_run=True)
+
+
+@pytest.mark.slow(area="teams")
+def test_a_job_that_meets_its_namespaces_limit_range_and_quota_gets_its_workers():
+    bounds = {"min": {"cpu": "150m", "memory": "200Mi"}, "max": {"cpu": "64"}, "maxLimitRequestRatio": {"cpu": "2"}}
+    metadata = {"name": "strict", "namespace": "strict"}
+    kubectl("create", "namespace", "strict")
+    limits = {"limits": [{"type": "Container", **bounds}]}
+    create({"apiVersion": "v1", "kind": "LimitRange", "metadata": metadata, "spec": limits})
+    kubectl("-n", "strict", "create", "quota", "strict", "--hard=limits.cpu=600m,limits.memory=1Gi")
+    job = Job(jobs.PYTORCH, "strict")
+    for role in job.body["spec"]["pytorchReplicaSpecs"].values():
+        resources = {"requests": {"cpu": "150m"}, "limits": {"cpu": "300m", "memory": "256Mi"}}
+        role["template"]["spec"]["containers"][0]["resources"] = resources
+    job.submit()
+    eventually(lambda: len(job.ranks()) == 2, 20)
+    job.assert_trained()
 
 
 def test_a_team_is_open_to_itself_on_any_port_and_closed_to_others():

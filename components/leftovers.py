@@ -1,0 +1,92 @@
+"""Finds the stack's objects by their labels, since Pulumi's state may be lost, or lag after a kill."""
+
+import asyncio
+from collections.abc import Callable, Iterator
+
+import pulumi
+
+from seatrial.components import ownership
+from seatrial.components.access import GROUP
+from seatrial.components.config import reported
+from seatrial.components.manifests import ROLE_BINDINGS, ROLES
+from seatrial.components.site import Claim, Site
+from seatrial.components.team_objects import LIMITS
+from seatrial.kube import (
+    CONFIG_MAPS,
+    DAEMON_SETS,
+    DEPLOYMENTS,
+    MUTATING_WEBHOOKS,
+    SECRETS,
+    SERVICES,
+    VALIDATING_WEBHOOKS,
+    Kube,
+    Object,
+    Resource,
+)
+from seatrial.kube.objects import labels_of
+from seatrial.names import PART_LABEL, STACK_LABEL
+from seatrial.settings import Settings
+
+ACCESS = (ROLE_BINDINGS, ROLES, SECRETS)
+# In the order in which they go: no request may meet a webhook that nothing serves.
+REMOVED_BY_DOWN = (
+    MUTATING_WEBHOOKS,
+    VALIDATING_WEBHOOKS,
+    Resource.of("admissionregistration.k8s.io/v1", "ValidatingAdmissionPolicyBinding"),
+    Resource.of("admissionregistration.k8s.io/v1", "ValidatingAdmissionPolicy"),
+    DEPLOYMENTS,
+    DAEMON_SETS,
+    SERVICES,
+    CONFIG_MAPS,
+    Resource.of(f"{GROUP}/v1", "ClusterRoleBinding"),
+    Resource.of(f"{GROUP}/v1", "ClusterRole"),
+    *ACCESS,
+    Resource.of("v1", "ServiceAccount"),
+)
+
+
+def selector(stack: str, settings: Settings) -> str:
+    """A part that has been handed over may still carry our labels."""
+    handed_over = [name for name, part in settings.parts().items() if part.mode == "existing"]
+    return ",".join([f"{STACK_LABEL}={stack}", *(f"{PART_LABEL}!={name}" for name in handed_over)])
+
+
+def withdrawn(site: Site, settings: Settings, part: str) -> Iterator[Claim]:
+    """The access that the stack no longer grants, and the limits that a team in the stack no longer has."""
+    for resource in (*ACCESS, *LIMITS):
+        for claim in site.written(resource, part):
+            if not site.is_declared(claim) and (resource in ACCESS or claim.namespace in settings.teams):
+                yield claim
+
+
+def revoke(site: Site, claims: list[Claim]) -> None:
+    """Deletes them once the whole stack has been found to fit the cluster. A preview only names them."""
+
+    async def delete() -> None:
+        await site.once_cleared([])
+        for claim in claims:
+            if pulumi.runtime.is_dry_run():
+                pulumi.log.warn(f"{claim} is no longer in the stack, and will be deleted")
+                continue
+            with reported():
+                await asyncio.to_thread(site.kube.delete, claim.resource, claim.name, claim.namespace)
+            pulumi.log.info(f"{claim} is no longer in the stack, and was deleted")
+
+    deleting: pulumi.Input[None] = delete()
+    pulumi.Output.from_input(deleting)  # Pulumi ends only when every output has its value
+
+
+def remove(kube: Kube, stack: str, settings: Settings, say: Callable[[str], None]) -> None:
+    """Deletes what a destroy would have, had its state known of it."""
+    for resource in filter(kube.serves, REMOVED_BY_DOWN):
+        for item in kube.items(resource, labels=selector(stack, settings)):
+            if ownership.is_written_by(item, ownership.STOCK_PLATFORM) and not _is_kept(resource, item):
+                claim = Claim.of(resource, item)
+                say(f"Deleting {claim}, which Pulumi's state did not have")
+                kube.delete(resource, claim.name, claim.namespace)
+
+
+def _is_kept(resource: Resource, item: Object) -> bool:
+    part = labels_of(item).get(PART_LABEL)
+    is_marked = bool(ownership.annotations_of(item).keys() & {ownership.MADE_BY, ownership.ADOPTED_BY})
+    return is_marked or part == "network" or (part == "registry" and resource == SECRETS)

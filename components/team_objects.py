@@ -1,0 +1,90 @@
+"""A team's objects as plain manifests, which go both to Pulumi and into the facts."""
+
+from collections.abc import Mapping, Sequence
+
+from seatrial import jobs
+from seatrial.components import access
+from seatrial.components.access import READ, Rule
+from seatrial.components.manifests import LIMIT_RANGES, Manifest
+from seatrial.components.namespaces import POD_SECURITY_LABEL
+from seatrial.kube import NETWORK_POLICIES, QUOTAS, Object
+from seatrial.names import GPU_RESOURCE
+from seatrial.settings import Team
+
+NAME = "seatrial-team"
+PRIORITY_QUOTA = "seatrial-no-system-priority"
+SYSTEM_CLASSES = ["system-cluster-critical", "system-node-critical"]
+# What confines a team's pods. These outlive the team's place in the stack, as its pods do.
+LIMITS = (QUOTAS, LIMIT_RANGES, NETWORK_POLICIES)
+EDIT = f"{access.MANAGE} deletecollection"
+
+INJECTION, DATAPLANE = "istio-injection", "istio.io/dataplane-mode"
+MESH_OFF = {INJECTION: "disabled", DATAPLANE: "none"}
+MESH_LABELS = {"none": {INJECTION: "disabled"}, "sidecar": {INJECTION: "enabled"}, "ambient": {DATAPLANE: "ambient"}}
+# A team may see its quota, policy and role, and change none of them.
+RULES = [
+    Rule("", "configmaps persistentvolumeclaims pods secrets services", EDIT),
+    Rule("", "pods/attach pods/exec pods/portforward", "create get"),
+    Rule("", "events limitranges pods/log resourcequotas serviceaccounts", READ),
+    Rule("", "namespaces", "get"),
+    Rule("batch", "jobs", EDIT),
+    Rule("discovery.k8s.io", "endpointslices", READ),
+    Rule("kueue.x-k8s.io", "workloads", READ),
+    Rule("networking.k8s.io", "networkpolicies", READ),
+    Rule(access.GROUP, "rolebindings roles", "get", NAME),
+    Rule("scheduling.volcano.sh", "podgroups", READ),
+]
+
+
+def group_of(name: str, team: Team) -> str:
+    return team.group or f"seatrial:{name}"
+
+
+def namespace_labels(team: Team, live_labels: Mapping[str, str], *, is_adopted: bool) -> dict[str, str]:
+    """An adopted namespace gets only what the stack spells out, and none of the defaults."""
+    labels: dict[str, str] = {}
+    if not is_adopted or "pod_security" in team.model_fields_set:
+        labels[POD_SECURITY_LABEL] = team.pod_security
+    if not is_adopted or "mesh" in team.model_fields_set:
+        labels |= {key: off for key, off in MESH_OFF.items() if key in live_labels}
+        labels |= MESH_LABELS[team.mesh]
+    return labels
+
+
+def rights(name: str, team: Team, kinds: Sequence[jobs.JobKind]) -> tuple[Manifest, Manifest]:
+    rules = [*RULES, *(Rule(kind.group, kind.plural, EDIT) for kind in kinds)]
+    if jobs.TRAIN_JOB in kinds:
+        rules.append(Rule(jobs.TRAIN_JOB.group, "trainingruntimes", EDIT))
+    return access.role_for_groups(NAME, name, rules, [group_of(name, team)])
+
+
+def limits(name: str, team: Team, *, is_isolated: bool, other_ranges: Sequence[Object]) -> list[Manifest]:
+    """`other_ranges` are the LimitRanges that someone else has put in the namespace."""
+    system = {"scopeName": "PriorityClass", "operator": "In", "values": SYSTEM_CLASSES}
+    no_system_pods = {"hard": {"pods": "0"}, "scopeSelector": {"matchExpressions": [system]}}
+    made = [Manifest(QUOTAS, PRIORITY_QUOTA, name, {"spec": no_system_pods})]
+
+    amounts = {f"requests.{GPU_RESOURCE}": team.gpus, "requests.cpu": team.cpus}
+    if hard := {resource: _canonical(most) for resource, most in amounts.items() if most is not None}:
+        made.append(Manifest(QUOTAS, NAME, name, {"spec": {"hard": hard}}))
+    # A quota on CPUs refuses every pod that asks for none. Of two defaults either may win, and ours may be too low.
+    if team.cpus is not None and not any(map(_has_default_cpu, other_ranges)):
+        default = {"type": "Container", "defaultRequest": {"cpu": "10m"}}
+        made.append(Manifest(LIMIT_RANGES, NAME, name, {"spec": {"limits": [default]}}))
+    if is_isolated:  # no ports are named, since ranks meet on random ones
+        own_pods = {"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": name}}}
+        policy = {"podSelector": {}, "policyTypes": ["Ingress"], "ingress": [{"from": [own_pods]}]}
+        made.append(Manifest(NETWORK_POLICIES, NAME, name, {"spec": policy}))
+    return made
+
+
+def _has_default_cpu(limit_range: Object) -> bool:
+    return any("cpu" in limit.get("defaultRequest", {}) for limit in limit_range["spec"].get("limits") or [])
+
+
+def _canonical(count: int) -> str:
+    """As the API server stores it, or a quota of 1000 would always differ from the live `1k`."""
+    for suffix, size in (("M", 10**6), ("k", 10**3)):
+        if count and count % size == 0:
+            return f"{count // size}{suffix}"
+    return str(count)
