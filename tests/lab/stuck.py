@@ -3,6 +3,7 @@
 import json
 import time
 from contextlib import contextmanager
+from dataclasses import replace
 
 from ruamel.yaml import YAML
 
@@ -133,7 +134,7 @@ def _with_its_recording(snapshot, name, folder=None):
         return None, None
     file = ROOT / f"tests/unit/stuck/{name}.json"
     if IS_RECORDING:
-        bundle.save(snapshot, file)
+        bundle.save(replace(snapshot, kubeconfigs=[]), file)  # less the paths of this machine
         file.write_text(file.read_text().replace(f"{folder}/", ""))
     stored = Snapshot.from_json(json.loads(file.read_text())["snapshot"])
     return essence(diagnose(snapshot), snapshot), essence(diagnose(stored), stored)

@@ -33,7 +33,7 @@ def recorded(tmp_path):
         report = check("--bundle", bundle, "--patience", patience, *arguments, expect=None)
         snapshot, file = json.loads(bundle.read_text())["snapshot"], ROOT / f"tests/unit/snapshots/{name}.json"
         if IS_RECORDING:
-            file.write_text(json.dumps(snapshot, sort_keys=True) + "\n")
+            file.write_text(json.dumps(snapshot | {"kubeconfigs": []}, sort_keys=True) + "\n")  # no path of ours
         assert essence_of(snapshot) == essence_of(json.loads(file.read_text())), (STALE.format(name), report)
         assert json.loads(seatrial("check", "--from", bundle, "--format", "json", expect=None).stdout) == report
         return report
