@@ -36,11 +36,38 @@ def paths(seen: Seen) -> str:
     return _tally(seen["paths"], "path")
 
 
+def services(seen: Seen) -> str:
+    return _tally([*seen["paths"], *seen.get("within", [])], "path")
+
+
+def drift(seen: Seen) -> str:
+    total = counted(seen["count"], "object")
+    return f"{len(seen['drifted'])} of {total} changed or deleted" if seen["drifted"] else total
+
+
 def policy(seen: Seen) -> str:
-    enforced = {True: "; policies are enforced", False: "; policies are not enforced", None: ""}[seen["enforced"]]
     # A path that is dead on every port is for network.pairs to tell.
     telling = [path for path in seen["paths"] if path["outcome"] == "ok" or path["barred"]]
-    return f"{_tally(telling, 'path', 'high')} in {listed(seen['policies'])}{enforced}"
+    return f"{_tally(telling, 'path', 'high')} in {listed(seen['policies'])}{_enforcement(seen)}"
+
+
+def _enforcement(seen: Seen) -> str:
+    """It is claimed only for the namespaces that have a policy, and have it as the stack declared it."""
+    drifted = seen.get("drifted", [])
+    guarded = [name for name, own in seen["policies"].items() if own and name not in drifted]
+    text = ""
+    if seen["enforced"] is False:
+        text = "; policies are not enforced"
+    elif seen["enforced"] and len(guarded) == len(seen["policies"]):
+        text = "; policies are enforced"
+    elif seen["enforced"]:
+        if guarded:
+            text = f"; policies are enforced only in {listed(guarded)}"
+        if bare := [name for name in seen["policies"] if name not in (*guarded, *drifted)]:
+            text += f"; there is no policy in {listed(bare)}"
+    if drifted:
+        text += f"; the stack's policy was changed or deleted in {listed(drifted)}"
+    return text
 
 
 def throughput(seen: Seen) -> str:
@@ -70,7 +97,12 @@ def controllers(seen: Seen) -> str:
 def trials(seen: Seen) -> str:
     good = [job for job in seen["jobs"] if results(job)]
     kinds = f": {listed(sorted({job['kind'] for job in good}))}" if good else ""
-    return f"{len(good)} of {counted(len(seen['jobs']), 'job')} trained{kinds}"
+    return f"{len(good)} of {counted(len(seen['jobs']), 'job')} trained{kinds}{_flawed_runtimes(seen)}"
+
+
+def _flawed_runtimes(seen: Seen) -> str:
+    namespaces = sorted(each["namespace"] for each in seen.get("flawed_runtimes", []))
+    return f"; no usable runtime for a TrainJob in {listed(namespaces)}" if namespaces else ""
 
 
 def mesh(seen: Seen) -> str:
@@ -112,7 +144,14 @@ def gpu_compute(seen: Seen) -> str:
 
 
 def training(seen: Seen) -> str:
-    (job,) = seen["jobs"]
+    lines = []
+    for job in seen["jobs"]:
+        line = _one_training(seen, job)
+        lines.append(f"as a TrainJob, {line}" if job["kind"] == "TrainJob" else line)
+    return ("; ".join(lines) or "no job was submitted") + _flawed_runtimes(seen)
+
+
+def _one_training(seen: Seen, job: Seen) -> str:
     if not results(job):
         return "it did not finish"
     first = results(job)[0]

@@ -8,6 +8,7 @@ from seatrial.checks import summaries
 from seatrial.checks.observers import (
     cluster,
     dns,
+    drift,
     gpu,
     hosts,
     mesh,
@@ -41,6 +42,9 @@ CHECKS = {
     API: Check("the API server answers", cluster.api, summaries.api, only_reads=True),
     "cluster.nodes": Check("every node is alive", cluster.nodes, summaries.nodes, only_reads=True),
     "cluster.hosts": Check("the machines are set up alike", hosts.machines, summaries.hosts, only_reads=True),
+    "stack.drift": Check(
+        "the teams are as the stack declares", drift.declared_objects, summaries.drift, only_reads=True
+    ),
     "network.plugin": Check(
         "every node has a pod network", cluster.pod_network, summaries.pod_network, only_reads=True
     ),
@@ -48,7 +52,7 @@ CHECKS = {
     "network.packets": Check("full-size packets pass", network.packets, summaries.paths),
     "network.policy": Check("ranks may use random ports in each namespace", network.policy, summaries.policy),
     "network.throughput": Check("no path between nodes is slow", network.throughput, summaries.throughput),
-    "network.services": Check("pods reach each other through Services", services.connections, summaries.paths),
+    "network.services": Check("pods reach each other through Services", services.connections, summaries.services),
     "dns.servers": Check("every DNS replica answers, over UDP and TCP", dns.servers, summaries.lookups),
     "dns.names": Check("every node resolves Service names", dns.names, summaries.lookups),
     "dns.headless": Check("every node resolves pod names", dns.headless, summaries.lookups),

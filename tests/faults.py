@@ -27,6 +27,7 @@ class Expected:
 
 
 TRAINER = "webhook/validator.trainer.kubeflow.org"
+RUNTIME_UNUSABLE = "operator.runtime-unusable clustertrainingruntime/torch-distributed"
 EXPECTED = {
     "overlay-blocked": Expected(f"network.node-cut-off {NODE}", ALL, "blocked on the way to worker-2", in_ci=True),
     "overlay-device-down": Expected(f"network.node-cut-off {NODE}", "network,dns", "device is down"),
@@ -38,6 +39,9 @@ EXPECTED = {
     "stale-cni": Expected(f"network.sandbox-fails {NODE}", ALL, "plugin calico"),
     "cni-leftover": Expected(f"network.foreign-cni {NODE}", ALL, "10.88.", in_ci=True),
     "kube-proxy-dead": Expected(f"network.service-unreachable {NODE}", "network,dns", "kube-proxy"),
+    "bridge-filter-off": Expected(
+        f"network.same-node-service-fails {NODE}", "network,dns", "bridge-nf-call-iptables is probably off"
+    ),
     "policy-one-port": Expected(
         "network.policy-blocks namespace/team-a", "network,dns,operator", "training-egress", has_command=True
     ),
@@ -72,6 +76,8 @@ EXPECTED = {
     "operator-scoped": Expected("operator.scoped operator/mpi", "operator", "--namespace=team-a", has_command=True),
     "operator-down": Expected("operator.down operator/mpi", "operator", "scaled to zero", has_command=True),
     "operator-gang": Expected("operator.gang-api-missing operator/mpi", "operator", "volcano", has_command=True),
+    "runtime-deleted": Expected(RUNTIME_UNUSABLE, "operator", "does not exist"),
+    "runtime-image-wrong": Expected(RUNTIME_UNUSABLE, "smoke", "cannot pull its image"),
     "operator-old-version": Expected(
         "operator.kind-ignored operator/trainingOperator", "operator.controllers", "MPIJob", "pass"
     ),
@@ -83,6 +89,7 @@ EXPECTED = {
     "node-tainted": Expected("smoke.same-node node/worker-1", "operator", "no other node takes jobs", "pass"),
     "quota-tight": Expected("", ALL, verdict="inconclusive"),
     "pod-security": Expected("", ALL, verdict="pass"),
+    "gpus-tainted": Expected("gpu.untested gpus/tainted", "gpu", "sku=gpu:NoSchedule", "inconclusive"),
     "gpus-scattered": Expected("", "gpu", verdict="pass"),
     "gpu-missing": Expected(f"gpu.missing {NODE}", "gpu", "should offer 2", in_ci=True),
     "gpu-no-driver": Expected(f"gpu.no-driver {NODE}", "gpu"),

@@ -5,7 +5,7 @@ import time
 
 from seatrial import jobs
 from seatrial.checks.guard.mutation import MARK
-from seatrial.checks.observers import job_specs, operators, reads
+from seatrial.checks.observers import job_specs, operators, reads, train_jobs
 from seatrial.checks.observers.launch import is_by_admission
 from seatrial.checks.observers.placement import Placement
 from seatrial.checks.observers.run import Run, if_allowed
@@ -34,7 +34,8 @@ def _dry_run(run: Run, namespace: str, kind: JobKind | None) -> Object:
     template = job_specs.small_template(run, kind or jobs.PYTORCH, run.space(namespace).labels("dry"), Placement())
     seen: Object = {"namespace": namespace, "kind": kind.kind if kind else "Pod"}
     if kind:
-        job = {**job_specs.bodies(kind, name, template)[-1], "metadata": metadata}
+        body = job_specs.body(kind, template) if kind.templates else train_jobs.without_runtime(name)
+        job = {**body, "metadata": metadata}
         admitted, refusal = _try_for_the_mark(run, job) if kind.templates else _try(run, job)
         seen["resource"] = f"{kind.plural}.{kind.group}"
         if kind == jobs.TRAIN_JOB:  # its pods are a JobSet's. Its runtime is absent, so Trainer's own "no" is an answer

@@ -1,6 +1,6 @@
 """The GPUs that nodes offer, and what a pod that asks for one really gets."""
 
-from seatrial.checks.observers import gpu_pods, inventory, reads
+from seatrial.checks.observers import gpu_nodes, gpu_pods, inventory, reads
 from seatrial.checks.observers.run import NotObserved, Run
 from seatrial.checks.wording import listed
 from seatrial.kube import Object
@@ -8,17 +8,11 @@ from seatrial.kube.nodes import gpus, is_meant_for_gpus, offers_slices
 from seatrial.kube.objects import labels_of, name_of
 from seatrial.names import EXPECTED_GPUS_LABEL
 
-# Nodes that agree on all of these, and on cores and memory, should have as many GPUs.
-HARDWARE_LABELS = (
-    "node.kubernetes.io/instance-type",
-    gpu_pods.PRODUCT_LABEL,
-    "nvidia.com/mig.config",
-    gpu_pods.SLICES_LABEL,
-)
 NO_DRIVER = (
     r"(?i)LIBRARY_NOT_FOUND|DRIVER_NOT_LOADED|driver not loaded|(load|initialize) NVML|Incompatible (platform|strategy)"
 )
 MOST_LOGS = 8
+HELD = "another process fills a GPU"
 
 
 def count(run: Run) -> Object:
@@ -43,7 +37,7 @@ def count(run: Run) -> Object:
                 "capacity": gpus(node, "capacity"),
                 "allocatable": gpus(node),
                 "declared": labels_of(node).get(EXPECTED_GPUS_LABEL),
-                "hardware": _hardware(node),
+                "hardware": gpu_nodes.hardware(node),
                 "sliced": offers_slices(node),
                 "plugin": reads.state_of(plugins[name_of(node)]) if name_of(node) in plugins else None,
                 "no_driver": reads.log_lines(run, plugins[name_of(node)], NO_DRIVER) if name_of(node) in empty else [],
@@ -69,11 +63,13 @@ def compute(run: Run) -> Object:
         elif not pod["proof"]:
             untested[pod["node"]] = "no probe"
         elif _is_held_by_another(pod["proof"]):
-            untested[pod["node"]] = "another process fills a GPU"
+            untested[pod["node"]] = HELD
         else:
             proofs.append({"node": pod["node"], "proof": pod["proof"]})
     if not proofs and "simulated" in untested.values():
         raise NotObserved("skipped", "the GPUs are simulated, and nothing can compute on them")
+    if not proofs and HELD in untested.values():
+        raise NotObserved("error", f"{gpu_pods.no_gpu_tested(untested)}; check again when it has ended")
     if not proofs:
         raise NotObserved("blocked" if "no probe" in untested.values() else "skipped", gpu_pods.no_gpu_tested(untested))
     return {"proofs": proofs, "untested": untested}
@@ -83,14 +79,6 @@ def _is_held_by_another(proof: Object) -> bool:
     """And nothing else is wrong."""
     errors = {(gpu["error"].get("call"), gpu["error"].get("name")) for gpu in proof["gpus"] if "error" in gpu}
     return errors == {("cuCtxCreate_v2", "CUDA_ERROR_OUT_OF_MEMORY")}
-
-
-def _hardware(node: Object) -> str:
-    capacity = node["status"]["capacity"]
-    memory = capacity["memory"]
-    # Twin machines report a few megabytes more or less.
-    rounded = f"{int(memory.removesuffix('Ki')) / 2**20:.0f} GiB" if memory.endswith("Ki") else memory
-    return ", ".join(filter(None, [*map(labels_of(node).get, HARDWARE_LABELS), f"{capacity['cpu']} cores", rounded]))
 
 
 def _is_plugin(pod: Object) -> bool:

@@ -1,8 +1,8 @@
 """Pods that ask for the free GPUs, and say what they got."""
 
 from seatrial import catalog
-from seatrial.checks.observers import pods, reads
-from seatrial.checks.observers.placement import SMALL, has_room
+from seatrial.checks.observers import gpu_nodes, pods
+from seatrial.checks.observers.gpu_nodes import BUSY, NO_QUOTA, PRODUCT_LABEL, QUOTA_KEY, SLICES_LABEL
 from seatrial.checks.observers.pod_specs import CONTAINER, NO_MESH, give_gpus, on_one_of, probe_pod
 from seatrial.checks.observers.run import NotObserved, Run, if_allowed
 from seatrial.kube import PODS, QUOTAS, Forbidden, KubeError, Object
@@ -11,50 +11,31 @@ from seatrial.kube.objects import labels_of, name_of
 from seatrial.names import GPU_RESOURCE, SIMULATED_GPU_PREFIX
 from seatrial.threads import each_in_background
 
-QUOTA_KEY = f"requests.{GPU_RESOURCE}"
-SLICES_LABEL, PRODUCT_LABEL = "nvidia.com/gpu.replicas", "nvidia.com/gpu.product"
-
-
-def free_gpus(run: Run) -> tuple[dict[str, int], dict[str, str]]:
-    """How many are free on each node that has any free; and for the other GPU nodes, why a new pod gets none."""
-    free, others = {}, {}
-    for node in filter(gpus, run.usable_nodes()):
-        left = gpus(node) - run.shared(reads.requested)[name_of(node)][GPU_RESOURCE] // 1000
-        if not run.takes_jobs(node):
-            others[name_of(node)] = "cordoned or tainted"
-        elif left > 0 and has_room(run, node, SMALL):
-            free[name_of(node)] = left
-        else:
-            others[name_of(node)] = "busy"
-    return free, others
-
 
 def quota_left(run: Run, wanted: int) -> int:
     """How many of the wanted GPUs the namespace's quota allows. Those of a pod that just ended take a moment."""
 
-    def left(quotas: list[Object], used: bool = True) -> int:
-        statuses = (quota.get("status", {}) for quota in quotas if not quota["spec"].keys() - {"hard"})  # no scopes
-        limits = ((each.get("hard", {}).get(QUOTA_KEY), each.get("used", {}).get(QUOTA_KEY, "0")) for each in statuses)
-        rooms = (int(hard) - used * int(taken) for hard, taken in limits if hard and hard.isdecimal())
-        return max(min([wanted, *rooms]), 0)
-
     def is_all_there(quotas: list[Object]) -> bool:
-        return left(quotas) == left(quotas, used=False)
+        return gpu_nodes.quota_room(quotas, wanted) == gpu_nodes.quota_room(quotas, wanted, if_unused=True)
 
-    return left(if_allowed(lambda: run.kube.wait(QUOTAS, run.namespace, is_all_there, run.patience.quota)) or [])
+    quotas = if_allowed(lambda: run.kube.wait(QUOTAS, _namespace(run), is_all_there, run.patience.quota))
+    return gpu_nodes.quota_room(quotas or [], wanted)
+
+
+def _namespace(run: Run) -> str:
+    return run.shared(gpu_nodes.namespace)
 
 
 def try_each_node(run: Run) -> Object:
     """First one GPU, which shows a pod that sees too many. Then all that are free. Call through `run.shared`."""
-    free, untested = free_gpus(run)
+    free, untested = gpu_nodes.free_gpus(run)
     if run.scope.node:
         free = {node: count for node, count in free.items() if node == run.scope.node}
         untested = {node: why for node, why in untested.items() if node == run.scope.node}
     if not free and not untested:
         raise NotObserved("skipped", "no node offers a GPU")
     tried = _in_turns(run, dict.fromkeys(free, 1), "gpu", untested)
-    if not tried:
-        raise NotObserved("skipped", no_gpu_tested(untested))
+    described = gpu_nodes.describe(run, [pod["node"] for pod in tried], untested)
     working = [pod["node"] for pod in tried if pod["gpus"]]
     nodes = {name_of(node): node for node in run.usable_nodes()}
     of_mig = [node for node in working if "-MIG-" in labels_of(nodes[node]).get(PRODUCT_LABEL, "")]
@@ -66,12 +47,14 @@ def try_each_node(run: Run) -> Object:
     untested |= {f"the other GPUs of {node}": why for node, why in rest.items()}
     for node in working:
         if (most := max(pod["asked"] for pod in tried if pod["node"] == node)) < gpus(nodes[node]) and node not in rest:
-            untested[f"{gpus(nodes[node]) - most} on {node}"] = "busy" if most == free[node] else "beyond the quota"
+            untested[f"{gpus(nodes[node]) - most} on {node}"] = BUSY if most == free[node] else "beyond the quota"
     real = [pod["node"] for pod in tried if pod["gpus"] and not is_simulated(pod)]
     return {
         "pods": [pod | {"slices": labels_of(nodes[pod["node"]]).get(SLICES_LABEL, "1")} for pod in tried],
         "unasked": _seen_without_asking(run, real[0]) if real else None,
         "untested": untested,
+        "gpu_nodes": described,
+        "gpu_namespace": _namespace(run),
         "simulated": ["gpu"] if any(map(is_simulated, tried)) else [],
     }
 
@@ -95,16 +78,16 @@ def _in_turns(run: Run, wanted: dict[str, int], role: str, untested: dict[str, s
         specs = {node: _spec(run, node, count, {}) for node, count in batch.items()}
         for node, pod in _run_on_each(run, specs, f"{role}-{len(waiting)}").items():
             if pod is None:  # another run, or a user, was quicker
-                untested[node] = f"no GPU quota left in {run.namespace}"
+                untested[node] = NO_QUOTA
             elif pods.is_unschedulable(pod) or pod["status"].get("reason", "").startswith("OutOf"):
-                untested[node] = "busy" if GPU_RESOURCE in str(pod["status"]) else "the scheduler refuses it"
+                untested[node] = BUSY if GPU_RESOURCE in str(pod["status"]) else gpu_nodes.REFUSED
             elif pod["spec"].get("schedulingGates"):
-                untested[node] = "the pod waits in a queue"
+                untested[node] = gpu_nodes.QUEUED
             else:
                 tried.append(_outcome(run, pod) | {"node": node, "asked": batch[node]})
             if pod and pod["status"]["phase"] == "Pending":  # or it would hold the quota
-                run.kube.delete(PODS, name_of(pod), run.namespace, grace=0)
-    untested |= dict.fromkeys(waiting, f"no GPU quota left in {run.namespace}")
+                run.kube.delete(PODS, name_of(pod), _namespace(run), grace=0)
+    untested |= dict.fromkeys(waiting, NO_QUOTA)
     return tried
 
 
@@ -121,7 +104,7 @@ def _run_on_each(run: Run, specs: dict[str, Object], role: str) -> dict[str, Obj
     def create(index: int) -> str | None:
         body = {**PODS.header, "spec": specs[nodes[index]]}
         try:
-            return name_of(run.space(run.namespace).create(body, f"{role}-{index}", role, NO_MESH))
+            return name_of(run.space(_namespace(run)).create(body, f"{role}-{index}", role, NO_MESH))
         except Forbidden as refusal:
             if "exceeded quota" not in str(refusal) or QUOTA_KEY not in str(refusal):
                 raise
@@ -132,15 +115,15 @@ def _run_on_each(run: Run, specs: dict[str, Object], role: str) -> dict[str, Obj
 
     names = each_in_background(create, range(len(nodes)))
     made = set(filter(None, names))
-    ended = pods.await_pods(run, run.namespace, role, has_ended, len(made), run.patience.pod_start)
+    ended = pods.await_pods(run, _namespace(run), role, has_ended, len(made), run.patience.pod_start)
     found = {name_of(pod): pod for pod in ended}
     if found.keys() != made:
-        raise KubeError(f"someone deleted probe pods in {run.namespace}")
+        raise KubeError(f"someone deleted probe pods in {_namespace(run)}")
     return {node: found.get(name or "") for node, name in zip(nodes, names, strict=True)}
 
 
 def _log(run: Run, pod: Object) -> str:
-    return run.kube.logs(name_of(pod), run.namespace, CONTAINER) if pods.has_started(pod, CONTAINER) else ""
+    return run.kube.logs(name_of(pod), _namespace(run), CONTAINER) if pods.has_started(pod, CONTAINER) else ""
 
 
 def _outcome(run: Run, pod: Object) -> Object:

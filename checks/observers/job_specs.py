@@ -34,17 +34,9 @@ def small_template(run: Run, kind: JobKind, labels: dict[str, str], placement: P
     return {"metadata": {"labels": labels}, "spec": pod}
 
 
-def bodies(kind: JobKind, name: str, template: Object) -> list[Object]:
-    """The job comes last, after what it refers to."""
-    header = {"apiVersion": kind.api_version, "kind": kind.kind}
-    if kind != jobs.TRAIN_JOB:
-        return [{**header, "spec": _spec(kind, template)}]
-    # A runtime of our own, since the fields that change another's differ between Trainer's releases.
-    step = {"labels": {f"{kind.group}/trainjob-ancestor-step": "trainer"}}
-    ranks = {"name": "node", "template": {"metadata": step, "spec": {"backoffLimit": 0, "template": template}}}
-    runtime = {"mlPolicy": {"numNodes": REPLICAS, "torch": {}}, "template": {"spec": {"replicatedJobs": [ranks]}}}
-    job = {"runtimeRef": {"name": name, "kind": "TrainingRuntime"}, "trainer": {"numNodes": REPLICAS}}
-    return [{**header, "kind": "TrainingRuntime", "spec": runtime}, {**header, "spec": job}]
+def body(kind: JobKind, template: Object) -> Object:
+    """Of any kind but TrainJob, which takes its pods from a runtime."""
+    return {"apiVersion": kind.api_version, "kind": kind.kind, "spec": _spec(kind, template)}
 
 
 def _spec(kind: JobKind, template: Object) -> Object:

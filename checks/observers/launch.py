@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterable
 
 from seatrial import jobs
-from seatrial.checks.observers import job_specs, pods
+from seatrial.checks.observers import job_specs, pods, runtimes, train_jobs
 from seatrial.checks.observers.job_specs import REPLICAS
 from seatrial.checks.observers.run import NotObserved, Run
 from seatrial.jobs import JobKind
@@ -27,8 +27,12 @@ def launch(run: Run, namespace: str, kind: JobKind, role: str, template: Object,
     for resource in (SERVICES, JOBS):
         space.also_remove(resource, kind.pod_selector(name))
     try:
-        for body in job_specs.bodies(kind, name, template):
-            _submit(run, namespace, body, role)
+        if kind == jobs.TRAIN_JOB:
+            runtime = runtimes.required(run, namespace)
+            seen["runtime"] = str(runtime)
+            _submit_train_job(run, namespace, runtime, role, template)
+        else:
+            space.create(job_specs.body(kind, template), role, role)
     except Refused as refusal:
         if isinstance(refusal, Forbidden) and not is_by_admission(str(refusal)):
             raise
@@ -46,6 +50,19 @@ def launch(run: Run, namespace: str, kind: JobKind, role: str, template: Object,
 def is_by_admission(refusal: str) -> bool:
     """And not for want of rights or quota."""
     return any(words in refusal for words in ("admission webhook", "AdmissionPolicy", "violates PodSecurity"))
+
+
+def _submit_train_job(run: Run, namespace: str, runtime: runtimes.Runtime, role: str, template: Object) -> None:
+    try:
+        run.space(namespace).create(train_jobs.patching(runtime, template), role, role, strict=True)
+    except Refused as refusal:
+        is_too_old = "unknown field" in str(refusal)
+        if runtime.spec is None and (is_too_old or "must be created before" in str(refusal)):
+            raise NotObserved("error", "we may not read Trainer's runtimes, and found none to use") from None
+        if not is_too_old:
+            raise
+        for body in train_jobs.copying(runtime, template, f"{run.name}-{role}"):
+            _submit(run, namespace, body, role)
 
 
 def _submit(run: Run, namespace: str, body: Object, role: str) -> None:
@@ -84,7 +101,10 @@ def _follow(run: Run, namespace: str, role: str, container: str, waits: Iterable
 
 def _rank(run: Run, pod: Object, container: str) -> Object:
     described = pods.describe(run, pod, container)
-    log = run.kube.logs(name_of(pod), pod["metadata"]["namespace"], container) if described["started"] else ""
+    log = ""
+    if described["started"]:
+        previous = pods.was_restarted(pod, container)
+        log = run.kube.logs(name_of(pod), pod["metadata"]["namespace"], container, previous=previous)
     result = pods.result_in(log)
     return described | {"result": result, "log": [] if result else log.splitlines()[-LOG_LINES:]}
 

@@ -1,7 +1,7 @@
 """Real traffic between the probe pods."""
 
 from seatrial.checks import speeds
-from seatrial.checks.observers import agents, reads
+from seatrial.checks.observers import agents, drift, reads
 from seatrial.checks.observers.agents import HIGH_PORT, INDEX_LABEL, Asker
 from seatrial.checks.observers.run import NotObserved, Run
 from seatrial.checks.observers.sweep import end_of, sweep
@@ -58,10 +58,16 @@ def policy(run: Run) -> Object:
         "port": HIGH_PORT,
         "paths": paths,
         "policies": {each: [name_of(p) for p in reads.known_policies(run, each)] for each in run.namespaces},
+        "drifted": _with_drifted_policy(run),
         "enforced": enforced if isinstance(enforced, bool) else None,
         "untested": {} if isinstance(enforced, bool) else {"enforcement": enforced},
         "incomplete": incomplete,
     }
+
+
+def _with_drifted_policy(run: Run) -> list[str]:
+    policies = (each for each in run.shared(drift.compare) if each["kind"] == NETWORK_POLICIES.kind)
+    return sorted({each["team"] for each in policies if each["team"] and each["state"] in ("changed", "deleted")})
 
 
 def _canary(run: Run) -> bool | str:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from seatrial import jobs
-from seatrial.checks.observers import inventory, job_specs, launch, reads
+from seatrial.checks.observers import inventory, job_specs, launch, reads, runtimes
 from seatrial.checks.observers.placement import SMALL, place
 from seatrial.checks.observers.run import NotObserved, Run, if_allowed
 from seatrial.jobs import JobKind
@@ -29,21 +29,27 @@ def controllers(run: Run) -> Object:
 
 
 def trials(run: Run) -> Object:
-    """Gives each operator, in each team's namespace, a job whose two ranks fit a line together on different nodes.
+    """Gives each operator, in each team's namespace, a job whose two ranks train a linear regression on two nodes.
 
-    It runs on the stock Python image and takes no GPU.
+    It runs on the stock Python image and takes no GPU. A TrainJob names the runtime that users' jobs would name.
     """
-    operators, placement = run.shared(_operators), place(run, SMALL)
+    operators, anywhere = run.shared(_operators), place(run, SMALL)
     kinds = [kind for kind in tried_kinds(run) if kind != jobs.JOB_SET or "trainer" not in operators]  # it makes one
     if not kinds:
         raise NotObserved("skipped", "the cluster has no training operator")
-    seen: Object = {"untested": {}, "incomplete": {}}
+    seen: Object = {"untested": {}, "incomplete": {}, "flawed_runtimes": []}
 
     def attempt(trial: tuple[JobKind, str]) -> Object | None:
         kind, namespace = trial
         role, waits = kind.kind.lower(), creation_waits(run, kind, namespace)
-        template = job_specs.small_template(run, kind, run.space(namespace).labels(role), placement)
         try:
+            placement = anywhere
+            if kind == jobs.TRAIN_JOB:
+                if (runtime := runtimes.required(run, namespace)).flaw:
+                    seen["flawed_runtimes"].append(runtimes.describe(run, runtime, namespace))
+                    return None
+                placement = place(run, SMALL, runtimes.allowed_nodes(run, runtime))
+            template = job_specs.small_template(run, kind, run.space(namespace).labels(role), placement)
             job = launch.launch(run, namespace, kind, role, template, waits)
         except (NotObserved, KubeError) as ending:
             is_normal = isinstance(ending, NotObserved) and ending.outcome == "skipped"
@@ -52,7 +58,7 @@ def trials(run: Run) -> Object:
         return job | {"one_node": placement.is_one_node, "places_itself": kind == jobs.ADAPTDL}
 
     done = each_in_background(attempt, [(kind, each) for each in run.namespaces for kind in kinds], JOBS_AT_ONCE)
-    if not any(done) and not seen["incomplete"]:
+    if not any(done) and not seen["incomplete"] and not seen["flawed_runtimes"]:
         raise NotObserved("skipped", ", ".join(sorted(set(seen["untested"].values()))))
     return seen | {"jobs": list(filter(None, done))}
 

@@ -6,9 +6,10 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+from seatrial.checks.observers import reads
 from seatrial.checks.observers.run import Run, if_allowed
 from seatrial.checks.probe import RESULT_PREFIX
-from seatrial.kube import EVENTS, PODS, Object
+from seatrial.kube import EVENTS, PODS, KubeError, Object
 from seatrial.kube.objects import condition, name_of
 
 LOOK_SECONDS = 2
@@ -139,7 +140,18 @@ def _statuses(pod: Object) -> list[Object]:
 
 
 def _state(pod: Object, container: str) -> Object:
-    return next((status["state"] for status in _statuses(pod) if status["name"] == container), {})
+    """A runtime's pods restart after a crash, and it is the crash that we want."""
+    state: Object = _status(pod, container).get("lastState" if was_restarted(pod, container) else "state", {})
+    return state
+
+
+def _status(pod: Object, container: str) -> Object:
+    return next((status for status in _statuses(pod) if status["name"] == container), {})
+
+
+def was_restarted(pod: Object, container: str) -> bool:
+    status = _status(pod, container)
+    return pod["spec"].get("restartPolicy") == "OnFailure" and "terminated" in status.get("lastState", {})
 
 
 def has_started(pod: Object, container: str) -> bool:
@@ -183,6 +195,10 @@ def describe(run: Run, pod: Object, container: str) -> Object:
     if started or described["reason"]:
         return described
     reason, message = next(_obstacles(run, pod))
+    if reason in ("ErrImagePull", "ImagePullBackOff") and reads.may_miss_a_mirror(run, described["image"]):
+        raise KubeError(
+            f"{described['image']} cannot be pulled, and the cluster may have a mirror: {reads.HIDDEN_FACTS}"
+        )
     return described | {"reason": reason, "message": message}
 
 

@@ -4,17 +4,39 @@ import re
 from collections import Counter, defaultdict
 from datetime import datetime
 
-from seatrial import jobs
+from seatrial import catalog, facts, jobs
 from seatrial.checks.observers.run import Run, if_allowed
 from seatrial.checks.policies import NAMESPACE_NAME
 from seatrial.checks.redaction import learn, masked
-from seatrial.kube import DAEMON_SETS, DEPLOYMENTS, NAMESPACES, NETWORK_POLICIES, PODS, KubeError, Object, Resource
+from seatrial.kube import (
+    CONFIG_MAPS,
+    DAEMON_SETS,
+    DEPLOYMENTS,
+    NAMESPACES,
+    NETWORK_POLICIES,
+    PODS,
+    KubeError,
+    Object,
+    Resource,
+)
 from seatrial.kube.objects import is_ready, labels_of, matches, name_of
 from seatrial.quantities import requests_of
 from seatrial.threads import each_in_background
 
 UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
 SETTLED_SECONDS = 60  # a container that has run so long is not between two crashes
+HIDDEN_FACTS = "we may not read the installer's facts; give --stack, or ask for the role that `seatrial rbac` prints"
+
+
+def facts_are_hidden(run: Run) -> bool:
+    """The API server gives the same refusal whether or not there are any."""
+    return not run.facts and if_allowed(lambda: [run.kube.find(CONFIG_MAPS, facts.NAME, facts.NAMESPACE)]) is None
+
+
+def may_miss_a_mirror(run: Run, image: str) -> bool:
+    """Whether we asked upstream for one of our images only because nobody could tell us of a mirror."""
+    is_ours = image in (run.image(catalog.PYTHON), run.image(catalog.TORCH))
+    return is_ours and "mirror" not in run.settings.model_fields_set and run.shared(facts_are_hidden)
 
 
 def all_pods(run: Run) -> list[Object] | None:

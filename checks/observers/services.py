@@ -11,7 +11,7 @@ from seatrial.kube import ENDPOINT_SLICES, SERVICES, KubeError, Object
 from seatrial.kube.objects import name_of, ready_endpoints
 from seatrial.threads import each_in_background
 
-ROLE = "service"
+ROLE, LOCAL_ROLE = "service", "local-service"
 MOST_SERVICES = 8  # each one makes every node rewrite its rules
 LEAST_SERVICES = 3  # with fewer, a node that cannot be reached looks like a fault of all
 
@@ -43,15 +43,27 @@ def start(run: Run) -> list[Front]:
     if len(made.keys() & fleet.keys()) < min(len(fleet), LEAST_SERVICES):
         made |= create_fronts([index for index in fleet if index not in made][:LEAST_SERVICES])
     fronts = [Front(name_of(made[i]), made[i]["spec"]["clusterIP"], agent) for i, agent in fleet.items() if i in made]
-
-    def all_listed(slices: list[Object]) -> bool:
-        return len(ready_endpoints(slices)) >= len(fleet) + len(fronts)
-
-    seconds = run.patience.endpoints
-    slices = run.kube.wait(ENDPOINT_SLICES, run.namespace, all_listed, seconds, labels=space.selector(ROLE))
-    if not all_listed(slices):
-        raise KubeError(f"new Services got no endpoints in {seconds:.0f} s: is kube-controller-manager running?")
+    _await_endpoints(run, ROLE, len(fleet) + len(fronts))
     return fronts
+
+
+def _start_local(run: Run) -> tuple[str, dict[str, Agent]]:
+    """One Service that leads, on every node, to the twin probe of that node. Gives its address, and the twins."""
+    starting, space = run.begin(agents.start_twins, run.namespace), run.space(run.namespace)
+    spec = {"ports": [{"port": PORT}], "selector": space.labels(agents.TWIN), "internalTrafficPolicy": "Local"}
+    service = space.create({**SERVICES.header, "spec": spec}, "local", LOCAL_ROLE)
+    twins = {twin.node: twin for twin in starting.result().agents}
+    _await_endpoints(run, LOCAL_ROLE, len(twins))
+    return service["spec"]["clusterIP"], twins
+
+
+def _await_endpoints(run: Run, role: str, count: int) -> None:
+    def all_listed(slices: list[Object]) -> bool:
+        return len(ready_endpoints(slices)) >= count
+
+    seconds, selector = run.patience.endpoints, run.space(run.namespace).selector(role)
+    if not all_listed(run.kube.wait(ENDPOINT_SLICES, run.namespace, all_listed, seconds, labels=selector)):
+        raise KubeError(f"new Services got no endpoints in {seconds:.0f} s: is kube-controller-manager running?")
 
 
 def _spread(indexes: list[str]) -> list[str]:
@@ -59,8 +71,11 @@ def _spread(indexes: list[str]) -> list[str]:
 
 
 def connections(run: Run) -> Object:
-    """Connects from every node to new Services, and to the same pods by their own addresses."""
+    """Connects from every node to new Services, on other nodes and on its own, and to the same pods directly."""
+    run.usable_nodes()
+    local = run.begin(_start_local)
     fronts, fleet, asker = run.shared(start), run.shared(agents.start, run.namespace), Asker(run)
+    local_address, twins = local.result()
 
     def fronts_for(agent: Agent) -> list[Front]:
         # A pod that reaches itself through a Service needs hairpin mode, so that is asked only of a lone node.
@@ -68,19 +83,29 @@ def connections(run: Run) -> Object:
         first = int(agent.index) % len(others)
         return (others[first:] + others[:first])[:FAN_OUT]
 
-    def target(address: str, front: Front) -> Object:
-        return {"way": "tcp", "address": address, "port": PORT, "name": front.agent.pod}
-
-    targets = {
-        agent: [
-            target(address, front) for front in fronts_for(agent) for address in (front.address, front.agent.address)
-        ]
-        for agent in fleet.agents
+    # For each probe, the Services' addresses and the probes behind them.
+    routes = {agent: [(front.address, front.agent) for front in fronts_for(agent)] for agent in fleet.agents}
+    for agent in fleet.agents:
+        if agent.node in twins:
+            routes[agent].append((local_address, twins[agent.node]))
+    targets = {agent: [target for route in own for target in _targets(*route)] for agent, own in routes.items()}
+    paths, within, untested = [], [], {}
+    for agent, outcomes in asker.reach(targets).items():
+        for (address, peer), outcome, direct in zip(routes[agent], outcomes[::2], outcomes[1::2], strict=True):
+            path = {"from": agent.node, "to": peer.node, "outcome": outcome, "direct": direct}
+            if address != local_address:
+                paths.append(path)
+            elif outcome == "wrong answer":
+                untested[f"Services within {agent.node}"] = "its proxy ignores internalTrafficPolicy"
+            else:
+                within.append(path)
+    untested |= {
+        f"Services within {agent.node}": "no second probe" for agent in fleet.agents if agent.node not in twins
     }
-    paths = [
-        {"from": agent.node, "to": front.agent.node, "outcome": outcome, "direct": direct}
-        for agent, outcomes in asker.reach(targets).items()
-        for front, outcome, direct in zip(fronts_for(agent), outcomes[::2], outcomes[1::2], strict=True)
-    ]
     troubled = cluster.troubled_daemons(run, "^kube-proxy") if any(p["outcome"] != "ok" for p in paths) else []
-    return {"paths": paths, "namespace": run.namespace, "troubled_pods": troubled, **asker.coverage(fleet)}
+    seen = {"paths": paths, "within": within, "namespace": run.namespace, "troubled_pods": troubled}
+    return seen | asker.coverage(fleet) | {"untested": fleet.coverage["untested"] | untested}
+
+
+def _targets(service_address: str, peer: Agent) -> list[Object]:
+    return [{"way": "tcp", "address": each, "port": PORT, "name": peer.pod} for each in (service_address, peer.address)]

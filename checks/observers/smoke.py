@@ -1,43 +1,89 @@
-"""A real PyTorchJob, through the real operator."""
+"""Real PyTorch, through the real operator."""
 
 from seatrial import catalog, jobs
-from seatrial.checks.observers import gpu_pods, launch, operators, reads
+from seatrial.checks.observers import gpu_nodes, gpu_pods, job_specs, launch, operators, reads, runtimes
 from seatrial.checks.observers.job_specs import REPLICAS
 from seatrial.checks.observers.placement import Placement, place
 from seatrial.checks.observers.pod_specs import give_gpus, probe_command, probe_pod
 from seatrial.checks.observers.run import NotObserved, Run, if_allowed
-from seatrial.kube import Object
+from seatrial.jobs import JobKind
+from seatrial.kube import KubeError, Object
 from seatrial.kube.objects import name_of
 from seatrial.names import SIMULATED_GPU_PREFIX
 
-ROLE = "pytorch"
-KIND = jobs.PYTORCH
+ROLES = {jobs.PYTORCH: "pytorch", jobs.TRAIN_JOB: "torch"}
 REQUESTS = {"cpu": "100m", "memory": "512Mi"}
 
 
 def pytorch(run: Run) -> Object:
     """Trains a small network with DistributedDataParallel on two nodes, and again in one process, to compare.
 
-    It takes one GPU on each if two are free. With real GPUs it uses NCCL, and measures an all-reduce.
+    It takes one GPU on each if two are free. With real GPUs it uses NCCL, and measures an all-reduce. It is a
+    PyTorchJob, or else a TrainJob on the users' runtime. Both run if that runtime has another image than ours.
     """
     fit = _fit_for_the_image(run)
-    nodes, remark = _gpu_nodes(run, fit)
-    placement = place(run, REQUESTS, nodes or fit)
-    if KIND not in run.shared(reads.served_kinds):
-        if run.settings.operators.training_operator.present:
-            raise NotObserved("blocked", "blocked: Training Operator is not installed")
-        raise NotObserved("skipped", "the cluster has no Training Operator")
-    on_gpus = bool(nodes) if placement.nodes else run.settings.gpu.present
-    waits = operators.creation_waits(run, KIND, run.namespace)
-    job = launch.launch(run, run.namespace, KIND, ROLE, _template(run, placement, on_gpus), waits)
-    simulated = any(rank["result"]["simulated_gpu"] for rank in job["pods"] if rank["result"])
-    return {
-        "jobs": [job | {"one_node": placement.is_one_node}],
+    nodes, unused = _gpu_nodes(run, fit)
+    on_gpus = bool(nodes) if fit else run.settings.gpu.present
+    namespace = run.shared(gpu_nodes.namespace) if on_gpus else run.namespace
+    among, served = nodes or fit, run.shared(reads.served_kinds)
+    if jobs.PYTORCH not in served and run.settings.operators.training_operator.present:
+        raise NotObserved("blocked", "blocked: Training Operator is not installed")
+    seen: Object = {"jobs": [], "flawed_runtimes": [], "untested": {}, "incomplete": {}}
+    if _has_training_operator(run):
+        seen["jobs"].append(_train(run, jobs.PYTORCH, namespace, among, run.image(catalog.TORCH), on_gpus))
+    if jobs.TRAIN_JOB in operators.tried_kinds(run):
+        try:
+            _try_the_runtime(run, seen, namespace, among, on_gpus)
+        except (NotObserved, KubeError) as ending:
+            if not seen["jobs"]:
+                raise
+            is_normal = isinstance(ending, NotObserved) and ending.outcome == "skipped"
+            seen["untested" if is_normal else "incomplete"]["a TrainJob"] = str(ending)
+    elif not seen["jobs"]:
+        raise NotObserved("skipped", "the cluster has neither Training Operator nor Trainer")
+    ranks = [rank["result"] for job in seen["jobs"] for rank in job["pods"] if rank["result"]]
+    return seen | {
         "gpu": on_gpus,
-        "gpu_remark": remark,
+        "gpu_remark": f" ({', '.join(sorted(set(unused.values())))})" if unused else "",
+        "gpu_nodes": gpu_nodes.describe(run, [], unused) if unused else [],
+        "gpu_namespace": namespace,
         "floor": run.settings.floors.nccl_gbps,
-        "simulated": ["gpu"] if simulated else [],
+        "simulated": ["gpu"] if any(rank["simulated_gpu"] for rank in ranks) else [],
     }
+
+
+def _has_training_operator(run: Run) -> bool:
+    """Its definitions stay behind when a stack drops it."""
+    is_tried = any(kind.operator == jobs.PYTORCH.operator for kind in operators.tried_kinds(run))
+    return is_tried and jobs.PYTORCH in run.shared(reads.served_kinds)
+
+
+def _try_the_runtime(run: Run, seen: Object, namespace: str, among: list[str], on_gpus: bool) -> None:
+    runtime, ours = runtimes.required(run, namespace), run.image(catalog.TORCH)
+    described = runtimes.describe(run, runtime, namespace)
+    if runtime.flaw:
+        seen["flawed_runtimes"].append(described)
+        return
+    image = runtime.container.get("image") or ours
+    if seen["jobs"]:
+        (first,) = seen["jobs"]
+        has_finished = bool(first["pods"]) and all(rank["result"] for rank in first["pods"])
+        if image == ours or not has_finished:  # the image is proved, or the first job still holds its GPUs
+            return
+        if on_gpus:
+            gpu_pods.quota_left(run, REPLICAS)  # waits until the first job's GPUs are given back
+    allowed = [node for node in runtimes.allowed_nodes(run, runtime) if node in among]
+    if among and not allowed:
+        raise NotObserved("error", f"{runtime} allows none of the nodes that could take the job now")
+    job = _train(run, jobs.TRAIN_JOB, namespace, allowed, image, on_gpus)
+    seen["jobs"].append(job | {"image_from": described if image != ours else None})
+
+
+def _train(run: Run, kind: JobKind, namespace: str, among: list[str], image: str, on_gpus: bool) -> Object:
+    placement = place(run, REQUESTS, among)
+    template = _template(run, kind, namespace, placement, image, on_gpus)
+    job = launch.launch(run, namespace, kind, ROLES[kind], template, operators.creation_waits(run, kind, namespace))
+    return job | {"one_node": placement.is_one_node}
 
 
 def _fit_for_the_image(run: Run) -> list[str]:
@@ -51,31 +97,32 @@ def _fit_for_the_image(run: Run) -> list[str]:
     return list(map(name_of, willing))
 
 
-def _gpu_nodes(run: Run, fit: list[str]) -> tuple[list[str], str]:
-    """Those with a free GPU if the job can have two, and else why it cannot."""
-    if not fit:
-        return [], ""
-    with_free, others = gpu_pods.free_gpus(run)
+def _gpu_nodes(run: Run, fit: list[str]) -> tuple[list[str], dict[str, str]]:
+    """Those with a free GPU if the job can have two. Else, for every GPU node, why the job does not use it."""
+    if if_allowed(run.nodes) is None:
+        return [], {}
+    with_free, others = gpu_nodes.free_gpus(run)
     free = [name for name in with_free if name in fit]
-    others = others | {name: "not x86-64" for name in with_free if name not in fit}
+    others |= {name: gpu_nodes.NOT_X86 for name in with_free if name not in fit}
     if len(free) < REPLICAS or (run.scope.node and run.scope.node not in free):
-        why = ", ".join(sorted(set(others.values()))) or "too few nodes have any"
-    elif gpu_pods.quota_left(run, REPLICAS) < REPLICAS:
-        why = f"no quota for two in {run.namespace}"
-    else:
-        return free, ""
-    return [], f" ({why})" if free or others else ""
+        return [], others | dict.fromkeys(free, gpu_nodes.NO_PARTNER)
+    if gpu_pods.quota_left(run, REPLICAS) < REPLICAS:
+        return [], others | dict.fromkeys(free, gpu_nodes.NO_QUOTA)
+    return free, {}
 
 
-def _template(run: Run, placement: Placement, on_gpus: bool) -> Object:
+def _template(run: Run, kind: JobKind, namespace: str, placement: Placement, image: str, on_gpus: bool) -> Object:
     plan = {
         "gpu": on_gpus,
         "simulated_prefix": SIMULATED_GPU_PREFIX,
         "seconds": round(run.patience.rank_start + run.patience.image_pull),
     }
-    pod = probe_pod(run.name, run.image(catalog.TORCH), "train", plan, run.patience)
+    pod = probe_pod(run.name, image, "train", plan, run.patience)
     container = pod["containers"][0]
-    container |= {"name": KIND.container, "command": probe_command("train", plan, standard_library_only=False)}
+    container |= {
+        "name": job_specs.container_of(kind),
+        "command": probe_command("train", plan, standard_library_only=False),
+    }
     container["resources"] = {"requests": REQUESTS, "limits": {"cpu": "2", "memory": "4Gi"}}
     # PyTorch asks for the user's name and a home, and the image knows neither for our uid.
     container["env"] += [{"name": "USER", "value": "seatrial"}, {"name": "HOME", "value": "/tmp"}]
@@ -83,5 +130,5 @@ def _template(run: Run, placement: Placement, on_gpus: bool) -> Object:
     pod["volumes"] += [{"name": "tmp", "emptyDir": {}}, {"name": "shm", "emptyDir": {"medium": "Memory"}}]
     if on_gpus:
         give_gpus(pod, run.settings.gpu)
-    labels = run.space(run.namespace).labels(ROLE)
+    labels = run.space(namespace).labels(ROLES[kind])
     return {"metadata": {"labels": labels}, "spec": pod | placement.for_pods(labels)}

@@ -5,7 +5,6 @@ import contextlib
 import threading
 import time
 from concurrent.futures import Future, wait
-from functools import partial
 
 from seatrial import zipapps
 from seatrial.checks.observers.pod_specs import PROBE_FILE, probe_pod
@@ -17,8 +16,6 @@ from seatrial.names import RUN_LABEL
 from seatrial.threads import in_background
 
 LEASE_SECONDS = 60
-# Trainer refuses every change to a TrainJob whose runtime is gone, the one that ends its deletion too.
-REMOVED_LAST, LATER_SECONDS = ("TrainingRuntime",), 45
 
 
 class Workspace:
@@ -36,7 +33,6 @@ class Workspace:
         self._closed = threading.Event()
         self._opening: Future[None] | None = None
         self._owners: list[Object] = []
-        self._later_owners: Future[list[Object]] | None = None
         self._creating: list[Future[Object]] = []
         self._belongings = Belongings(kube, namespace, self.selector())
 
@@ -46,23 +42,20 @@ class Workspace:
     def selector(self, role: str = "") -> str:
         return as_selector(self.labels(role) if role else {RUN_LABEL: self.name})
 
-    def create(self, body: Object, name: str, role: str, labels: dict[str, str] | None = None) -> Object:
+    def create(
+        self, body: Object, name: str, role: str, labels: dict[str, str] | None = None, *, strict: bool = False
+    ) -> Object:
         metadata = body.get("metadata", {}) | {"name": f"{self.name}-{name}", "labels": labels or {}}
-        return self.owned({**body, "metadata": metadata}, role)
+        return self.owned({**body, "metadata": metadata}, role, strict=strict)
 
-    def owned(self, body: Object, role: str = "guest") -> Object:
+    def owned(self, body: Object, role: str = "guest", *, strict: bool = False) -> Object:
         """Under the name that it has."""
         with self._lock:
             self._opening = self._opening or in_background(self._open)
         self._opening.result()
         metadata = body.get("metadata") or {}
         metadata = metadata | {"labels": {**(metadata.get("labels") or {}), **self.labels(role)}}
-        if body["kind"] not in REMOVED_LAST:
-            return self._create(body, metadata, self._owners)
-        with self._lock:
-            later = partial(self._lease, f"{self.name}-last", LEASE_SECONDS + LATER_SECONDS)
-            self._later_owners = self._later_owners or in_background(later)
-        return self._create(body, metadata, self._later_owners.result() or self._owners)
+        return self._create(body, metadata, self._owners, strict=strict)
 
     def also_remove(self, resource: Resource, selector: str) -> None:
         """What an operator makes for us. The garbage collector may take a minute to learn a new kind."""
@@ -76,28 +69,35 @@ class Workspace:
         return self._belongings
 
     def _open(self) -> None:
-        self._owners = self._lease(self.name, LEASE_SECONDS)
+        self._owners = self._lease()
         probe = zipapps.build("seatrial.checks.probe.main", ["seatrial.checks.probe"])
         files = {"apiVersion": "v1", "kind": "ConfigMap", "binaryData": {PROBE_FILE: base64.b64encode(probe).decode()}}
         self._create(files, {"name": self.name, "labels": self.labels("probe")}, self._owners)
 
-    def _lease(self, name: str, seconds: int) -> list[Object]:
+    def _lease(self) -> list[Object]:
         template = {"spec": probe_pod(self.name, self._python_image, "serve", {}, Patience())}
-        spec = {"parallelism": 0, "activeDeadlineSeconds": seconds, "ttlSecondsAfterFinished": 0, "template": template}
-        metadata = {"name": name, "labels": self.labels("owner")}
+        spec = {
+            "parallelism": 0,
+            "activeDeadlineSeconds": LEASE_SECONDS,
+            "ttlSecondsAfterFinished": 0,
+            "template": template,
+        }
+        metadata = {"name": self.name, "labels": self.labels("owner")}
         try:
             job = self._create({**JOBS.header, "spec": spec}, metadata, [], is_lease=True)
         except Forbidden:
             return []  # then only the run's end removes them
         except Absent:
             raise KubeError(f"there is no namespace {self.namespace}") from None
-        in_background(partial(self._renew, name, seconds))
-        return [{**JOBS.header, "name": name, "uid": job["metadata"]["uid"]}]
+        in_background(self._renew)
+        return [{**JOBS.header, "name": self.name, "uid": job["metadata"]["uid"]}]
 
-    def _create(self, body: Object, metadata: Object, owners: list[Object], *, is_lease: bool = False) -> Object:
+    def _create(
+        self, body: Object, metadata: Object, owners: list[Object], *, is_lease: bool = False, strict: bool = False
+    ) -> Object:
         def create() -> Object:
             own = {"namespace": self.namespace, "ownerReferences": owners}
-            made = self._kube.create({**body, "metadata": metadata | own})
+            made = self._kube.create({**body, "metadata": metadata | own}, strict=strict)
             kept = self._belongings.leases if is_lease else self._belongings.made
             kept.append(made)  # only now: a name that was taken is someone else's
             return made
@@ -108,9 +108,9 @@ class Workspace:
             self._creating.append(creation := in_background(create))
         return creation.result()
 
-    def _renew(self, name: str, seconds: int) -> None:
+    def _renew(self) -> None:
         began = time.monotonic()
         while not self._closed.wait(LEASE_SECONDS / 6):
-            deadline = round(time.monotonic() - began) + seconds
+            deadline = round(time.monotonic() - began) + LEASE_SECONDS
             with contextlib.suppress(KubeError):
-                self._kube.patch(JOBS, name, self.namespace, {"spec": {"activeDeadlineSeconds": deadline}})
+                self._kube.patch(JOBS, self.name, self.namespace, {"spec": {"activeDeadlineSeconds": deadline}})

@@ -16,6 +16,7 @@ from torch.nn.parallel import DistributedDataParallel
 from .nccl import transport
 
 NCCL_LOG = Path(tempfile.gettempdir(), "nccl.log")
+FROM_TRAINER = {"MASTER_ADDR": "MASTER_ADDR", "MASTER_PORT": "MASTER_PORT", "RANK": "NODE_RANK", "WORLD_SIZE": "NNODES"}
 REDUCED_BYTES, REDUCTIONS = 128 << 20, 5
 ROWS_PER_RANK, FEATURES, HIDDEN, STEPS, RATE = 32, 4, 8, 40, 0.1
 
@@ -29,6 +30,8 @@ def run(plan: dict[str, Any]) -> dict[str, Any]:
     if device == "cuda":
         os.environ.update(NCCL_DEBUG="INFO", NCCL_DEBUG_FILE=str(NCCL_LOG))
         torch.cuda.set_device(0)
+    if "MASTER_ADDR" not in os.environ:  # Trainer addresses its settings to torchrun
+        os.environ.update({ours: os.environ[f"PET_{theirs}"] for ours, theirs in FROM_TRAINER.items()})
     print(f"waiting for the other ranks at {os.environ['MASTER_ADDR']}", flush=True)
     torch.distributed.init_process_group(backend, timeout=datetime.timedelta(seconds=plan["seconds"]))
     rank, world = torch.distributed.get_rank(), torch.distributed.get_world_size()

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 NO_KUBELET = ("cluster.node-not-ready", "cluster.kubelet-silent")
 NO_PODS = (*NO_KUBELET, "cluster.pod-does-not-start", "network.sandbox-fails", "network.no-pod-network")
 NO_TRAFFIC = ("network.node-cut-off", "network.nodes-apart", "network.split", "network.paths-fail")
-NO_SERVICES = (*NO_TRAFFIC, "network.service-unreachable")
+NO_SERVICES = (*NO_TRAFFIC, "network.service-unreachable", "network.same-node-service-fails")
 NO_LARGE_PACKETS = ("network.mtu",)
 
 

@@ -20,7 +20,9 @@ def trained(snapshot: Snapshot) -> bool:
 
 
 def losses(snapshot: Snapshot) -> tuple[tuple[float, ...], ...]:
-    return tuple(tuple(result["losses"]) for result in _results(snapshot))
+    """Of the first job."""
+    first = snapshot.all_seen(SMOKE, "jobs")[:1]
+    return tuple(tuple(result["losses"]) for job in first for result in results(job))
 
 
 def _results(snapshot: Snapshot) -> list[Object]:
@@ -40,7 +42,13 @@ def _gap(one: list[float], other: list[float]) -> float:
 @rule("smoke.wrong-result", SMOKE)
 def wrong_result(snapshot: Snapshot) -> Iterator[Claim]:
     """The job finished, but the loss did not fall, the ranks disagree, or they differ from a single process."""
-    results = _results(snapshot)
+    for job in snapshot.all_seen(SMOKE, "jobs"):
+        if evidence := _wrong_in(results(job)):
+            fix = f"Do not train on {_nodes(snapshot)} until their GPUs, memory and network cards have been tested."
+            yield Claim("cluster", f"The {job['kind']} finished with a wrong result.", evidence, fix)
+
+
+def _wrong_in(results: list[Object]) -> list[str]:
     evidence = []
     if results and sorted((r["rank"], r["world_size"]) for r in results) != [
         (n, len(results)) for n in range(len(results))
@@ -56,9 +64,7 @@ def wrong_result(snapshot: Snapshot) -> Iterator[Claim]:
             evidence.append(f"the weights of ranks {results[0]['rank']} and {rank} differ by {gap:.3g}")
         if (gap := _gap(result["weights"], result["single_process_weights"])) > TOLERANCE:
             evidence.append(f"the weights of rank {rank} differ from a single process's by {gap:.3g}")
-    if evidence:
-        fix = f"Do not train on {_nodes(snapshot)} until their GPUs, memory and network cards have been tested."
-        yield Claim("cluster", "The PyTorchJob finished with a wrong result.", evidence, fix)
+    return evidence
 
 
 @rule("smoke.nccl-slow", SMOKE)

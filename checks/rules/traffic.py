@@ -5,9 +5,10 @@ from collections.abc import Iterator
 
 from seatrial.checks import speeds
 from seatrial.checks.cnis import CNIS
+from seatrial.checks.observers.hosts import BRIDGE_FILTER
 from seatrial.checks.rule import Claim, rule
 from seatrial.checks.rules import hosts, links
-from seatrial.checks.rules.paths import ends, failed, line, narrowed, where
+from seatrial.checks.rules.paths import ends, failed, grouped, line, narrowed, where
 from seatrial.checks.snapshot import Snapshot
 from seatrial.checks.wording import at_most
 from seatrial.kube import Object
@@ -92,11 +93,48 @@ def service_unreachable(snapshot: Snapshot) -> Iterator[Claim]:
         )
 
 
+@rule("network.same-node-service-fails", SERVICES)
+def same_node_service_fails(snapshot: Snapshot) -> Iterator[Claim]:
+    """A Service works across nodes, and not between two pods of one node. Most often bridged traffic skips iptables."""
+    seen = snapshot.seen(SERVICES)
+    without_proxy = {path["from"] for path in failed(seen["paths"]) if path["direct"] == "ok"}
+    tried = [path for path in seen.get("within", []) if path["direct"] == "ok" and path["from"] not in without_proxy]
+    for subject, paths in grouped(failed(tried), ends(tried), "from").items():
+        nodes = sorted(ends(paths))
+        values = {node: host["settings"][BRIDGE_FILTER] for node in nodes if (host := hosts.host(snapshot, node))}
+        proof = [f"on {node}, {BRIDGE_FILTER} is {value or 'absent'}" for node, value in values.items() if value != "1"]
+        cause = f"{BRIDGE_FILTER} is {'off' if proof else 'probably off'}"
+        fix = (
+            f"On {where(subject)}, run `modprobe br_netfilter` and `sysctl -w {BRIDGE_FILTER}=1`. "
+            "Keep them in /etc/modules-load.d and /etc/sysctl.d."
+        )
+        if values and not proof:
+            cause = f"{BRIDGE_FILTER} is on, so something else loses the replies"
+            fix = f"Look at the firewall's FORWARD chain and at kube-proxy's log on {where(subject)}."
+        yield Claim(
+            subject=subject,
+            summary=f"Services fail between pods of the same node, on {where(subject)}: {cause}.",
+            evidence=[
+                *at_most(f"within {path['from']}: {path['outcome']}" for path in paths),
+                "the same pods answer on their own addresses",
+                *at_most(proof),
+            ],
+            fix=fix,
+            confidence="certain" if proof else "likely",
+            explains=[("cluster.host-differs", f"node/{node}") for node in nodes],
+            follows=links.on(["network.foreign-cni", "network.node-cut-off"], nodes),
+            width=len(nodes),
+        )
+
+
 @rule("network.service-pods-unreachable", SERVICES)
 def service_pods_unreachable(snapshot: Snapshot) -> Iterator[Claim]:
     """A Service does not lead to its pod, and neither does the pod's own address."""
     seen = snapshot.seen(SERVICES)
-    for subject, paths in narrowed(failed(failed(seen["paths"]), "direct"), seen["paths"]).items():
+    within = seen.get("within", [])
+    groups = grouped(failed(failed(within), "direct"), ends(within), "from")
+    groups |= narrowed(failed(failed(seen["paths"]), "direct"), seen["paths"])
+    for subject, paths in groups.items():
         yield Claim(
             subject,
             f"Services fail to or from {where(subject)}, as the pods' own addresses do.",
@@ -104,7 +142,7 @@ def service_pods_unreachable(snapshot: Snapshot) -> Iterator[Claim]:
             "The pod network is at fault, and not kube-proxy: run network.pairs.",
             "likely",
             follows=[
-                *links.on(links.NO_TRAFFIC, ends(paths)),
+                *links.on((*links.NO_TRAFFIC, "network.same-node-fails"), ends(paths)),
                 ("network.policy-blocks", f"namespace/{seen['namespace']}"),
             ],
         )

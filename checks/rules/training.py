@@ -1,4 +1,4 @@
-"""Our own jobs, the operators' trials and the PyTorchJob alike: at which stage each stopped."""
+"""Our own jobs, the operators' trials and the PyTorch job alike: at which stage each stopped."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -46,10 +46,15 @@ def about(snapshot: Snapshot, job: Object, claim: Claim, follows: Sequence[tuple
         for each in near
         if results(each) and each["job"] + each["namespace"] != job["job"] + job["namespace"]
     ]
+    evidence = list(claim.evidence)
+    if "runtime" in job:
+        evidence.append(f"its pods come from {job['runtime']}")
+    if good:
+        evidence.append(f"these trained: {listed(good)}")
     return replace(
         claim,
         subject=claim.subject or f"namespace/{job['namespace']}/{job['kind'].lower()}",
-        evidence=[*claim.evidence, *[f"these trained: {listed(good)}"] * bool(good)],
+        evidence=evidence,
         follows=follows,
         alike="job",
         checks=[job["check"]],

@@ -9,6 +9,7 @@ from seatrial.lab.faults.scene import TEAM_A, Fault, Scene, until
 VXLAN = "-p udp --dport 8472"
 LOW_MTU = 1400
 POLICY, RENDEZVOUS_PORT = "training-egress", 23456
+BRIDGE_FILTER = "/proc/sys/net/bridge/bridge-nf-call-iptables"
 POLICY_AGENT = "kube-router"
 POLICY_CHAINS = ("KUBE-ROUTER-FORWARD", "KUBE-ROUTER-INPUT", "KUBE-ROUTER-OUTPUT")
 
@@ -50,6 +51,11 @@ def _mtu_low(scene: Scene) -> None:
 
 def _kube_proxy_dead(scene: Scene) -> None:
     scene.set_service(scene.node, "kube-proxy", None)
+
+
+def _bridge_filter_off(scene: Scene) -> None:
+    # Since Linux 5.3 each network namespace has its own setting. Before that, a node does not have the file at all.
+    scene.run(scene.node, f"echo 0 > {BRIDGE_FILTER}", undo=f"echo 1 > {BRIDGE_FILTER}")
 
 
 def await_kube_proxy(scene: Scene) -> None:
@@ -111,6 +117,7 @@ FAULTS = {
     ),
     "mtu-low": Fault(f"the node's link silently drops overlay packets over {LOW_MTU} bytes", _mtu_low, place="node"),
     "kube-proxy-dead": Fault("the node's kube-proxy is stopped", _kube_proxy_dead, await_kube_proxy, "node"),
+    "bridge-filter-off": Fault("the node's bridged traffic skips iptables", _bridge_filter_off, place="worker"),
     "policy-agent-dead": Fault("no node enforces network policies", _policy_agent_dead, _policy_agent_back),
     "policy-one-port": Fault(
         f"training pods in {TEAM_A} may reach only DNS and port {RENDEZVOUS_PORT}", _policy_one_port, _await_policy

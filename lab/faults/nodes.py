@@ -8,6 +8,7 @@ from seatrial.names import GPU_RESOURCE
 
 SCHEDULER = "kube-scheduler"
 TAINT = {"key": "dedicated", "value": "inference", "effect": "NoSchedule"}
+GPU_TAINT = {"key": "sku", "value": "gpu", "effect": "NoSchedule"}
 HOLDER_LABELS = {"app": "notebook"}
 
 
@@ -46,6 +47,11 @@ def _node_tainted(scene: Scene) -> None:
     scene.edit(NODES, scene.node, None, lambda node: add(node["spec"], "taints", TAINT))
 
 
+def _gpus_tainted(scene: Scene) -> None:
+    for worker in scene.workers:
+        scene.edit(NODES, worker, None, lambda node: add(node["spec"], "taints", GPU_TAINT))
+
+
 def _quota_tight(scene: Scene) -> None:
     scene.need(NAMESPACES, TEAM_A)
     name = "object-counts"
@@ -82,6 +88,7 @@ FAULTS = {
     "kubelet-dead": Fault("the node's kubelet is stopped", _kubelet_dead, _kubelet_back, "worker"),
     "scheduler-down": Fault("the scheduler is stopped", _scheduler_down, _scheduler_back),
     "node-tainted": Fault("the node has a taint that no job tolerates", _node_tainted, place="worker"),
+    "gpus-tainted": Fault("every GPU node has a taint that the stack does not name", _gpus_tainted),
     "quota-tight": Fault(f"a second quota lets {TEAM_A} have one pod", _quota_tight),
     "pod-security": Fault(f"{TEAM_A} enforces restricted Pod Security", _pod_security),
     "gpus-scattered": Fault("notebooks leave one GPU free on each worker", _gpus_scattered, _gpus_free),

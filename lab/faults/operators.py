@@ -4,13 +4,14 @@ from seatrial import jobs
 from seatrial.kube import CRDS, Object, Resource
 from seatrial.kube.objects import name_of
 from seatrial.lab import addons
-from seatrial.lab.faults import health
+from seatrial.lab.faults import health, submits
 from seatrial.lab.faults.scene import TEAM_A, Fault, Scene, Workload, add, pod_of, until
 from seatrial.lab.faults.submits import TRAINING_OPERATOR
 
 MPI_OPERATOR = Workload("mpi-operator", "mpi-operator")
 MPI_CRD = f"{jobs.MPI.plural}.{jobs.MPI.group}"
 MPI_V1 = Resource.of(jobs.MPI_V1.api_version, jobs.MPI_V1.kind)
+RUNTIMES, RUNTIME = Resource.of(jobs.TRAIN_JOB.api_version, "ClusterTrainingRuntime"), "torch-distributed"
 
 
 def _restart_with(scene: Scene, operator: Workload, flag: str) -> None:
@@ -70,10 +71,27 @@ def _mpijobs_contested(scene: Scene) -> None:
     until(f"{operator} to take on MPIJobs", reconciles)
 
 
+def _runtime_deleted(scene: Scene) -> None:
+    scene.need(RUNTIMES, RUNTIME)
+    scene.delete(RUNTIMES, RUNTIME, None)
+    until("TrainJobs to be refused", lambda: submits.refusal(scene.kube, submits.train_job()))
+
+
+def _runtime_image_wrong(scene: Scene) -> None:
+    def edit(runtime: Object) -> None:
+        (ranks,) = runtime["spec"]["template"]["spec"]["replicatedJobs"]
+        pod_of(ranks["template"])["containers"][0]["image"] += "-absent"
+
+    scene.need(RUNTIMES, RUNTIME)
+    scene.edit(RUNTIMES, RUNTIME, None, edit)
+
+
 FAULTS = {
     "operator-scoped": Fault(f"MPI Operator watches only {TEAM_A}", _operator_scoped),
     "operator-down": Fault("MPI Operator is scaled to zero", _operator_down),
     "operator-gang": Fault("MPI Operator is set to use Volcano, which is not installed", _operator_gang),
+    "runtime-deleted": Fault(f"Trainer's runtime {RUNTIME} is deleted", _runtime_deleted),
+    "runtime-image-wrong": Fault(f"Trainer's runtime {RUNTIME} names an absent image", _runtime_image_wrong),
     "operator-old-version": Fault("the API accepts MPIJob v1, which no controller is set to run", _serve_v1, _v1_gone),
     "mpijobs-contested": Fault("Training Operator and MPI Operator both run MPIJobs", _mpijobs_contested, _v1_gone),
 }

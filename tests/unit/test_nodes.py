@@ -82,5 +82,5 @@ def test_where_none_can_it_is_skipped_and_not_failed(run):
 
 
 def test_gpus_on_other_nodes_are_not_used_and_it_says_why(monkeypatch):
-    monkeypatch.setattr(smoke.gpu_pods, "free_gpus", lambda _: ({"n1": 8, "n2": 8}, {}))
-    assert smoke._gpu_nodes(run_on("amd64 arm64 arm64"), ["n0"]) == ([], " (not x86-64)")
+    monkeypatch.setattr(smoke.gpu_nodes, "free_gpus", lambda _: ({"n1": 8, "n2": 8}, {}))
+    assert smoke._gpu_nodes(run_on("amd64 arm64 arm64"), ["n0"]) == ([], {"n1": "not x86-64", "n2": "not x86-64"})

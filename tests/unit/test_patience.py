@@ -184,7 +184,9 @@ def test_a_failed_pull_is_told_by_its_cause_though_the_status_lags():
     events = [{"reason": "Failed", "message": each, "involvedObject": {"name": "probe"}} for each in said]
     pod = pending(containerStatuses=[{"name": "probe", "state": {"waiting": {"reason": "ContainerCreating"}}}])
     pod["metadata"]["namespace"], pod["spec"]["containers"] = "team-a", [{"name": "probe", "image": "x"}]
-    described = pods.describe(SimpleNamespace(kube=SimpleNamespace(items=lambda *_, **__: events)), pod, "probe")
+    described = pods.describe(
+        SimpleNamespace(kube=SimpleNamespace(items=lambda *_, **__: events), image=str), pod, "probe"
+    )
     assert (described["reason"], described["message"]) == ("ErrImagePull", said[0])
 
 

@@ -76,6 +76,46 @@ def two_unrelated_faults(_): ...
 def dns_and_the_webhooks_caller_on_the_cut_off_node(_): ...
 
 
+def within_nodes(seen, outcomes, direct="ok"):
+    seen["network.services"]["within"] = [
+        {"from": node, "to": node, "outcome": outcome, "direct": "ok" if outcome == "ok" else direct}
+        for node, outcome in zip(("control-plane", "worker-1", "worker-2"), outcomes.split(), strict=True)
+    ]
+
+
+@case(verdict="pass")
+def services_work_within_each_node(seen):
+    within_nodes(seen, "ok ok ok")
+
+
+@case("network.same-node-service-fails cluster")
+def no_node_filters_its_bridge(seen):
+    within_nodes(seen, "timeout timeout timeout")
+
+
+@case("network.same-node-service-fails node/worker-2")
+def the_host_shows_that_its_bridge_skips_iptables(seen):
+    within_nodes(seen, "ok ok timeout")
+    seen["cluster.hosts"]["hosts"]["worker-2"]["settings"]["net.bridge.bridge-nf-call-iptables"] = "0"
+    assert seen.report().findings[0].confidence == "certain"
+
+
+@case("network.service-unreachable node/worker-2", recorded="kube-proxy-dead")
+def a_dead_proxy_is_not_blamed_on_the_bridge(seen):
+    within_nodes(seen, "ok ok timeout")
+
+
+@case("network.service-pods-unreachable node/worker-2")
+def pods_of_one_node_do_not_reach_each_other_at_all(seen):
+    within_nodes(seen, "ok ok timeout", direct="timeout")
+
+
+@case("stack.drifted cluster")
+def the_priority_guard_was_deleted(seen):
+    guard = {"object": "the guard", "kind": "ValidatingAdmissionPolicy", "team": None, "state": "deleted"}
+    seen.end("stack.drift", "observed", {"stack": "lab", "count": 1, "drifted": [guard]})
+
+
 @case("cluster.no-nodes cluster")
 def no_nodes(seen):
     seen["cluster.nodes"]["nodes"] = []

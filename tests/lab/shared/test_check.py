@@ -74,6 +74,15 @@ def test_a_researcher_with_one_namespace_gets_an_honest_partial_report(tmp_path)
         "--role=seatrial-team",
         "--serviceaccount=default:researcher",
     )
+    kubectl(
+        "-n",
+        "kube-public",
+        "create",
+        "rolebinding",
+        "researcher",
+        "--role=seatrial-facts",
+        "--serviceaccount=default:researcher",
+    )
     report = check("-n", "team-a", kubeconfig=kubeconfig_of(tmp_path, "researcher"), expect=3)
     assert (report["findings"], report["trained"], report["coverage"]["nodes"]) == ([], True, None)
     assert {id: statuses(report)[id] for id in ("network.pairs", "operator.jobs", "mesh.proxy")} == {
@@ -86,8 +95,12 @@ def test_a_researcher_with_one_namespace_gets_an_honest_partial_report(tmp_path)
 @pytest.mark.slow(area="check")
 def test_two_runs_do_not_collide():
     with ThreadPoolExecutor() as pool:
-        reports = list(pool.map(lambda _: check("--skip", "smoke,operator.jobs"), range(2)))
-    assert [report["findings"] for report in reports] == [[], []]
+        reports = list(pool.map(lambda _: check("--skip", "smoke,operator.jobs", expect=None), range(2)))
+    # One run may find the GPUs held by the other, and then it must say so.
+    assert {finding["id"] for report in reports for finding in report["findings"]} <= {"gpu.untested"}
+    assert {id for report in reports for id, status in statuses(report).items() if status == "error"} <= {
+        "gpu.allocation"
+    }
 
 
 @pytest.mark.slow(area="check")
@@ -236,13 +249,15 @@ def test_the_cluster_removes_what_a_killed_check_made():
 
 
 @pytest.mark.slow(area="check")
-def test_busy_gpus_are_not_tested_and_not_failed():
+def test_a_busy_gpu_node_beside_a_tested_twin_is_a_warning():
     both = {"resources": {"limits": {"nvidia.com/gpu": "2"}}}
     create(pod("hog", "default", "sleep 600", container=both, nodeName="worker-1"))
     try:
-        summaries = {each["id"]: each["summary"] for each in check("--only", "gpu,smoke")["checks"]}
+        report = check("--only", "gpu,smoke")
     finally:
         kubectl("delete", "pod", "hog")
+    summaries = {each["id"]: each["summary"] for each in report["checks"]}
+    assert causes(report) == [("gpu.untested", "node/worker-1")]
     assert "not tested: worker-1 (busy)" in summaries["gpu.allocation"]
     assert "no GPU" in summaries["smoke.pytorch"]
 
@@ -280,4 +295,4 @@ def test_a_small_gpu_quota_makes_the_probes_take_turns():
     assert summaries["gpu.allocation"] == (
         "2 distinct GPUs on 2 nodes; not tested: 1 on worker-1 (beyond the quota), 1 on worker-2 (beyond the quota)"
     )
-    assert "no GPU (no quota for two in frugal)" in summaries["smoke.pytorch"]
+    assert "no GPU (no GPU quota left)" in summaries["smoke.pytorch"]
