@@ -113,7 +113,7 @@ def pods_of_one_node_do_not_reach_each_other_at_all(seen):
 @case("stack.drifted cluster")
 def the_priority_guard_was_deleted(seen):
     guard = {"object": "the guard", "kind": "ValidatingAdmissionPolicy", "team": None, "state": "deleted"}
-    seen.end("stack.drift", "observed", {"stack": "lab", "count": 1, "drifted": [guard]})
+    seen.end("stack.drift", "observed", {"stack": "lab", "count": 1, "drifted": [guard | {"differences": []}]})
 
 
 @case("cluster.no-nodes cluster")
