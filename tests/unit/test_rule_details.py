@@ -1,0 +1,52 @@
+"""What a cause says beside its id and subject: its confidence, and the branch of its summary and fix."""
+
+import pytest
+
+from seatrial.checks.rules.paths import pattern
+from tests.unit.recordings import Recording
+
+
+def test_an_island_lists_each_of_its_nodes_once():
+    def outcome(source, target):
+        return "ok" if (source in "ab") == (target in "ab") else "timeout"
+
+    paths = [{"from": a, "to": b, "outcome": outcome(a, b)} for a in "abcd" for b in "abcd" if a != b]
+    assert pattern(paths).islands == [["a", "b"], ["c", "d"]]
+
+
+@pytest.mark.parametrize(("others", "is_the_machine"), [("ok", True), ("timeout", False)])
+def test_a_silent_node_address_blames_the_machine_only_where_the_others_answer(others, is_the_machine):
+    seen = Recording("overlay-blocked")
+    for path in (each for each in seen["network.pairs"]["paths"] if "host" in each):
+        path["host"] = "timeout" if path["to"] == "worker-2" else others
+    (cause,) = seen.report().findings
+    assert (cause.summary == "The other nodes cannot reach worker-2 at all.") == is_the_machine
+
+
+@pytest.mark.parametrize(("declared", "confidence"), [("2", "certain"), (None, "likely")])
+def test_a_missing_gpu_is_certain_by_a_label_and_only_likely_by_a_peer(declared, confidence):
+    seen = Recording("gpu-missing")
+    for node in seen["gpu.count"]["nodes"]:
+        node |= {"declared": declared, "capacity": node["allocatable"]}
+    assert [(each.id, each.confidence) for each in seen.report().findings] == [("gpu.missing", confidence)]
+
+
+@pytest.mark.parametrize(
+    ("refusal", "fix"),
+    [
+        ('failed calling webhook "theirs.example": EOF', "See that the webhook's pod is Ready"),
+        ('admission webhook "theirs.example" denied the request', "Change the policy"),
+    ],
+)
+def test_a_refusal_by_a_policy_is_told_from_a_silent_webhook(refusal, fix):
+    seen = Recording()
+    seen.job.update(refusal=refusal, pods=[])
+    del seen.job["events"]
+    (cause,) = seen.report().findings
+    assert (cause.id, cause.fix.startswith(fix)) == ("smoke.refused", True)
+
+
+def test_services_that_fail_from_every_node_are_not_blamed_on_one():
+    seen = Recording()
+    seen.fail("network.services", lambda _: True)
+    assert seen.causes() == ["network.service-unreachable cluster"]
