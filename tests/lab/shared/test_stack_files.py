@@ -1,6 +1,7 @@
 """A plain `pulumi` refuses the stack files that our commands refuse."""
 
 import pytest
+import yaml
 
 from tests.lab.support import in_lab_shell, project_with
 
@@ -8,8 +9,7 @@ from tests.lab.support import in_lab_shell, project_with
 @pytest.mark.slow(area="safety")
 def test_plain_pulumi_refuses_what_it_would_misread(tmp_path):
     file = project_with(tmp_path) / "stacks/Pulumi.lab.yaml"
-    sound = file.read_text()
-    salt = next(line for line in sound.splitlines() if line.startswith("encryptionsalt"))
+    salt = yaml.safe_load(file.read_text())["encryptionsalt"]  # without it, Pulumi would rewrite the file first
     waiver = "{id: gpu.mising, subject: '*', reason: on order, expiry: 2027-01-31}"
     for config, said in (
         ("seatrial:teams: {team-a: {gpus: }}", "seatrial:teams.team-a.gpus: is blank"),
@@ -18,7 +18,7 @@ def test_plain_pulumi_refuses_what_it_would_misread(tmp_path):
         (f"seatrial:waivers: [{waiver}]", "did you mean gpu.missing"),
         ("", "has no settings"),
     ):
-        file.write_text(f"{salt}\nconfig: {{{config}}}\n")
+        file.write_text(f"encryptionsalt: {salt}\nconfig: {{{config}}}\n")
         done = in_lab_shell("pulumi preview -s lab", cwd=tmp_path, expect=None)
         assert done.returncode != 0
         assert said in done.stdout + done.stderr
