@@ -84,9 +84,11 @@ def _stands_alone(text: str, start: int, found: str) -> bool:
 def _forms(value: str) -> Iterator[str]:
     """As it is, and as a URL, JSON, Python's repr or base64 would hold it."""
     data = value.encode(errors="replace")
-    escaped = json.dumps(value)[1:-1]
-    yield from (value, quote(data), quote(data, safe=""), quote_plus(data), repr(value)[1:-1])
-    yield from (escaped, json.dumps(escaped)[1:-1], json.dumps(value, ensure_ascii=False)[1:-1])
+    yield value
+    if re.search(r"[^A-Za-z0-9_.-]", value):
+        escaped = json.dumps(value)[1:-1]
+        yield from (quote(data), quote(data, safe=""), quote_plus(data), repr(value)[1:-1])
+        yield from (escaped, json.dumps(escaped)[1:-1], json.dumps(value, ensure_ascii=False)[1:-1])
     if len(data) >= 6:
         for text in _in_base64(data):
             yield from (text, text.replace("+", "-").replace("/", "_"))

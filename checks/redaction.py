@@ -17,7 +17,9 @@ from seatrial.checks.secret_patterns import MASK, SECRET_FIELD, SECRET_VARIABLE,
 from seatrial.errors import SeatrialError
 
 P = ParamSpec("P")
+T = TypeVar("T")
 MOST_PASSES = 4
+SCALARS = frozenset({type(None), bool, int, float})
 # The text under these keys names an object or a state, or is an amount or a label by which pods are placed.
 NAME_KEYS = frozenset(
     {"name", "generateName", "namespace", "namespaces", "node", "nodeName", "pod", "job", "about", "image", "context"}
@@ -33,7 +35,6 @@ TIME = re.compile(r"\d{4}-\d\d-\d\d(T[\d:.]{8,18}Z)?")
 RANK = re.compile(r"([a-z0-9-]{1,63}?)-[a-z]+(-\d+)+(\.[a-z0-9.-]+)?")
 # What we wrote for the user to run or paste. A name such as --token is followed there by no secret.
 INSTRUCTIONS = ("fix", "fix_command", "snippet")
-T = TypeVar("T")
 
 _known = KnownValues()
 
@@ -77,30 +78,35 @@ def redacted(value: Any) -> Any:
         return node if TIME.fullmatch(node) else masked(node)
 
     def copy(node: Any) -> Any:
+        if type(node) in SCALARS:
+            return node
         if isinstance(node, str):
             return text(node)
         if isinstance(node, dict):
-            if "metadata" in node:
-                node = allowed(node)
-            return {_masked_key(str(key)): field(node, str(key), each) for key, each in node.items()}
+            return mapping(allowed(node) if "metadata" in node else node)
         if isinstance(node, list | tuple):
             return [copy(each) for each in node]
-        if node is None or isinstance(node, int | float):
-            return node
         if is_dataclass(node):
-            return copy(vars(node))
+            return mapping(vars(node))
         return copy(sorted(node) if isinstance(node, set | frozenset) else str(node))
 
+    def mapping(node: dict[Any, Any]) -> dict[str, Any]:
+        kept = {}
+        for key, each in node.items():
+            if _is_ordinary(key):
+                kept[key] = copy(each)
+            else:  # a key of one word is ours or a name, and a rule would miss it if it were masked
+                kept[text(key) if " " in str(key) else str(key)] = field(node, str(key), each)
+        return kept
+
     def field(parent: dict[str, Any], key: str, node: Any) -> Any:
-        if isinstance(node, str):
-            if key in INSTRUCTIONS:
-                return _masked_code(node)
-            return MASK if node and _may_be_secret(key) and _is_secret(parent, key) else text(node)
         if key == "labels" and isinstance(node, dict):
             return {key: copy(each) for key, each in node.items() if is_allowed_label(key) or key in selected}
         if key == "annotations" and isinstance(node, dict):
             return {key: copy(each) for key, each in node.items() if is_allowed_annotation(key)}
-        return copy(node)
+        if node and isinstance(node, str) and key in INSTRUCTIONS:
+            return _masked_code(node)
+        return MASK if node and isinstance(node, str) and _is_secret(parent, key) else copy(node)
 
     return copy(value)
 
@@ -150,19 +156,15 @@ def _masked_code(text: str) -> str:
     return masked_by_shape(_known.masked(text))
 
 
-def _masked_key(key: str) -> str:
-    """A key of one word is ours or a name, and a rule would miss it."""
-    return masked(key) if " " in key else key
-
-
-@lru_cache(maxsize=1024)
-def _may_be_secret(key: str) -> bool:
-    return key == "value" or bool(SECRET_FIELD.fullmatch(key))
+@lru_cache(maxsize=4096)
+def _is_ordinary(key: object) -> bool:
+    is_word = isinstance(key, str) and " " not in key and not SECRET_FIELD.fullmatch(key)
+    return is_word and key not in ("labels", "annotations", "value", *INSTRUCTIONS)
 
 
 def _is_secret(parent: dict[str, Any], key: str) -> bool:
     if key != "value":
-        return key not in _known.names
+        return bool(SECRET_FIELD.fullmatch(key)) and key not in _known.names
     name = parent.get("name")
     return isinstance(name, str) and bool(SECRET_VARIABLE.search(name))
 

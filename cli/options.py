@@ -35,9 +35,11 @@ FormatOption = Annotated[Format, typer.Option("--format", help="Of the report, o
 def open_stack(stack: str, kubeconfig: Path | None) -> "Settings":
     """Read the stack's settings, and set the environment in which its cluster is found."""
     from seatrial import stacks
+    from seatrial.checks.redaction import learn_names
     from seatrial.lab.state import STACK, Lab
 
     settings = stacks.load(stack)
+    learn_names({"namespaces": list(settings.teams)})
     if stack == STACK:
         from seatrial.lab.environment import variables
 
