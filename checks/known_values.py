@@ -9,10 +9,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from urllib.parse import quote, quote_plus
 
-from seatrial.checks.secret_patterns import MASK, random_parts
+from seatrial.checks.secret_patterns import MASK, SECRET_VARIABLE, random_parts
 
 PREFIX = 4  # no value is shorter
 FRAGMENT = 10  # so much of a random value is masked wherever it stands, since messages are cut at any place
+MOST_FORMS = 1_000_000  # beyond them a value is known only as it stands, which bounds the memory
 MOST_CHARACTERS = 4096  # a longer value is found by its parts
 
 
@@ -32,9 +33,11 @@ class KnownValues:
         new = {value for value in values if PREFIX <= len(value) <= MOST_CHARACTERS} - self._added
         with self._lock:
             self._added |= new
-            for form in (form for value in new for form in _forms(value) if len(form) >= PREFIX):
-                self._forms.add(form)
-                self._lengths[form[:PREFIX]].add(len(form))
+            for value in new:
+                for form in _forms(value) if len(self._forms) < MOST_FORMS else [value]:
+                    if len(form) >= PREFIX:
+                        self._forms.add(form)
+                        self._lengths[form[:PREFIX]].add(len(form))
 
     def add_names(self, names: set[str]) -> None:
         with self._lock:
@@ -42,13 +45,16 @@ class KnownValues:
                 self.names |= names
                 self._all_names, self._is_in_name = "", {}
 
-    def masked(self, text: str) -> str:
+    def masked(self, text: str, *, words: bool = True) -> str:
+        """Without `words`, a value that is a short word stays: `kubectl create secret` gives no password away."""
         if not self._forms:
             return text
         pieces: list[str] = []
         done = 0
         with self._lock:
             for start, end in self._spans(text):
+                if not words and _is_word(text[start:end]):
+                    continue
                 if start > done or not pieces:
                     pieces += [text[done:start], MASK]
                 done = max(done, end)
@@ -63,21 +69,29 @@ class KnownValues:
                     yield start, start + len(found)
 
     def _is_name(self, found: str) -> bool:
+        if _is_word(found):
+            return found in self.names
         if found not in self._is_in_name:
             self._all_names = self._all_names or "\n".join(self.names)
             self._is_in_name[found] = found in self.names or found in self._all_names
         return self._is_in_name[found]
 
 
+def _is_word(found: str) -> bool:
+    return len(found) < FRAGMENT and found.isalpha()
+
+
 def _stands_alone(text: str, start: int, found: str) -> bool:
     """A short number or word is not masked within a longer one: 123456 says nothing of a loss of 0.123456."""
     if len(found) >= FRAGMENT:
         return True
-    before, after = text[max(start - 2, 0) : start], text[start + len(found) : start + len(found) + 1]
+    before, after = text[max(start - 3, 0) : start], text[start + len(found) : start + len(found) + 2]
     if found.isdecimal():
-        return not re.search(r"\d\.?\Z", before) and not after.isdecimal()
+        return not re.search(r"\d\.?\Z", before) and not after[:1].isdecimal()
     if found.isalpha():
-        return not re.search(r"(?<!\\)[a-z]\Z", before) and not after.islower()
+        # A password may be "password", and the patterns need that word to know what follows it.
+        is_label = SECRET_VARIABLE.search(found) and (before.endswith("--") or re.match(r"[\"']?[=:]", after))
+        return not (is_label or re.search(r"(?<!\\)[A-Za-z][_.-]?\Z", before) or re.match(r"[_.-]?[a-z]", after))
     return True
 
 

@@ -1,17 +1,30 @@
 """The values of variables and flags that stay readable, because a diagnosis needs them."""
 
 import re
-from functools import cache
-from pathlib import Path
 
 from seatrial.checks.secret_patterns import SECRET_VARIABLE, random_parts
 
-# What training logs say, beside the words that our rules look for.
-TRAINING_WORDS = """
-acc accuracy auto batch batches constant cosine cuda debug detail disabled epoch epochs eval evaluate evaluation
-finetune global gloo info iter iteration iterations iters linear loss losses mean metric nccl offline online perplexity
-pretrain python round rounds step steps tensorboard test torchrun trace train val valid validation wandb warn warning
+# The rules look for these in logs, events and conditions, so to mask one would change a diagnosis.
+RULE_WORDS = """
+aborted acc accuracy admitted affinity allocate allocating available batch broken calling cannot claim client clients
+closed collective communicator complete connect connected connection coordinator creating cuda data deadline denied
+detected device downloading driver duplicate enqueued epoch epochs error eval evicted exceeded exception exited
+extracting failed failure false fatal fault fetching filter finished forbidden found global gpus group host illegal
+insufficient interface interrupt invalid iter iteration iterations joined kernel killed likely listening load loading
+loss losses master memory missing mpirun name nccl node nvidia operation ordinal outofmemoryerror peer pending
+permissions persistentvolumeclaim pipe pods podsecurity port private process python queue quota rank ranks ready refused
+remote rendezvous reset resolve resolving response restricted round rounds running segment segmentation server service
+shared should size socket space step steps store succeeded taint tensor terminated test time timed timeout traceback
+train training tried true trying unable unprotected untolerated valid validation verification violates volume wait
+waiting warn warning webhook worker world
 """
+# Usual values of a training job's flags.
+USUAL_WORDS = """
+auto constant cosine debug detail disabled enabled evaluate evaluation finetune gloo info linear mean metric offline
+online perplexity pretrain pytorch tensorboard tensorflow torchrun trace val wandb
+"""
+_OF_RULES = frozenset(RULE_WORDS.split())
+_USUAL = _OF_RULES | frozenset(USUAL_WORDS.split())
 _NUMBER = r"[-+]?(?:\d{1,5}|\d+000|\d*\.\d+|\d+(?:\.\d*)?e[-+]?\d{1,3})(?:[KMGT]i?B?|[kmsh%]|ms)?"
 _TIME = r"\d{4}-\d\d-\d\d(?:[T ][\d:.]+Z?)?"
 _IP = r"\d{1,3}(?:\.\d{1,3}){1,3}(?:/\d\d?|:\d{1,5})?|\[?(?:[0-9a-f]{0,4}:){2,7}[0-9a-f]{0,4}(?:\]:\d{1,5})?"
@@ -31,13 +44,12 @@ _NAME_OF_HOST = re.compile(r"(?i)(?:addr|address|hosts?|hostname|endpoint|server
 def is_public(name: str, value: str) -> bool:
     """A rank, a port, a size, an IP address or a common word, or a list of them. `name` is that of its variable."""
     if SECRET_VARIABLE.search(name):
-        is_word = value.isalpha() and _is_ours(value)
-        return len(value) < 4 or is_word or bool(re.fullmatch(_REFERENCE, value))
+        return len(value) < 4 or value.lower() in _OF_RULES or bool(re.fullmatch(_REFERENCE, value))
     if len(value) < 6 or _PLAIN.fullmatch(value):
         return True
     if "," in value:
         return all(is_public(name, part) for part in value.split(","))
-    return bool(_WORDS.fullmatch(value)) and _is_ours(value)
+    return bool(_WORDS.fullmatch(value)) and _USUAL.issuperset(re.findall(r"[a-z]+", value.lower()))
 
 
 def is_address_or_path(name: str, value: str) -> bool:
@@ -50,17 +62,3 @@ def is_address_or_path(name: str, value: str) -> bool:
     if _NAME_OF_HOST.search(name) and re.fullmatch(_HOST, value):
         return True
     return bool(_ADDRESS_OR_PATH.fullmatch(value) or _RELATIVE_PATH.fullmatch(value))
-
-
-@cache
-def _is_ours(phrase: str) -> bool:
-    """A rule looks for it or writes it, so to mask it would change a diagnosis or garble its report."""
-    words = re.findall(r"[a-z]+", phrase.lower())
-    return set(TRAINING_WORDS.split()).issuperset(words) or f" {' '.join(words)} " in _text_of_rules()
-
-
-@cache
-def _text_of_rules() -> str:
-    """Their words are read from their source, so that a new rule needs no entry here."""
-    text = " ".join(file.read_text("utf-8") for file in Path(__file__).parent.rglob("*.py"))
-    return " ".join(re.findall(r"(?<!\\)[a-z]+", text.lower()))

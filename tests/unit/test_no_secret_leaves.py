@@ -172,6 +172,7 @@ AROUND_THE_GATE = {
     "cli/pytest_plugin/jobs.py": "prints, for pytest, what `printable` has masked",
     "cli/reports/text.py": "captures what Rich would print",
     "core/admission.py": "runs in the cluster",
+    "components/registry_start.py": "runs in the cluster",
     "checks/probe/": "runs in the cluster",
     "lab/inside/": "runs in the lab",
     "lab/mesh/": "runs in the lab",

@@ -68,6 +68,7 @@ def test_a_secret_that_we_cannot_read_is_known_by_what_stands_before_it(line, se
         (variable("correct horse battery"), "correct horse battery"),
         (variable(48151623), "48151623"),
         (variable("4815", "DB_PIN"), "4815"),
+        *((variable(word, "DB_PASSWORD"), word) for word in ("password", "admin", "secret", "default")),
         (variable(f"/{KEY}"), KEY),
         (variable("line one\nsecond4line"), "second4line"),
         (variable('{"db": {"login": "sunshine"}}'), "sunshine"),
@@ -139,6 +140,15 @@ def test_what_kubernetes_notes_on_a_pod_is_not_masked():
     note = "LimitRanger plugin set: memory limit for container pytorch"
     learn({"metadata": {"annotations": {"kubernetes.io/limit-ranger": note}}})
     assert masked(note) == note
+
+
+def test_a_password_that_is_a_common_word_garbles_no_name_and_no_command():
+    for word in ("password", "secret", "default", "platform"):
+        learn(variable(word, "DB_PASSWORD"))
+    assert masked("default-scheduler: password=abc --secret xyz") == "default-scheduler: password=*** --secret ***"
+    finding = Finding("a.secret", "error", "certain", "platform", "cluster", "x", (), "Run it.", "kubectl get secret")
+    report = Report("fail", False, (), (), (finding,))
+    assert masked_report(report) == report
 
 
 def test_programs_modules_and_longer_numbers_are_not_masked():
