@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 
+from seatrial.checks.specs.launchers import TRAINER
 from seatrial.checks.why import activity
 from seatrial.checks.why.activity import Log
 
@@ -13,9 +14,10 @@ EXCEPTION = re.compile(r"(\w+\.)*\w*(Error|Exception|Interrupt|Timeout|Expired|N
 # The last words of a process that print no traceback of their own.
 DEATH = re.compile(
     r"(\S+: line \d+: +\d+ )?(Killed|Segmentation fault|Aborted|Bus error|Illegal instruction)( \(core dumped\)|  |$)"
-    r"|\S*sh: .*: (command )?not found$|\S*python[\d.]*: (can't open file|No module named)|\S+\.py: error: "
-    r"|(Syntax|Indentation|Tab)Error: "
+    r"|\S*python[\d.]*: (can't open file|No module named)|\S+\.py: error: |(Syntax|Indentation|Tab)Error: "
 )
+# A script may go on without some tool, but not without its training program.
+NOT_FOUND = re.compile(r"\S*sh: (?:.*: )?(\S+): (?:command )?not found$")
 # After these the log goes on for a while, though the program does not.
 REPORTED_DEATH = re.compile(
     r"[\w.]*ChildFailedError|terminate called |Fatal Python error: |mpirun (detected|noticed) that "
@@ -45,7 +47,7 @@ def crash_in(log: Log) -> Crash | None:
         line = lines[index]
         if REPORTED_DEATH.match(line):
             return Crash(*log[index], is_last=True, is_from_the_top=True, telling=[log[index]])
-        if DEATH.match(line):
+        if DEATH.match(line) or ((absent := NOT_FOUND.match(line)) and (is_last or TRAINER.search(absent[1]))):
             return Crash(*log[index], is_last=is_last, is_from_the_top=True, telling=[log[index]])
         if EXCEPTION.match(line) and (start := _start_of_traceback(lines, index)) is not None:
             if start and SURVIVED.match(lines[start - 1]):

@@ -12,6 +12,7 @@ RANK = re.compile(r"(?i)(?<![\w-])(?<!local )(?<!node )(?<!group )(?:global[ _])
 # Gloo and NCCL say the same of every subgroup.
 PEERS = re.compile(r"is connected to (\d{1,7}) peer ranks")
 NCCL_RANKS = re.compile(r"NCCL INFO .* nranks (\d{1,7}) ")
+HINT = re.compile("world|processes|member|ranks| of ")
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,8 @@ class Membership:
 
 
 def membership_in(line: str) -> Membership | None:
+    if not HINT.search(line.lower()):  # which is much quicker, and most lines have none
+        return None
     if found := PEERS.search(line):
         return Membership(line, int(found[1]) + 1, may_be_a_subgroup=True)
     if found := NCCL_RANKS.search(line):

@@ -7,9 +7,11 @@ from dataclasses import dataclass
 from seatrial.checks.why.activity import Log
 
 NOT_FINITE = r"[-+]?(?:nan|inf(?:inity)?)(?![a-z])"
+HINT = re.compile("nan|inf(?!o)|finite")
 READING = re.compile(
-    r"(?i)(?<![\w/.-])(?P<name>(?:(?:val|valid|validation|eval|test|best|min|lowest) )?[\w/.-]*?loss(?:[_/][\w/]+)?)"
-    r"(?: (?:at|for|in|on) \w+ \d+)?(?: value)?[\"']?\s*(?:[:=]|is|was|of|became)?\s*[\"'\[(]*(?:[\w.]+\(\[?)?"
+    r"(?i)(?<![\w/.-])(?P<name>(?:(?:val|valid|validation|eval|test|best|min|lowest) )?"
+    r"[\w/.-]{0,60}?loss(?:[_/][\w/]{1,40}+)?)"
+    r"(?: (?:at|for|in|on) \w+ \d+)?(?: value)?[\"']?\s*+(?:[:=]|is|was|of|became)?\s*+[\"'\[(]*(?:[\w.]{1,20}+\(\[?)?"
     rf"(?P<value>{NOT_FINITE}|[-+]?\.?\d[\d.]*)"
 )
 ANNOUNCED = re.compile(r"(?i)\b(nan|inf|non-?finite) loss (detected|encountered|at|during)\b")
@@ -45,6 +47,8 @@ def readings_in(line: str) -> dict[str, bool]:
 
 def divergence_in(log: Log) -> Divergence | None:
     """A loss that became finite again does not count, since mixed precision skips such steps."""
+    if not any(HINT.search(line.lower()) for _, line in log):  # which is much quicker, and most logs have none
+        return None
     since_finite: dict[str, Log] = defaultdict(list)
     last_finite = {}
     for at, line in log:

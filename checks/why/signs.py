@@ -24,7 +24,7 @@ VICTIM = re.compile(
 PROGRESS = re.compile(
     r"(?:(?<![A-Za-z])|(?<=[a-z])(?=[A-Z]))"
     r"(?i:(?:m?log|train)?loss(?:es)?|epochs?|(?:time)?steps?|iter(?:ation)?s?|(?:mini)?batch(?:es)?|rounds?|acc(?:uracy)?)"
-    r"(?![a-z])(?!(?i:_?size))\w*\W{0,4}\d"
+    r"(?![a-z])(?!(?i:_?size))\w{0,40}\W{0,4}\d"
     r"|\d ?(?i:it/s|s/it|(?![kmgt]?i?b(?:ytes)?/)[a-z]\w*/sec)"
 )
 # A loop that tries again counts its rounds too.

@@ -1,7 +1,10 @@
 """`training` and `succeeded` need evidence: a finite loss, one group, and no crash behind an exit code of 0."""
 
+import time
+
 import pytest
 
+from seatrial.checks.why.observers.logs import condensed
 from tests.unit.job_cluster import PYTHON, outcome, said, serving, stamp, steps
 
 TRAINING, SUCCEEDED = ("pass", "training", []), ("pass", "succeeded", [])
@@ -101,6 +104,13 @@ def test_other_counting_is_no_progress(cluster, line):
     assert outcome(cluster.why()) == ("inconclusive", "running", [])
 
 
+@pytest.mark.parametrize("piece", ["loss_", "Loss", "loss ", "a.", "sh: ", "[1]:"])
+def test_no_line_takes_long_to_read(piece):
+    began = time.process_time()
+    condensed(f"{stamp()} nan {piece * 400}\n" * 40)
+    assert time.process_time() - began < 2
+
+
 def bar(seconds, stopped):
     """Redrawn five times a second, and stamped when the runtime's first 16 kB were full."""
     drawings = (
@@ -182,6 +192,7 @@ def test_an_elastic_job_may_have_a_smaller_group(cluster):
         (["sh", "-c", "python train.py; echo done"], [*CRASH, "done"], "KeyError"),
         (["sh", "-c", "python train.py || true"], GOOD + CRASH, "KeyError"),
         (["./run.sh"], GOOD + CRASH, "KeyError"),
+        (["./run.sh"], ["./run.sh: line 3: torchrun: command not found", "done"], "torchrun"),
         (PYTHON, CRASH, "KeyError"),
     ],
 )
@@ -209,6 +220,11 @@ def test_a_handled_error_is_no_crash(cluster, command, log):
     cluster.start(log, [], command=command, has_ended=True)
     report = cluster.why()
     assert (outcome(report), report.trained) == (SUCCEEDED, True)
+
+
+def test_a_script_may_do_without_a_tool(cluster):
+    cluster.start(["./run.sh: line 2: nvidia-smi: command not found", "done"], [], command=["./run.sh"], has_ended=True)
+    assert outcome(cluster.why()) == SUCCEEDED
 
 
 def test_an_error_that_may_have_been_handled_is_a_doubt(cluster):

@@ -1,7 +1,8 @@
 """Which lines of a long log the rules need, and when a progress bar was drawn."""
 
 import re
-from itertools import pairwise
+from collections.abc import Callable
+from itertools import islice, pairwise
 
 from seatrial.checks.why import activity, crashes, groups, losses, signs
 from seatrial.checks.why.activity import Log
@@ -15,11 +16,11 @@ def needed(log: Log) -> Log:
     """The last lines, after the earlier ones that tell something."""
     earlier = log[:-LAST_LINES]
     kept = {
-        *[entry for entry in earlier if signs.KNOWN.search(entry[1])][-KNOWN_LINES:],
-        *[entry for entry in earlier if signs.VICTIM.search(entry[1])][-2:],
-        *[entry for entry in earlier if activity.is_progress(entry[1])][-3:],
-        *[entry for entry in earlier if "loss" in losses.readings_in(entry[1])][-1:],
-        *[entry for entry in earlier[-1:] if crashes.SURVIVED.match(entry[1])],
+        *_latest(earlier, signs.KNOWN.search, KNOWN_LINES),
+        *_latest(earlier, signs.VICTIM.search, 2),
+        *_latest(earlier, activity.is_progress, 3),
+        *_latest(earlier, lambda line: "loss" in losses.readings_in(line), 1),
+        *_latest(earlier[-1:], crashes.SURVIVED.match, 1),
         *of_group(earlier),
     }
     if divergence := losses.divergence_in(log):
@@ -27,6 +28,10 @@ def needed(log: Log) -> Log:
     if crash := crashes.crash_in(log):
         kept.update(crash.telling)
     return [entry for entry in dict.fromkeys(earlier) if entry in kept] + log[-LAST_LINES:]
+
+
+def _latest(log: Log, is_wanted: Callable[[str], object], most: int) -> Log:
+    return list(islice((entry for entry in reversed(log) if is_wanted(entry[1])), most))
 
 
 def of_group(log: Log) -> Log:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from seatrial import jobs
 from seatrial.checks.rule import Claim, rule
 from seatrial.checks.specs import launchers
 from seatrial.checks.why import activity, crashes, groups, losses, signs
@@ -74,6 +75,8 @@ def trains_apart(case: Case) -> Iterator[Claim]:
         evidence=evidence,
         fix=fix,
         confidence="certain" if alone else "likely",
+        severity="warning" if case.kind == jobs.JOB_SET else "error",  # which may be a sweep
+        inconclusive=True,
     )
 
 

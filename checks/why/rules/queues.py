@@ -163,6 +163,7 @@ def gang_too_big(case: Case) -> Iterator[Claim]:
             summary=f"{case.title} can never be admitted: it asks Volcano for more than the nodes have.",
             evidence=evidence,
             fix="Ask for less in each pod or for fewer replicas, or have larger nodes added.",
+            confidence="likely",  # a node may be down, or a pool scaled to zero
         )
 
 
