@@ -273,6 +273,17 @@ def test_what_failed_before_the_pull_began_is_over(name):
     assert (job.causes(), job.report().verdict) == ([], "inconclusive")
 
 
+def test_a_quota_that_bars_a_priority_class():
+    job = Recording("quota")
+    job.case["job"]["spec"]["tfReplicaSpecs"]["Worker"]["template"]["spec"]["priorityClassName"] = (
+        "system-node-critical"
+    )
+    assert job.report().findings[0].fix.startswith("Ask for fewer")
+    for event in job.case["events"]:
+        event["message"] = event["message"].replace("pods=1", "pods=0")
+    assert job.report().findings[0].fix.startswith("Remove priorityClassName")
+
+
 def workload(*conditions):
     """Written from Kueue's types. No Kueue has run here."""
     return {"kind": "Workload", "metadata": {}, "spec": {"queueName": "main"}, "status": {"conditions": conditions}}

@@ -167,6 +167,10 @@ def over_quota(case: Case) -> Iterator[Claim]:
         is_for_good = any(never for _, never in over) or any("failed quota" in text for text in said)
         if is_queued and not is_for_good:
             return
+        fix = "Ask for fewer replicas or less for each, end another job, or have the quota raised."
+        classes = [role.pod.get("priorityClassName") or "" for role in case.spec.roles]
+        if any(re.search(r"limited: pods=0\b", text) for text in said) and any(classes):
+            fix = f"Remove priorityClassName: the quota allows no pod of the class {next(filter(None, classes))}."
         held = f", which hold {counted(case.gpus, 'GPU')} and wait for the rest" * bool(case.gpus)
         yield Claim(
             "",
@@ -174,7 +178,7 @@ def over_quota(case: Case) -> Iterator[Claim]:
             if case.submit
             else f"{case.title} {_shortfall(case)}{held}: the quota of {case.namespace} refuses the others.",
             [*said[:1], *(line for line, _ in over)],
-            "Ask for fewer replicas or less for each, end another job, or have the quota raised.",
+            fix,
             "certain" if said or case.submit else "likely",
             "warning" if case.submit and not is_for_good else "error",
             path=("spec",),
