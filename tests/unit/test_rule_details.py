@@ -4,6 +4,7 @@ import pytest
 
 from seatrial.checks.rules.paths import pattern
 from tests.unit.recordings import Recording
+from tests.unit.test_why import Recording as Job
 
 
 def test_an_island_lists_each_of_its_nodes_once():
@@ -50,3 +51,19 @@ def test_services_that_fail_from_every_node_are_not_blamed_on_one():
     seen = Recording()
     seen.fail("network.services", lambda _: True)
     assert seen.causes() == ["network.service-unreachable cluster"]
+
+
+def test_a_suspended_job_is_not_blamed_for_a_name_that_its_last_pod_still_looks_for():
+    job = Job("dns-down")
+    job.seen["dns"] = Job().seen["dns"]
+    job.seen["now"] += 120
+    assert job.causes() == ["job.name-not-found"]
+    job.case["job"]["spec"]["runPolicy"]["suspend"] = True
+    assert job.causes() == []
+
+
+@pytest.mark.parametrize(("watches", "said"), [({"mpi": "*"}, "to watch every namespace"), ({}, "by others, or not")])
+def test_an_ignored_job_says_whether_the_stack_installed_its_operator(watches, said):
+    job = Job("ignored-as-researcher")
+    job.seen["facts"]["watches"] = watches
+    assert said in job.report().findings[0].evidence[-1]
