@@ -58,7 +58,7 @@ def test_a_suspended_job_is_not_blamed_for_a_name_that_its_last_pod_still_looks_
     job.seen["dns"] = Job().seen["dns"]
     job.seen["now"] += 120
     assert job.causes() == ["job.name-not-found"]
-    job.case["job"]["spec"]["runPolicy"]["suspend"] = True
+    job.case["job"]["spec"]["runPolicy"] = {"suspend": True}
     assert job.causes() == []
 
 
