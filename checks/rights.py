@@ -54,12 +54,6 @@ def to_read() -> list[Right]:
         Right(TEAMS, "", "limitranges resourcequotas", "get"),
         Right(TEAMS, "networking.k8s.io", "networkpolicies", "get"),
         Right(TEAMS, "rbac.authorization.k8s.io", "rolebindings roles", "get"),
-        Right(
-            CLUSTER,
-            "admissionregistration.k8s.io",
-            "validatingadmissionpolicies validatingadmissionpolicybindings",
-            "get",
-        ),
         *(Right(TEAMS, group, plurals, "list") for group, plurals in _plurals(list(jobs.KINDS)).items()),
     ]
 
