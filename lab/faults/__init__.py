@@ -1,13 +1,26 @@
 """Real faults that the lab can be given. Each makes its changes through a journal, from which `heal` undoes them."""
 
 from seatrial.errors import UsageError, suggest
-from seatrial.lab.faults import cni, dns, gpu, health, mesh, network, nodes, operators, registry, storage, webhooks
+from seatrial.lab.faults import (
+    cni,
+    dns,
+    gpu,
+    health,
+    mesh,
+    network,
+    nodes,
+    operators,
+    registry,
+    storage,
+    teams,
+    webhooks,
+)
 from seatrial.lab.faults.journal import Entry, Journal
 from seatrial.lab.faults.scene import Fault, Scene
 from seatrial.lab.state import Lab
 
 # In the order in which they recover: each area needs those before it.
-AREAS = (nodes, cni, network, dns, webhooks, mesh, operators, gpu, registry, storage)
+AREAS = (nodes, cni, network, dns, webhooks, mesh, operators, gpu, registry, storage, teams)
 FAULTS: dict[str, Fault] = {name: fault for area in AREAS for name, fault in area.FAULTS.items()}
 
 

@@ -15,7 +15,7 @@ from tests.support import ROOT, seatrial
 AREAS = {
     "faults-network": (faults.cni, faults.network, faults.dns),
     "faults-admission": (faults.webhooks, faults.mesh, faults.operators),
-    "faults-nodes": (faults.nodes, faults.gpu, faults.registry, faults.storage),
+    "faults-nodes": (faults.nodes, faults.gpu, faults.registry, faults.storage, faults.teams),
 }
 AT_USUAL_PATIENCE = ("dns-down", "mtu-low", "operator-down", "scheduler-down")
 AREA_OF = {fault: area for area, modules in AREAS.items() for module in modules for fault in module.FAULTS}
