@@ -36,8 +36,6 @@ def kit_for(settings: Settings, extra_images: Sequence[str] = ()) -> Kit:
     mesh, storage = settings.mesh.present, settings.storage.present
     wanted = {images.PAUSE, images.COREDNS, *artifacts.images(settings), *map(known.__getitem__, extra_images)}
     wanted |= {images.MESH} if mesh else set()
-    if settings.registry.installed:
-        wanted.add(images.RELEASED_REGISTRY)  # so that an upgrade can be tried
     files = crds.files_for(artifacts.files(settings))
     steps: list[Step] = []
 

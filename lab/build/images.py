@@ -19,6 +19,7 @@ def _own(name: str) -> catalog.Image:
 PAUSE, COREDNS, MESH = _own("pause"), _own("coredns"), _own("mesh")
 # Frameworks that no part of a stack needs: `lab up --image` adds them.
 PADDLE, MPI, ADAPTDL_TORCH = _own("paddle"), _own("mpi"), _own("adaptdl-torch")
+# The first release's registry, from which a test upgrades.
 RELEASED_REGISTRY = catalog.Image("registry", "docker.io/library/registry", programs.DISTRIBUTION_VERSION)
 
 COMPILE_STANDARD_LIBRARY = "import compileall, sysconfig; compileall.compile_dir(sysconfig.get_path('stdlib'), quiet=2)"

@@ -55,7 +55,7 @@ ZOT = Module(
     tidy=False,  # its extensions, which the minimal build leaves out, import hundreds of modules
 )
 
-# The registry of the last release, from which the tests upgrade.
+# The first release's registry.
 DISTRIBUTION_VERSION = "3.1.1"
 DISTRIBUTION = Module(
     "distribution",

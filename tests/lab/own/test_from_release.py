@@ -1,4 +1,4 @@
-"""A lab that the last release installed, upgraded by today's `up`."""
+"""A lab that the first release installed, upgraded by today's `up`."""
 
 import sys
 import sysconfig
@@ -48,7 +48,7 @@ def runs_of(job):
 
 @pytest.mark.slow(area="upgrade")
 def test_images_and_a_running_job_outlive_the_upgrade(release, no_lab, tmp_path):
-    seatrial("lab", "up", timeout=COLD_BUILD_SECONDS)
+    seatrial("lab", "up", "--image", "registry", timeout=COLD_BUILD_SECONDS)
     install = 'eval "$(.venv/bin/seatrial lab env)" && pulumi up -s lab --yes --skip-preview'
     run("bash", "-c", install, cwd=release)
     shared_login = registry.login_of("team-a")

@@ -12,9 +12,11 @@ import requests
 from seatrial.certificates import Authority
 from seatrial.components import keys, registry_config, registry_start
 from seatrial.components.registry_config import ADMINISTRATOR
-from seatrial.lab.build import programs
+from seatrial.lab.build import programs, runner
 from tests.lab.registry import DOCKER, OCI, Client, digest_of
 from tests.support import eventually
+
+pytestmark = pytest.mark.slow(area="upgrade")
 
 TEAMS = ["team-a", "team-ab", "team-b", "shared", "seatrial"]
 
@@ -66,7 +68,9 @@ class Servers:
 
     @contextmanager
     def _serving(self, module, name, port):
-        command = [module.program(name, seconds=0).path / name, "serve", self.folder / "config.json"]
+        program = module.program(name, seconds=120)
+        runner.build([program], print)  # the lab's own build leaves out the released registry
+        command = [program.path / name, "serve", self.folder / "config.json"]
         login = (self.logins["username"], self.logins["password"])
         client = Client(f"https://127.0.0.1:{port}", self.folder / "ca.crt", login)
 
@@ -206,7 +210,6 @@ def test_a_removed_teams_login_is_refused_and_its_images_stay_closed(tmp_path):
             assert contents(clients["admin"], name, "1")
 
 
-@pytest.mark.slow(area="teams")
 def test_garbage_collection_takes_only_what_no_image_uses(tmp_path):
     servers = Servers(tmp_path)
     with servers.released() as old:
