@@ -9,6 +9,7 @@ from seatrial.checks.why import signs
 
 Log = list[tuple[float, str]]
 NUMBER = re.compile(r"[\d.]+(e[-+]?\d+)?|[^\w\s]|\s+")
+CLOCK = re.compile(r"\d\d:\d\d:\d\d([.,]\d+)?|(?<![\w.])\d+(\.\d+)?s\b(?!/)")
 
 
 @dataclass(frozen=True)
@@ -23,17 +24,17 @@ class Progress:
 
 def is_progress(line: str) -> bool:
     """Whether the line speaks of training."""
-    others = (signs.WAITING, signs.PREPARING, signs.RETRYING)
+    others = (signs.WAITING, signs.PREPARING, signs.SETTING_UP, signs.RETRYING)
     return bool(signs.PROGRESS.search(line)) and not any(each.search(line) for each in others)
 
 
 def progress_in(log: Log) -> Progress | None:
-    """The latest line that speaks of training, and that came before with other numbers."""
+    """The latest line that speaks of training, and that came before with other numbers than those of a clock."""
     alike: dict[str, Log] = defaultdict(list)
     for at, line in log:
         if is_progress(line):
             alike[NUMBER.sub("", line)].append((at, line))
-    series = [own for own in alike.values() if len({line for _, line in own}) > 1]
+    series = [own for own in alike.values() if len({CLOCK.sub("", line) for _, line in own}) > 1]
     if not series:
         return None
     latest = max(series, key=lambda own: own[-1][0])

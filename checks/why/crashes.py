@@ -4,18 +4,18 @@ import re
 from dataclasses import dataclass
 
 from seatrial.checks.specs.launchers import TRAINER
-from seatrial.checks.why import activity
+from seatrial.checks.why import activity, signs
 from seatrial.checks.why.activity import Log
 
-# What PyTorch and mpirun put before each line of a rank.
-RANK_PREFIX = re.compile(r"^(\[(rank|default)?[\d,]+\](<std\w+>)?: ?)+")
-TRACEBACK = "Traceback (most recent call last):"
+TRACEBACK = "Traceback (most recent call last)"
 EXCEPTION = re.compile(r"(\w+\.)*\w*(Error|Exception|Interrupt|Timeout|Expired|NotFound|Denied)(:|$)")
 # The last words of a process that print no traceback of their own.
 DEATH = re.compile(
     r"(\S+: line \d+: +\d+ )?(Killed|Segmentation fault|Aborted|Bus error|Illegal instruction)( \(core dumped\)|  |$)"
     r"|\S*python[\d.]*: (can't open file|No module named)|\S+\.py: error: |(Syntax|Indentation|Tab)Error: "
 )
+# A script often kills these itself, at its end.
+HELPER = re.compile(r"Killed +\S*(tensorboard|nvidia-smi|dcgmi|sshd|tail|sleep|watch)\b")
 # A script may go on without some tool, but not without its training program.
 NOT_FOUND = re.compile(r"\S*sh: (?:.*: )?(\S+): (?:command )?not found$")
 # After these the log goes on for a while, though the program does not.
@@ -27,6 +27,7 @@ SURVIVED = re.compile(r"Exception ignored |Exception in thread |--- Logging erro
 CHAINED = re.compile(r"During handling of the above exception|The above exception was the direct cause")
 TEARDOWN = re.compile(
     r"\[[WEI]\d+ |wandb:|.*(NCCL INFO|Warning: )|warnings\.warn|CUDA kernel|For debugging|Compile with"
+    r"|.*HYDRA_FULL_ERROR"
 )
 
 
@@ -41,10 +42,12 @@ class Crash:
 
 def crash_in(log: Log) -> Crash | None:
     """The latest one after which the log shows no progress."""
-    lines = [RANK_PREFIX.sub("", line).strip() for _, line in log]
+    lines = [signs.RANK_PREFIX.sub("", line).strip() for _, line in log]
     is_last, index = True, len(lines)
     while (index := index - 1) >= 0:
         line = lines[index]
+        if HELPER.search(line):
+            continue
         if REPORTED_DEATH.match(line):
             return Crash(*log[index], is_last=True, is_from_the_top=True, telling=[log[index]])
         if DEATH.match(line) or ((absent := NOT_FOUND.match(line)) and (is_last or TRAINER.search(absent[1]))):
@@ -66,7 +69,7 @@ def _start_of_traceback(lines: list[str], end: int) -> int | None:
     """Of the first in a chain. None for an error that was only logged."""
     start = None
     for index in range(end - 1, -1, -1):
-        if lines[index].endswith(TRACEBACK):
+        if TRACEBACK in lines[index]:
             start = index
             if not index or not CHAINED.match(lines[index - 1]):
                 break

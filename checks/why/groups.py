@@ -12,7 +12,11 @@ RANK = re.compile(r"(?i)(?<![\w-])(?<!local )(?<!node )(?<!group )(?:global[ _])
 # Gloo and NCCL say the same of every subgroup.
 PEERS = re.compile(r"is connected to (\d{1,7}) peer ranks")
 NCCL_RANKS = re.compile(r"NCCL INFO .* nranks (\d{1,7}) ")
-HINT = re.compile("world|processes|member|ranks| of ")
+ALONE = re.compile(
+    r"(?i)\bnot using distributed|\btraining (with|in|on) a single process|\bdistributed training: false"
+    r"|\bdistributed environment: (\w+\.)?no\b"
+)
+HINT = re.compile("world|process|member|ranks| of |distributed")
 
 
 @dataclass(frozen=True)
@@ -34,7 +38,7 @@ def membership_in(line: str) -> Membership | None:
     if "Namespace(" not in line and (found := WORLD.search(line)) and int(found[1]):
         rank = RANK.search(line)
         return Membership(line, int(found[1]), rank=int(rank[1]) if rank else None)
-    return None
+    return Membership(line, 1) if ALONE.search(line) else None
 
 
 def largest_in(lines: list[str]) -> Membership | None:

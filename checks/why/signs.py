@@ -26,11 +26,25 @@ PROGRESS = re.compile(
     r"(?i:(?:m?log|train)?loss(?:es)?|epochs?|(?:time)?steps?|iter(?:ation)?s?|(?:mini)?batch(?:es)?|rounds?|acc(?:uracy)?)"
     r"(?![a-z])(?!(?i:_?size))\w{0,40}\W{0,4}\d"
     r"|\d ?(?i:it/s|s/it|(?![kmgt]?i?b(?:ytes)?/)[a-z]\w*/sec)"
+    r"|\[\d+\]\s+(?:train|valid|eval|test)[\w' -]{0,40}: ?-?\d"  # a round of boosting
 )
 # A loop that tries again counts its rounds too.
-RETRYING = re.compile(r"(?i)\b(retry(ing)?|retries|back(ing)? ?off|forbidden|unauthorized|denied|sleeping)\b")
+RETRYING = re.compile(
+    r"(?i)\b(retry(ing)?|retries|back(ing)? ?off|forbidden|unauthorized|denied|sleeping)\b|^(?!.*loss).*\bwaiting for\b"
+)
 # Progress bars of what comes before training.
 PREPARING = re.compile(r"(?i)\b(loading|downloading|fetching|resolving|extracting|tokeniz\w+|map|filter)\b.*\d%\|")
+# A script numbers the steps of its setup too.
+SETTING_UP = re.compile(
+    r"(?i)\bstep [\d/]+\W{1,4}(install|download|build|compil|copy|clon|prepar|extract|sett)\w*ing\b"
+)
+# A program that finds no input often ends with 0.
+NO_DATA = re.compile(
+    r"(?i)\b(0|no) (train(ing)? )?(data|images|samples|examples|records|rows|files|shards|batches)\b"
+    r"|\b(data ?set|data ?loader) is empty|\bempty data ?set|nothing to (do|train)"
+)
+# What PyTorch and mpirun put before each line of a rank.
+RANK_PREFIX = re.compile(r"^(\[(rank|default)?[\d,]+\](<std\w+>)?: ?)+")
 LAST_WORK = re.compile(r"[Ll]ast enqueued (?:NCCL )?work: (\d+)")
 
 

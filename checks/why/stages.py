@@ -4,7 +4,7 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 
 from seatrial.checks.results import JobResult, Status
-from seatrial.checks.why import activity
+from seatrial.checks.why import activity, losses, signs
 from seatrial.checks.why.case import ALIVE, MEET, PLACED, PODS, STARTED, SUBMIT, TRAINS, Case, moment
 from seatrial.checks.why.rules import queues
 from seatrial.checks.wording import counted, lasting, listed
@@ -96,8 +96,11 @@ def has_trained(case: Case) -> bool:
 
 
 def _last_progress(case: Case) -> str:
-    """Of the pods that have ended."""
-    entries = (entry for pod in case.finished for entry in case.log(pod) if activity.is_progress(entry[1]))
+    """Of the pods that have ended. A line alone counts only with a loss, since settings speak of epochs too."""
+    logs = [case.log(pod) for pod in case.finished]
+    entries = [(each.at, each.line) for each in map(activity.progress_in, logs) if each]
+    alone = (entry for log in logs for entry in log if activity.is_progress(entry[1]))
+    entries += [(at, line) for at, line in alone if losses.readings_in(line)]
     return max(entries, key=lambda entry: entry[0], default=(0, ""))[1]
 
 
@@ -109,6 +112,8 @@ def _has_ended_well(case: Case) -> Outcome:
         return "error", "no log was read, and its exit code alone is no proof"
     if any(each.get("has_unguarded_pipe") for each in containers):
         return "error", "no log shows progress, and a pipe without pipefail hides its exit code"
+    if lacks := [line for pod in case.finished for _, line in case.log(pod) if signs.NO_DATA.search(line)]:
+        return "error", f"no log shows progress, and it may have had no data: {lacks[0]}"
     return "skipped", "it has succeeded, and no log shows progress"
 
 

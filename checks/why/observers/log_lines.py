@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from itertools import islice, pairwise
 
-from seatrial.checks.why import activity, crashes, groups, losses, signs
+from seatrial.checks.why import activity, crashes, groups, losses, signs, tables
 from seatrial.checks.why.activity import Log
 
 LAST_LINES, KNOWN_LINES = 25, 8
@@ -14,6 +14,7 @@ ELAPSED = re.compile(r"[\[ ](?:(\d+):)?(\d\d):(\d\d)[<,]")
 
 def needed(log: Log) -> Log:
     """The last lines, after the earlier ones that tell something."""
+    log = tables.labelled(log)
     earlier = log[:-LAST_LINES]
     kept = {
         *_latest(earlier, signs.KNOWN.search, KNOWN_LINES),

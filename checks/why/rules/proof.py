@@ -10,7 +10,6 @@ from seatrial.checks.why.case import ALIVE, TRAINS, Case
 from seatrial.checks.wording import at_most, counted, lasting
 from seatrial.jobs import Object
 
-LASTING_READINGS = 3  # mixed precision skips a step or two whose loss overflows
 SILENT_SECONDS = 10
 SHOWN_LINES = 5
 
@@ -33,7 +32,7 @@ def loss_not_finite(case: Case) -> Iterator[Claim]:
         evidence += [f"it has been so since: {first}", f"it was last finite in: {divergence.last_finite[1]}"]
     else:
         evidence.append(f"it has been so at least since: {first}")
-    is_lasting = len(divergence.readings) >= LASTING_READINGS or pod in case.finished
+    is_lasting = len(divergence.readings) >= losses.LASTING_READINGS or pod in case.finished
     yield Claim(
         subject=case.subject,
         summary=f"The loss of {case.title} is not finite.",
@@ -92,14 +91,19 @@ def _hidden_crash(case: Case, pod: Object) -> Claim | None:
     container, log = case.main(pod), case.log(pod)
     if not (crash := crashes.crash_in(log)):
         return None
+    moved_at = [each.at for other in _looking_well(case) if (each := activity.progress_in(case.log(other)))]
+    # Often only one rank logs its steps, and it could take none without this one.
+    if not crash.is_last and max(moved_at, default=0) > crash.at + SILENT_SECONDS:
+        return None
     has_shell = container.get("may_hide_exit", False)
     if container["running_since"]:
         is_suspect = crash.is_last and has_shell and case.since(crash.at) > SILENT_SECONDS
         is_proved, then = False, f"has said nothing in the {lasting(case.since(crash.at))} since"
     else:
-        is_suspect = (crash.is_last or crash.is_from_the_top) if has_shell else crash.is_last and not case.is_active
+        may_be_fatal = crash.is_last or crash.is_from_the_top
+        is_suspect = (may_be_fatal or not moved_at) if has_shell else crash.is_last and not case.is_active
         has_trained = any(activity.is_progress(line) for entry in log if (line := entry[1]) != crash.line)
-        is_proved, then = (crash.is_last and has_shell) or not has_trained, "exited with 0"
+        is_proved, then = (crash.is_last and has_shell) or (may_be_fatal and not has_trained), "exited with 0"
     if not is_suspect:
         return None
     end = log.index(next(entry for entry in reversed(log) if entry[1] == crash.line)) + 1
