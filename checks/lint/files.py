@@ -36,6 +36,7 @@ class Input:
     files: int = 0
     documents: list[Document] = field(default_factory=list)  # the mappings, with every List opened
     unreadable: list[tuple[str, Unreadable]] = field(default_factory=list)
+    scripts: list[str] = field(default_factory=list)  # of a folder, with a job in their text
 
 
 def read(paths: Iterable[str | Path]) -> Input:
@@ -48,8 +49,10 @@ def read(paths: Iterable[str | Path]) -> Input:
         for each in folders.candidates(path):
             if isinstance(each, OSError):
                 found.unreadable.append((str(each.filename), _not_opened(each)))
-            else:
+            elif folders.is_manifest(each):
                 names.setdefault(str(each), False)
+            else:
+                found.scripts.append(str(each))
     for name, is_named in names.items():
         if is_named:
             _add_named(found, name)

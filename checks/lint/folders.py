@@ -5,11 +5,13 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from seatrial.checks.lint.kinds import may_name_a_job
+from seatrial.checks.lint.kinds import embeds_a_job, may_name_a_job
 
 SUFFIXES = {".yaml", ".yml", ".json"}
 # Such a file is read if it begins like a manifest.
 VAGUE_SUFFIXES = {"", ".txt", ".j2", ".jinja", ".jinja2", ".tpl", ".tmpl", ".template", ".in"}
+# Such a file, or a vague one, may make a job when it is run.
+CODE_SUFFIXES = {".sh", ".bash", ".zsh", ".mk", ".py", ".ipynb", ".jsonnet", ".libsonnet", ".cue", ".tf", ".hcl"}
 MANIFEST_START = re.compile(rb'(\xef\xbb\xbf)?(\s|#.*+|---|\{[{%].*+)*+(\{\s*")?(apiVersion|kind)"?:')
 # They hold tools' own files, and copies.
 TOOLS_FOLDERS = {".git", ".hg", ".svn", ".cache", ".ipynb_checkpoints", ".terraform", ".tox", ".venv", "node_modules"}
@@ -29,11 +31,22 @@ def candidates(root: str) -> Iterator[Path | OSError]:
             continue
         visited.add(real)
         folders[:] = sorted(set(folders) - TOOLS_FOLDERS)
-        yield from (file for name in sorted(files) if _is_candidate(file := Path(folder, name)))
+        paths = (Path(folder, name) for name in sorted(files))
+        yield from (file for file in paths if is_manifest(file) or _makes_a_job(file))
     yield from errors
 
 
-def _is_candidate(file: Path) -> bool:
+def _makes_a_job(file: Path) -> bool:
+    try:
+        if file.suffix.lower() not in CODE_SUFFIXES | VAGUE_SUFFIXES or not file.is_file():
+            return False
+        with file.open("rb") as stream:
+            return embeds_a_job(stream.read(CHUNK_BYTES).decode("latin-1"))
+    except OSError:
+        return False
+
+
+def is_manifest(file: Path) -> bool:
     if SUFFIXES & {suffix.lower() for suffix in file.suffixes}:  # job.yaml.j2 too
         return True
     try:

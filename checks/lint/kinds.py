@@ -71,7 +71,7 @@ def why_unread(body: jobs.Object) -> str | None:
     if "." in group and kind not in NO_TRAINING and (TRAINING_NAME.search(kind) or group in JOBS_GROUPS):
         return f"{title} may be a training job, and seatrial cannot read that kind"
     inner = list(_within({key: value for key, value in body.items() if key not in ("metadata", "status")}))
-    if any(_is_job(each) or _is_job_as_text(each) for each in inner):
+    if any(_is_job(each) or embeds_a_job(each) for each in inner):
         return f"{title} holds a job, which seatrial cannot read there"
     for container in (each for each in inner if isinstance(each, dict) and "image" in each):
         # A Deployment or a notebook with GPUs serves or waits. A Job with GPUs is likely to train.
@@ -95,7 +95,7 @@ def _is_job(value: Any) -> bool:
     return bool(meant(value) or jobs.unread_kind_of(value))
 
 
-def _is_job_as_text(value: Any) -> bool:
+def embeds_a_job(value: Any) -> bool:
     if not isinstance(value, str) or "spec" not in value:
         return False
     return any(name in NAMES.values() or name in UNREAD_NAMES for name in KIND_LINE.findall(value))

@@ -31,7 +31,9 @@ class Linted:
 
 def judge(given: Input) -> tuple[list[Linted], Claims, list[Gap]]:
     """What was read, the claims on what could not be, and the training of other kinds that was seen."""
-    linted, gaps = [], []
+    linted = []
+    in_code = "a job inside a script or other text, which seatrial cannot read there: lint what it submits"
+    gaps = [Gap(specs.SPEC, file, in_code) for file in given.scripts]
     for document in given.documents:
         body = document.body
         learn(body)

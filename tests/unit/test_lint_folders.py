@@ -122,6 +122,20 @@ def test_training_that_it_cannot_read_is_named_and_is_no_pass(folder, content, n
     assert named in gap.why
 
 
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("submit.sh", f"#!/bin/sh\nset -e\nkubectl apply -f - <<EOF\n{SOUND}EOF\n"),
+        ("Makefile", f"submit:\n\tkubectl apply -f - <<EOF\n{SOUND}"),
+        ("job.jsonnet", "{apiVersion: 'kubeflow.org/v1', kind: 'PyTorchJob', spec: {}}"),
+    ],
+    ids=["shell", "make", "jsonnet"],
+)
+def test_a_script_that_holds_a_job_is_named_and_is_no_pass(folder, name, content):
+    report = lint(folder, name, content)
+    assert (report.verdict, [gap.what for gap in report.coverage.not_tested]) == ("inconclusive", [str(folder / name)])
+
+
 @needs_upstream
 def test_other_kinds_that_people_wrote_are_each_named():
     written = sorted((UPSTREAM / "other-kinds").glob("*.yaml"))
@@ -146,7 +160,8 @@ def test_an_ordinary_folder_stays_quiet(folder):
         "hydra.yaml": "model: {kind: trainer}\nkind: train\ntag: !custom x\n",
         "latin.yaml": LATIN + b"a: 1\n",
         "data.json": b"[" + b" " * files.MOST_BYTES + b"]",
-        "Makefile": f"submit:\n\tkubectl apply -f - <<EOF\n{SOUND}",
+        "Makefile": "submit:\n\tkubectl apply -f sound.yaml && kubectl get PyTorchJob -o jsonpath={.spec}\n",
+        "README.md": f"```yaml\n{SOUND}```\n",
         ".github/ci.yml": "on: push\njobs: {}\n",
         "node_modules/job.yaml": FAULTY,
     }
