@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, ValidationError
 
 from seatrial.errors import UsageError, path_name, suggest
 from seatrial.settings.base import Name, Part, Placed, Provided, RegistryPath, Section, Text, Toleration, not_reserved
-from seatrial.settings.config import BLANK, PREFIX, Path, blanks, why_ignored
+from seatrial.settings.config import BLANK, PREFIX, UNFILLED, Path, blanks, placeholders, why_ignored
 from seatrial.settings.finding_ids import FINDING_IDS
 from seatrial.settings.parts import Gpu, Mesh, Network, Operators, Registry, Storage
 from seatrial.validation import described
@@ -136,11 +136,13 @@ class Settings(Section):
         """Validate settings keyed as in a stack file, less the prefix. All errors come at once."""
         blank = [path for path in blanks(values) if not _is_context_left_open(path, values)]
         problems = [f"{path_name(path)}: {BLANK}" for path in blank]
+        unfilled = list(placeholders(values))
+        problems += [f"{path_name(path)}: {UNFILLED}" for path in unfilled]
         try:
             settings = cls.model_validate(values)
         except ValidationError as error:
             for problem in error.errors():
-                if not any(problem["loc"][: len(path)] == path for path in blank):
+                if not any(problem["loc"][: len(path)] == path for path in blank + unfilled):
                     problems.append(described(problem, cls))
         _refuse([f"{PREFIX}:{problem}" for problem in problems], source)
         return settings

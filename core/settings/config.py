@@ -1,5 +1,6 @@
 """What a schema cannot see in a stack's configuration: keys that never reach it, and values that were left blank."""
 
+import re
 from collections.abc import Iterator, Mapping
 from difflib import get_close_matches
 from typing import Any
@@ -11,6 +12,7 @@ HELM_VALUES = ("values", "operatorValues")
 # Kubernetes and Helm give an empty string a meaning there.
 MAY_BE_EMPTY = ("nodeSelector", "tolerations", *HELM_VALUES)
 BLANK = "is blank: give it a value ({} for an empty mapping), or remove the key"
+UNFILLED = "holds a placeholder, which nothing fills in: write the value itself"
 Path = tuple[str | int, ...]
 
 
@@ -27,6 +29,19 @@ def blanks(value: Any, path: Path = ()) -> Iterator[Path]:
         if not any(step in HELM_VALUES for step in within[:-1]):  # they have a rule of their own
             yield path
     elif isinstance(value, str) and not value.strip() and not any(step in MAY_BE_EMPTY for step in within[:-1]):
+        yield path
+
+
+def placeholders(value: Any, path: Path = ()) -> Iterator[Path]:
+    """Such as `${GROUP}`, which would be taken for a name."""
+    if isinstance(value, Mapping):
+        for key, child in value.items():
+            if path[:1] == ("teams",) or key not in (*HELM_VALUES, "files", "waivers"):  # these may mean one
+                yield from placeholders(child, (*path, str(key)))
+    elif isinstance(value, list):
+        for index, child in enumerate(value):
+            yield from placeholders(child, (*path, index))
+    elif isinstance(value, str) and re.search(r"\$[{(A-Z]|\{\{|\A<.*>\Z", value):
         yield path
 
 

@@ -24,12 +24,18 @@ CEPH_COPIES = 3
 DISK_CHOICES = {"useAllNodes", "useAllDevices", "deviceFilter", "devicePathFilter", "devices", "nodes"}
 
 
+def _with_length(value: object) -> str:
+    if "/" not in str(value):  # it would be read as a range of one address
+        raise ValueError("is not an IPv4 range such as 10.244.0.0/16")
+    return str(value)
+
+
 class Network(Provided):
     only_for: ClassVar = {"values": "calico"}
     provider: Literal["flannel", "calico"] = "flannel"
     """`flannel`: VXLAN on UDP 8472; nodes need `br_netfilter`, and the standard plugins in `/opt/cni/bin`. `calico`:
     VXLAN on UDP 4789, and TCP 5473."""
-    pod_cidr: Annotated[IPv4Network, BeforeValidator(str)] = IPv4Network("10.244.0.0/16")
+    pod_cidr: Annotated[IPv4Network, BeforeValidator(_with_length)] = IPv4Network("10.244.0.0/16")
     """Must be the cluster's own pod range."""
     interface: str | None = None
     """For nodes with several; else that of the default route."""
