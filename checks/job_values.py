@@ -16,6 +16,7 @@ VARIABLES = ("env", "httpHeaders", "rdzvConf", "annotations", "stringData", "vol
 COMMANDS = ("command", "args", "trialCommand")
 URLS = ("storageUri", "repository")
 OF_KUBERNETES = ("kubernetes.io/limit-ranger", "kubectl.kubernetes.io/last-applied-configuration")
+SEPARATORS = (";", "|", "&", "\n")
 MOST_CHARACTERS = 1 << 17  # Linux passes no longer argument or variable to a process
 MOST_DEPTH = 3  # of a script within a script
 
@@ -26,8 +27,13 @@ _FLAG = re.compile(r"--?[A-Za-z][\w.-]*")
 # After these stands a script, a module, a package or a program, which an error must be able to name.
 _NO_VALUE = re.compile(r"-[a-z]{0,3}c|-[^pPakt]|-[qy]+|--(no-.*|upgrade|quiet|yes|standalone|module|allow-run-as-root)")
 _LOGIN = re.compile(r"""://([^\s/:@]{0,100}+):(?!\d{1,5}/)(\S{1,200})@|://([^\s/:@]{1,200}+)@""")
+_DSN = re.compile(r"[\w.-]{1,100}+:(?!//)(\S{1,200})@(?!sha\d{3}:)")  # a login with no scheme before it
+_LOGS_IN = re.compile(r"log-?in|auth|alias|config(?:ure)?|credentials?|(?:ch|ht)?passwd")
+_DEFAULT = re.compile(r"\$\{(\w++):?[-=]([^{}]++)\}")
+_LITERAL = re.compile(r"""[(,=] ?(?:"([^"\s]++)"|'([^'\s]++)')(?=[,)])""")  # an argument, in code
 _QUERY = re.compile(r"[?&;]([\w.-]{1,100}+)=([^\s&;#]++)")
 _PAIR = re.compile(r"""(?<![\w.-])([\w.-]++)["']?\s?[:=]\s?(?:"([^"]*+)"|'([^']*+)'|([^\s"',;{}\[\]]++))""")
+_IN_BRACES = re.compile(r"(?<![\w.-])([\w.-]++)=\{([^{}]++)\}")  # as ODBC quotes a value
 
 
 def values_in(node: Any) -> Iterator[str]:
@@ -93,6 +99,7 @@ def _of_variables(node: Any, name: str) -> Iterator[str]:
 
 def _of_words(words: list[str], depth: int) -> Iterator[str]:
     """Of a command line."""
+    yield from _of_logins(words, depth)
     for before, word in dict.fromkeys(zip(["", *words], words, strict=False)):
         if before in ("-u", "--user", "--proxy-user") and ":" in word and "://" not in word:
             yield from _of_value("password", word.partition(":")[2], depth)
@@ -108,7 +115,7 @@ def _of_words(words: list[str], depth: int) -> Iterator[str]:
                 yield from _of_text(word, depth)
         elif re.search(r"\s", word):
             yield from _of_text(word, depth)
-        elif before == "login" and not word.startswith("-"):
+        elif SECRET_VARIABLE.search(before) and before.isidentifier() and not word.startswith("-"):
             yield from _of_value("", word, depth)
         elif word.startswith("-p") and random_parts(word):
             yield word[2:]
@@ -116,12 +123,31 @@ def _of_words(words: list[str], depth: int) -> Iterator[str]:
             yield from _of_operand(word, before, depth)
 
 
+def _of_logins(words: list[str], depth: int) -> Iterator[str]:
+    """A command that logs in takes a password of any look: as an operand, or from an `echo` before it."""
+    command: list[str] = []
+    echoed: list[str] = []
+    for word in (*words, ";"):
+        if word not in SEPARATORS:
+            command.append(word)
+            continue
+        verbs = [at for at, each in enumerate(command[:4]) if _LOGS_IN.fullmatch(each)]
+        for operand in echoed + command[verbs[0] + 1 :] if verbs else []:
+            if not (operand.startswith("-") or "=" in operand or SECRET_VARIABLE.search(operand)):
+                yield from _of_value("", operand, depth + 1)
+        echoed = command[1:] if word == "|" and command[:1] in (["echo"], ["printf"]) else []
+        command = []
+
+
+def _is_mixed(word: str) -> bool:
+    return len(word) >= 8 and bool(re.search(r"\d", word) and re.search(r"[A-Za-z]", word))
+
+
 def _of_operand(word: str, before: str, depth: int) -> Iterator[str]:
     """Most are programs, files and packages, so it must look like a password to be taken for one."""
-    is_mixed = len(word) >= 8 and re.search(r"\d", word) and re.search(r"[A-Za-z]", word)
     if is_address_or_path("", word) or re.search(r"[(){}\[\]=]", word.rstrip("=")):
         yield from _within(word, depth)
-    elif random_parts(word) or (is_mixed and before not in ("", ";", "|", "&", "\n", "-m", "install", "import")):
+    elif random_parts(word) or (_is_mixed(word) and before not in ("", *SEPARATORS, "-m", "install", "import")):
         yield from _of_value("", word, depth)
 
 
@@ -144,9 +170,13 @@ def _within(text: str, depth: int) -> Iterator[str]:
         yield from _of_value("password", unquote(password), depth + 1)
         if password:
             yield f"{user}:{password}"  # for its base64, in a header
-    for name, value in _QUERY.findall(text):
+    if login := _DSN.match(text):
+        yield from _of_value("password", login[1], depth + 1)
+    for name, value in _QUERY.findall(text) + _DEFAULT.findall(text):
         yield from _of_value(name, value, depth + 1)
-    for name, *values in _PAIR.findall(text):
+    for literal in filter(_is_mixed, map("".join, _LITERAL.findall(text))):
+        yield from _of_value("", literal, depth + 1)
+    for name, *values in _PAIR.findall(text) + _IN_BRACES.findall(text):
         if SECRET_VARIABLE.search(name):
             yield from _of_value(name, "".join(values), depth + 1)
 

@@ -22,6 +22,7 @@ class KnownValues:
 
     def __init__(self) -> None:
         self.names: set[str] = set()  # of objects. A value that is part of one stays readable.
+        self.labels: set[str] = set()  # after which stands a value from a Secret
         self._added: set[str] = set()
         self._forms: set[str] = set()
         self._lengths: dict[str, set[int]] = defaultdict(set)  # of the forms, by their first characters

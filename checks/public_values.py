@@ -39,6 +39,7 @@ _ADDRESS_OR_PATH = re.compile(
 )
 _RELATIVE_PATH = re.compile(r"[a-z][a-z0-9_.:-]*(?:/[\w.:-]*)+")
 _NAME_OF_HOST = re.compile(r"(?i)(?:addr|address|hosts?|hostname|endpoint|server|ifname)$")
+_NAME_OF_FOLDER = re.compile(r"(?i)(?:dir|directory|folder|path|(?<![a-z])out|output)$")
 
 
 def is_public(name: str, value: str) -> bool:
@@ -60,5 +61,7 @@ def is_address_or_path(name: str, value: str) -> bool:
     if is_secret:
         return value.startswith(("/", "./", "~/")) and bool(_ADDRESS_OR_PATH.fullmatch(value))
     if _NAME_OF_HOST.search(name) and re.fullmatch(_HOST, value):
+        return True
+    if _NAME_OF_FOLDER.search(name) and re.fullmatch(r"[a-z]+(?:[_-][a-z0-9]+)*", value):
         return True
     return bool(_ADDRESS_OR_PATH.fullmatch(value) or _RELATIVE_PATH.fullmatch(value))

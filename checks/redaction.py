@@ -13,6 +13,7 @@ from seatrial.checks.allowed_fields import allowed, is_allowed_annotation, is_al
 from seatrial.checks.job_values import COMMANDS, VARIABLES, values_in
 from seatrial.checks.known_values import KnownValues
 from seatrial.checks.results import Report
+from seatrial.checks.secret_labels import labels_in, masked_by_label
 from seatrial.checks.secret_patterns import MASK, SECRET_FIELD, SECRET_VARIABLE, masked_by_name, masked_by_shape
 from seatrial.errors import SeatrialError
 
@@ -44,6 +45,7 @@ def learn(document: Any) -> None:
     """From a job, a pod or any other document, well formed or not."""
     learn_names(document)
     _known.add(value for value in values_in(document) if not _names_a_rank(value))
+    _known.labels.update(labels_in(document))
 
 
 def learn_names(document: Any) -> set[str]:
@@ -63,6 +65,8 @@ def forget() -> None:
 def masked(text: str) -> str:
     """Call it before a text is cut short. It repeats, since a mask may join what stood around it into a new match."""
     text = _known.masked(text)
+    if _known.labels:
+        text = masked_by_label(text, _known.labels, _known.names)
     for _ in range(MOST_PASSES):
         before, text = text, masked_by_name(masked_by_shape(text), _known.names)
         if text == before:

@@ -17,6 +17,7 @@ from seatrial.checks import bundle, redaction
 from seatrial.cli import check, lint, reports, why
 from seatrial.cli.options import Format
 from tests.support import ROOT, SEATRIAL, seatrial, write_kubeconfig
+from tests.unit import job_cluster
 from tests.unit.leaky_cluster import IMAGE, MASTER, NAME, NAMESPACE, Planted, serving
 
 SEEDS = range(len(Format))
@@ -93,6 +94,20 @@ def test_what_a_diagnosis_needs_stays_readable(kubeconfig, tmp_path, capsys):
     assert f"python: rank 0 cannot reach {MASTER}:29500 for /data/imagenet; got " in output
     assert f"pytorchjob/{NAME} in {NAMESPACE} has failed" in output
     assert IMAGE in saved.read_text()
+
+
+@pytest.mark.parametrize("everywhere", [False, True])
+def test_a_variable_that_a_webhook_added_to_a_pod_is_masked(everywhere, tmp_path):
+    with job_cluster.serving(tmp_path) as cluster:
+        cluster.start(["ValueError: sunshine was refused"], has_ended=True)
+        cluster.job["status"] = {"conditions": [{"type": "Failed", "status": "True"}]}
+        (pod,) = cluster.lists["/api/v1/pods"]
+        pod["spec"]["containers"] = [cluster.container | {"env": [{"name": "FOO", "value": "sunshine"}]}]
+        pod["status"]["phase"] = "Failed"
+        pod["status"]["containerStatuses"][0]["state"]["terminated"]["exitCode"] = 1
+        output = in_every_format(cluster.why(all_namespaces=everywhere))
+    assert "*** was refused" in output
+    assert "sunshine" not in output
 
 
 def malformed(planted):

@@ -91,6 +91,14 @@ def test_a_secret_that_we_cannot_read_is_known_by_what_stands_before_it(line, se
         (script('curl -H "X-Api-Key: sunshine" x'), "sunshine"),
         (script("echo hunter2hunter | docker login --password-stdin"), "hunter2hunter"),
         (script("mpirun sh -c 'python train.py --who sunshine'"), "sunshine"),
+        (variable("bob:sunshine@tcp(db:3306)/runs"), "sunshine"),
+        (variable("Server=db;Uid=sa;Pwd={sun;shine};"), "sun;shine"),
+        (script("mc alias set s3 http://minio:9000 admin sun-shine; python train.py"), "sun-shine"),
+        (script("aws configure set aws_secret_access_key sunshine"), "sunshine"),
+        (script("echo sunshine | docker login --password-stdin"), "sunshine"),
+        (script("cat > .netrc <<EOF\nmachine a password sunshine\nEOF"), "sunshine"),
+        (script("fetch ${WHO:-sunshine}"), "sunshine"),
+        ({"command": ["python", "-c", "connect('bob', 'Sunsh1ne!')"]}, "Sunsh1ne!"),
         ({"command": ["python", "-c", "login(token='sunshine')"]}, "sunshine"),
     ],
 )
@@ -98,6 +106,36 @@ def test_a_jobs_value_is_masked_where_it_recurs(container, secret):
     assert masked(f"error: {secret} was refused") == f"error: {secret} was refused"
     learn(container)
     assert masked(f"error: {secret} was refused") == "error: *** was refused"
+
+
+def from_a_secret(*names):
+    return {"env": [{"name": name, "valueFrom": {"secretKeyRef": {"name": "a", "key": "b"}}} for name in names]}
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "+ export LIC={}",
+        "LIC: {}",
+        "environ({{'RANK': '0', 'LIC': '{}'}})",
+        "error: unrecognized arguments: --site-code={}",
+        "+ python train.py --site-code {} --epochs 3",
+        "Command '['train.py', '--site-code', '{}']' failed",
+        "Namespace(epochs=3, site_code='{}')",
+        "overrides: ['db.who={}']",
+    ],
+)
+def test_a_value_from_a_secret_is_known_by_its_variable_or_flag(line):
+    line = line.format("sunshine")
+    assert masked(line) == line
+    learn({"containers": [from_a_secret("LIC") | script('python train.py --site-code "$LIC" db.who=${LIC}')]})
+    assert "sunshine" not in masked(line)
+
+
+def test_an_address_or_a_port_from_a_secret_stays_readable():
+    learn(from_a_secret("DB_HOST", "DB_PORT", "DATA"))
+    line = "DB_HOST=postgres-0 DB_PORT=5432 DATA=/mnt/sets; no data: unexpected end, and OTHER=sunshine"
+    assert masked(line) == line
 
 
 def test_a_value_is_masked_when_it_is_cut_short_or_inside_base64():
@@ -117,6 +155,7 @@ def test_a_value_is_masked_when_it_is_cut_short_or_inside_base64():
         ("PEER", "store.vision.svc.cluster.local"),
         ("PEER", "https://data.invalid:8443/sets/imagenet"),
         ("DATA", "/mnt/data/ImageNet-1k"),
+        ("OUTPUT_DIR", "checkpoints"),
         ("MODEL", "meta-llama/Llama-3.1-8B"),
         ("TOKEN_FILE", "/var/run/secrets/token"),
         ("NCCL_SOCKET_IFNAME", "enp3s0f1"),
@@ -229,5 +268,6 @@ def test_masking_changes_no_diagnosis(file, tmp_path):
 def test_a_long_value_is_read_and_masked_in_linear_time(piece):
     text, began = piece * (40_000 // len(piece)), time.process_time()
     learn(variable(text) | script(text))
+    learn(from_a_secret("a") | script(text))
     masked(text)
     assert time.process_time() - began < 2

@@ -53,8 +53,15 @@ def _kind(job: Object) -> jobs.JobKind:
 
 
 def _pods(run: Run, found: list[Object], namespace: str | None) -> dict[tuple[str, str, str], list[Object]]:
+    alike = {*(kind.job_label for kind in jobs.KINDS), *jobs.ROLE_LABELS}
+    learnt = set()
+
     def keep(pod: Object) -> Object:
-        if namespace:  # a webhook may have added variables
+        # A webhook may have added variables. In a whole cluster, one pod speaks for the others of its role.
+        labels = pod["metadata"].get("labels") or {}
+        role = pod["metadata"].get("namespace"), *map(labels.get, alike)
+        if namespace or role not in learnt:
+            learnt.add(role)
             learn(pod)
         return pods.describe(pod) | {"uid": pod["metadata"]["uid"]}
 
