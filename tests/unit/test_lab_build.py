@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from seatrial import stacks
 from seatrial.errors import SeatrialError, UsageError
 from seatrial.lab import host
 from seatrial.lab.build import layers, programs, runner
@@ -11,6 +12,7 @@ from seatrial.lab.build.steps import Step
 from seatrial.lab.kit import kit_for
 from seatrial.processes import Process
 from seatrial.settings import Settings
+from tests.support import ROOT
 
 
 @pytest.fixture(autouse=True)
@@ -102,6 +104,24 @@ def test_only_what_the_stack_needs_is_built():
 
     assert "flanneld" in names(network="install") - names()
     assert not {"torch layer", "training-operator", "nvidia-device-plugin"} & names(network="install")
+
+
+def test_an_operator_costs_nothing_to_a_stack_without_it():
+    def contents(**operators):
+        return " ".join(kit_for(Settings.parse({"operators": operators})).contents)
+
+    assert "trainjobs" in contents(trainer="install")
+    assert [word for word in ("trainer", "jobset", "adaptdl") if word in contents(mpi="install")] == []
+
+
+def test_a_new_part_adds_no_go_module_to_the_plain_lab(monkeypatch):
+    """Each module compiles its own Kubernetes libraries, which takes minutes of every cold `make up`."""
+    for found in ("installed_pulumi", "installed_provider"):
+        monkeypatch.setattr(programs, found, lambda: None)
+    monkeypatch.setenv("SEATRIAL_LAB_MIRROR", "mirror")
+    steps = runner.missing(kit_for(stacks.load("lab", ROOT)).steps)
+    modules = {step.name.removesuffix(" sources") for step in steps if step.name.endswith(" sources")}
+    assert modules == {"platform", "flannel cni", "zot", "pulumi", "provider"}
 
 
 def test_a_pulumi_on_path_is_used_only_if_it_is_a_full_install(tmp_path, monkeypatch):

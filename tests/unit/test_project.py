@@ -107,7 +107,7 @@ def test_ci_finds_wrong_usage_before_it_makes_anything(arguments, said):
     assert said in seatrial("ci", "--stack", *arguments, expect=2).stderr
 
 
-@pytest.mark.slow
+@pytest.mark.heavy
 def test_the_workflows_pass_actionlint():
     runner.build([tools := conda.environment("actionlint", ["actionlint 1.*", "shellcheck"], seconds=20)], print)
     files = [*ROOT.glob(".github/workflows/*.yml"), *ROOT.glob("examples/github/*.yml")]
