@@ -47,14 +47,14 @@ class KnownValues:
                 self._all_names, self._is_in_name = "", {}
 
     def masked(self, text: str, *, words: bool = True) -> str:
-        """Without `words`, a value that is a short word stays: `kubectl create secret` gives no password away."""
+        """Without `words`, a value that reads as a term stays: `kubectl create secret` gives no password away."""
         if not self._forms:
             return text
         pieces: list[str] = []
         done = 0
         with self._lock:
             for start, end in self._spans(text):
-                if not words and _is_word(text[start:end]):
+                if not words and _is_term(text[start:end]):
                     continue
                 if start > done or not pieces:
                     pieces += [text[done:start], MASK]
@@ -80,6 +80,12 @@ class KnownValues:
 
 def _is_word(found: str) -> bool:
     return len(found) < FRAGMENT and found.isalpha()
+
+
+def _is_term(found: str) -> bool:
+    """As kubectl and manifests have them: foreground, dry-run=server, topologyKey, kubeflow.org/v2beta1."""
+    parts = re.split(r"[^A-Za-z0-9]+|(?<=[a-z]{2})(?=[A-Z])", found)
+    return all(re.fullmatch(r"[A-Z]?[a-z]{0,15}|[A-Z]{2,15}|v\d(?:(?:alpha|beta)\d)?", part) for part in parts)
 
 
 def _stands_alone(text: str, start: int, found: str) -> bool:

@@ -6,7 +6,7 @@ Whoever reads a job calls `learn`, and from then on its values are masked in all
 import re
 from collections.abc import Callable
 from dataclasses import fields, is_dataclass, replace
-from functools import lru_cache, partial, wraps
+from functools import lru_cache, wraps
 from typing import Any, ParamSpec, TypeVar
 
 from seatrial.checks.allowed_fields import allowed, is_allowed_annotation, is_allowed_label
@@ -110,7 +110,7 @@ def redacted(value: Any) -> Any:
         if key == "annotations" and isinstance(node, dict):
             return {key: copy(each) for key, each in node.items() if is_allowed_annotation(key)}
         if node and isinstance(node, str) and key in INSTRUCTIONS:
-            return _masked_code(key, node)
+            return _masked_code(node)
         return MASK if node and isinstance(node, str) and _is_secret(parent, key) else copy(node)
 
     return copy(value)
@@ -149,9 +149,7 @@ def _masked_record(record: T, text: Callable[[str], str]) -> T:
         node = type(node)(_masked_record(each, text) for each in node)
     elif is_dataclass(node) and not isinstance(node, type):
         changes = {
-            each.name: _masked_record(
-                getattr(node, each.name), partial(_masked_code, each.name) if each.name in INSTRUCTIONS else text
-            )
+            each.name: _masked_record(getattr(node, each.name), _masked_code if each.name in INSTRUCTIONS else text)
             for each in fields(node)
             if each.name not in OUR_TERMS
         }
@@ -160,9 +158,9 @@ def _masked_record(record: T, text: Callable[[str], str]) -> T:
     return result
 
 
-def _masked_code(field: str, text: str) -> str:
-    """Only a snippet may repeat a part of the user's file."""
-    return masked_by_shape(_known.masked(text, words=field == "snippet"))
+def _masked_code(text: str) -> str:
+    """Its terms are ours, even if a job has one as a value: what it quotes has passed the gate or an allow-list."""
+    return masked_by_shape(_known.masked(text, words=False))
 
 
 @lru_cache(maxsize=4096)

@@ -190,6 +190,15 @@ def test_a_password_that_is_a_common_word_garbles_no_name_and_no_command():
     assert masked_report(report) == report
 
 
+@pytest.mark.parametrize("term", ["foreground", "dry-run=server", "ignore-not-found", "topologyKey", "v2beta1"])
+def test_an_instruction_keeps_its_terms_and_loses_a_secret(term):
+    learn(variable(term) | {"args": ["--who", "hunter2", "--what", KEY]})
+    text = f"{term} hunter2 {KEY}"
+    finding = Finding("a.b", "error", "certain", "job", "cluster", "x", (), text, text)
+    (kept,) = masked_report(Report("fail", False, (), (), (replace(finding, snippet=text),))).findings
+    assert {kept.fix, kept.fix_command, kept.snippet} == {f"{term} *** ***"}
+
+
 def test_programs_modules_and_longer_numbers_are_not_masked():
     learn(script("pip install -q transformers && deepspeed2 -m vision.train2 --seed 123456 train_v2.py"))
     line = "deepspeed2: no module transformers in vision.train2, train_v2.py: loss 0.123456"
