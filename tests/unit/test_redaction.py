@@ -168,6 +168,8 @@ def test_a_value_is_masked_when_it_is_cut_short_or_inside_base64():
         ("PROGRAM", "python"),
         ("METRIC", "train_loss"),
         ("ON_ERROR", "connection refused"),
+        ("LABEL", "unknown"),
+        ("CHECK", "certificate"),
     ],
 )
 def test_what_a_diagnosis_needs_is_not_masked(name, value):
