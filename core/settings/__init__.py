@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, ValidationError
 
 from seatrial.errors import UsageError, path_name, suggest
 from seatrial.settings.base import Name, Part, Placed, Provided, RegistryPath, Section, Text, Toleration, not_reserved
-from seatrial.settings.config import BLANK, PREFIX, UNFILLED, Path, blanks, placeholders, why_ignored
+from seatrial.settings.config import BLANK, PREFIX, UNFILLED, blanks, placeholders, why_ignored
 from seatrial.settings.finding_ids import FINDING_IDS
 from seatrial.settings.parts import Gpu, Mesh, Network, Operators, Registry, Storage
 from seatrial.validation import described
@@ -134,23 +134,16 @@ class Settings(Section):
     @classmethod
     def parse(cls, values: Mapping[str, Any], source: str = "the stack") -> "Settings":
         """Validate settings keyed as in a stack file, less the prefix. All errors come at once."""
-        blank = [path for path in blanks(values) if not _is_context_left_open(path, values)]
-        problems = [f"{path_name(path)}: {BLANK}" for path in blank]
         unfilled = list(placeholders(values))
-        problems += [f"{path_name(path)}: {UNFILLED}" for path in unfilled]
+        problems = [f"{path_name(path)}: {UNFILLED}" for path in unfilled]
         try:
             settings = cls.model_validate(values)
         except ValidationError as error:
             for problem in error.errors():
-                if not any(problem["loc"][: len(path)] == path for path in blank + unfilled):
+                if not any(problem["loc"][: len(path)] == path for path in unfilled):
                     problems.append(described(problem, cls))
         _refuse([f"{PREFIX}:{problem}" for problem in problems], source)
         return settings
-
-
-def _is_context_left_open(path: Path, values: Mapping[str, Any]) -> bool:
-    """A program passes on its provider's context, which is None for the current one."""
-    return path == ("cluster", "context") and values["cluster"]["context"] is None
 
 
 def own_values(config: Mapping[str, Any], source: str = "the stack", project: str = PREFIX) -> dict[str, Any]:
@@ -181,6 +174,7 @@ def _is_setting(name: str, value: Any) -> bool:
 
 
 def require_no_blank(values: Mapping[str, Any], source: str) -> None:
+    """For what a person has typed. A program's None is meant."""
     _refuse([f"{PREFIX}:{path_name(path)}: {BLANK}" for path in blanks(values)], source)
 
 

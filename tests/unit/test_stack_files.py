@@ -131,10 +131,9 @@ def test_every_finding_of_check_can_be_waived():
     assert len(Settings.parse({"waivers": waivers}).waivers) == len(RULES)
 
 
-def test_a_program_may_leave_the_context_open_and_nothing_else():
-    assert Settings.parse({"cluster": {"context": None}}).cluster.context is None
-    with pytest.raises(UsageError, match=r"teams\.a\.gpus: is blank"):
-        Settings.parse({"teams": {"a": {"gpus": None}}})
+def test_a_program_may_pass_none_for_what_is_optional():
+    settings = Settings.parse({"cluster": {"context": None}, "mirror": {"images": None}})
+    assert (settings.cluster.context, settings.mirror.images) == (None, None)
 
 
 def test_init_writes_no_blank_for_the_default_class(monkeypatch):
