@@ -129,6 +129,7 @@ def test_an_unknown_check_never_lets_a_bundle_pass(tmp_path):
     assert (report.verdict, report.coverage.not_tested[-1].check) == ("fail", "later.check")
 
 
+@pytest.mark.heavy
 @settings(max_examples=80)
 @given(random=st.randoms(use_true_random=True), junk=st.sampled_from([None, -1, 1e308, "", "\ud800", [], [[]], {}]))
 def test_damage_anywhere_gives_a_report_or_one_line(random, junk, tmp_path_factory):

@@ -11,6 +11,8 @@ import pytest
 from seatrial.cli.terminal import printable
 from tests.support import ROOT, run, seatrial, write_kubeconfig
 
+pytestmark = pytest.mark.heavy
+
 PROMISED_SECONDS = 10
 
 

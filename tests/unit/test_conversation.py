@@ -67,6 +67,7 @@ def test_a_slow_question_holds_up_no_other_and_each_gets_its_own_answer(kube, se
     assert slow.result(30) == ["ok"]
 
 
+@pytest.mark.heavy
 def test_a_question_and_an_answer_may_be_longer_than_one_read(kube, tmp_path):
     folder = tmp_path / "absent"
     plan = {"folder": str(folder), "seconds": 0, "targets": [{"verb": "read", "name": "x" * 50}] * 2500}

@@ -4,6 +4,7 @@ import contextlib
 import json
 from dataclasses import replace
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -20,6 +21,8 @@ from tests.support import ROOT
 from tests.unit import test_why
 from tests.unit.recordings import Recording
 from tests.unit.test_guard import pytorch_job
+
+pytestmark = pytest.mark.heavy
 
 SYNTAX = [b"\t", b"\n", b": ", b"- ", b"&a ", b"*a", b"<<: ", b"? ", b"!!binary ", b"!x ", b"{{", b"[", b"---\n", b"~"]
 ODD = [b"\0", b"\xff", b"2026-13-45", b"0x", b"1e999", b"null", b"[]", b"{}", b"9" * 5000]

@@ -127,6 +127,7 @@ JUNK = st.recursive(
 )
 
 
+@pytest.mark.heavy
 @given(st.sampled_from(["a/b~", "Worker"]), st.dictionaries(KEYS, JUNK), st.dictionaries(KEYS, JUNK))
 def test_whatever_the_template_holds_it_is_admitted_and_settles_at_once(role, metadata, pod):
     job = pytorch_job()

@@ -16,6 +16,8 @@ import pytest
 from seatrial.cli.main import COMMANDS
 from tests.support import ROOT, SEATRIAL, seatrial
 
+pytestmark = pytest.mark.heavy
+
 HEALTHY, BROKEN = (ROOT / f"tests/stored/1/{name}.bundle.json" for name in ("healthy", "broken"))
 COLOUR = re.compile(r"\x1b\[(\d+;)*3\dm")
 

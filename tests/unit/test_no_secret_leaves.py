@@ -20,6 +20,8 @@ from tests.support import ROOT, SEATRIAL, seatrial, write_kubeconfig
 from tests.unit import job_cluster
 from tests.unit.leaky_cluster import IMAGE, MASTER, NAME, NAMESPACE, Planted, serving
 
+pytestmark = pytest.mark.heavy
+
 SEEDS = range(len(Format))
 READING = ["cluster.nodes", "mesh.jobs"]
 

@@ -14,6 +14,8 @@ from seatrial.settings import Settings
 from tests.support import ROOT, SEATRIAL, eventually, run, seatrial
 from tests.unit.test_conflicts import cluster, mpijobs
 
+pytestmark = pytest.mark.heavy
+
 
 def contents(folder):
     return {str(path.relative_to(folder)): path.read_text() for path in folder.rglob("*") if path.is_file()}
@@ -107,7 +109,6 @@ def test_ci_finds_wrong_usage_before_it_makes_anything(arguments, said):
     assert said in seatrial("ci", "--stack", *arguments, expect=2).stderr
 
 
-@pytest.mark.heavy
 def test_the_workflows_pass_actionlint():
     runner.build([tools := conda.environment("actionlint", ["actionlint 1.*", "shellcheck"], seconds=20)], print)
     files = [*ROOT.glob(".github/workflows/*.yml"), *ROOT.glob("examples/github/*.yml")]

@@ -11,6 +11,8 @@ from seatrial.checks.judge import judge
 from seatrial.checks.rules.paths import pattern
 from seatrial.checks.snapshot import Observation, Snapshot
 
+pytestmark = pytest.mark.heavy
+
 
 def survey(count, is_lost):
     names = [f"node-{index:04}" for index in range(count)]

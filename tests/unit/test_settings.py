@@ -78,6 +78,7 @@ LEAVES = st.none() | st.booleans() | st.integers() | st.sampled_from(["install",
 VALUES = st.recursive(LEAVES, lambda inner: st.lists(inner, max_size=2) | st.dictionaries(KEYS | st.integers(), inner))
 
 
+@pytest.mark.heavy
 @given(st.dictionaries(KEYS, VALUES))
 def test_any_input_gives_settings_or_a_message(values):
     try:
