@@ -23,7 +23,8 @@ from seatrial.processes import Process, ending_with_us
 Output = Callable[[str], None]
 TEAM_LIMITS = re.compile(r"seatrial:index:Team\$kubernetes:[^:]+:(LimitRange|NetworkPolicy|ResourceQuota)::")
 # A refresh prints lines for every object. What it found is shown by the steps that follow it.
-REFRESH_PROGRESS = re.compile(r"^ [ ~] +\S+ \S+ (refreshing|refresh\b(?!.*(error|warning|failed)))")
+REFRESH_PROGRESS = re.compile(r"^ [ ~] +\S+ \S+ refresh(ing)?\b(?!.*(error|warning|failed))")
+UNCHANGED_OBJECT = re.compile(r" {4}\S+:\S+:\S+ \S+\s*$")
 
 
 class Stack:
@@ -149,7 +150,7 @@ def _is_alive(pid: int) -> bool:
 
 def _lines(output: Output) -> Output:
     def show(line: str) -> None:
-        if not REFRESH_PROGRESS.match(line):
+        if not REFRESH_PROGRESS.match(line) and not UNCHANGED_OBJECT.match(line):
             output(printable(line))
 
     return show

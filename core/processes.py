@@ -126,6 +126,8 @@ def _end_marked(mark: str, session: int) -> None:
     for _ in range(MOST_ROUNDS):  # one may start another just before it is killed
         if not (marked := list(_marked(mark, session))):
             return
+        for process in marked:  # all before any is awaited, since on a busy machine one may be slow to end
+            process.kill(0)
         for process in marked:
             process.kill(GRACE_SECONDS)
 

@@ -1,0 +1,25 @@
+import pytest
+
+from seatrial.cli.stack import _lines
+
+QUOTA = "kubernetes:core/v1:ResourceQuota team-a/seatrial-team"
+
+
+@pytest.mark.parametrize(
+    ("line", "is_shown"),
+    [
+        (f" ~  {QUOTA} refreshing", False),
+        (f" ~  {QUOTA} refresh", False),
+        (f"    {QUOTA}", False),
+        (f" ~  {QUOTA} refreshing failed", True),
+        (f" ~  {QUOTA} refreshing (0s) error: the cluster is unreachable", True),
+        (f" ~  {QUOTA} update [diff: ~spec]", True),
+        (f" +  {QUOTA} create", True),
+        (f"    {QUOTA}  warning: slow", True),
+        ("    113 unchanged", True),
+    ],
+)
+def test_only_the_lines_that_say_nothing_are_left_out(line, is_shown):
+    shown = []
+    _lines(shown.append)(line)
+    assert shown == ([line] if is_shown else [])
