@@ -5,6 +5,7 @@ import gc
 import os
 import signal
 import sys
+import threading
 from importlib import import_module
 from typing import Annotated, NoReturn
 
@@ -80,6 +81,9 @@ def main() -> None:
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) == signal.SIG_DFL:
             signal.signal(number, _terminated)
+    if not os.environ.get("SEATRIAL_DEBUG"):
+        # Ours hand their errors to the main thread. Pulumi's fail on a closed pipe after Ctrl-C.
+        threading.excepthook = lambda _: None
     open_streams()
     try:
         _add_commands(sys.argv[1:2])

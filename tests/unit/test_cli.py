@@ -1,8 +1,10 @@
 """Bad input gets one clear message. The 10 s are a promise of the product, not a measure of its speed."""
 
 import json
+import os
 import shutil
 import socket
+import subprocess
 import sys
 import zipfile
 
@@ -101,3 +103,15 @@ def test_the_wheel_holds_every_module_and_data_file(wheel):
     packed = {name for name in zipfile.ZipFile(wheel).namelist() if ".dist-info/" not in name}
     assert packed == {f"seatrial/{name.removeprefix('core/')}" for name in sources}
     assert "seatrial/lab/build/nvml.c" in packed
+
+
+@pytest.mark.parametrize(("debug", "has_traceback"), [("", False), ("1", True)])
+def test_a_librarys_thread_that_fails_prints_no_traceback(debug, has_traceback):
+    program = (
+        "import threading; from seatrial.cli import main\n"
+        "main.app = lambda **_: threading.Thread(target=int, args=['x']).start()\n"
+        "main._add_commands = len; main.main()"
+    )
+    env = os.environ | {"SEATRIAL_DEBUG": debug}
+    done = subprocess.run([sys.executable, "-c", program], env=env, capture_output=True, text=True, check=True)
+    assert ("Traceback" in done.stderr) == has_traceback
