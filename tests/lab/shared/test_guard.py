@@ -38,10 +38,15 @@ def assert_hangs(job):
     eventually(lambda: not job.ranks())
 
 
-def test_it_fails_open_with_two_replicas_and_never_sees_a_pod():
-    (webhook,) = get("mutatingwebhookconfiguration", GUARD)["webhooks"]
-    assert (webhook["failurePolicy"], webhook["timeoutSeconds"]) == ("Ignore", 3)
-    assert all(resource.endswith(("jobs", "jobsets")) for rule in webhook["rules"] for resource in rule["resources"])
+def test_it_fails_open_with_two_replicas_and_sees_no_pod_but_a_new_worker_of_a_pytorch_job():
+    on_jobs, on_pods = webhooks = get("mutatingwebhookconfiguration", GUARD)["webhooks"]
+    assert [(each["failurePolicy"], each["timeoutSeconds"]) for each in webhooks] == [("Ignore", 3)] * 2
+    assert all(resource.endswith(("jobs", "jobsets")) for rule in on_jobs["rules"] for resource in rule["resources"])
+    assert [(rule["resources"], rule["operations"]) for rule in on_pods["rules"]] == [(["pods"], ["CREATE"])]
+    assert on_pods["objectSelector"]["matchLabels"] == {
+        "training.kubeflow.org/operator-name": "pytorchjob-controller",
+        "training.kubeflow.org/replica-type": "worker",
+    }
     assert get("-n", GUARD, "deployment", GUARD)["status"]["readyReplicas"] == 2
 
 
