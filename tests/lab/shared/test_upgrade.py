@@ -29,7 +29,7 @@ def test_a_stored_state_opens_and_a_preview_replaces_no_namespace_claim_or_crd(r
         f"export PULUMI_BACKEND_URL=file://{tmp_path}",
         "pulumi stack init lab >&2",
         "pulumi stack import --file state.json >&2",
-        "pulumi preview --json --show-sames",
+        "pulumi preview --json --show-sames --refresh=false",  # the state as it was stored
     )
     planned = json.loads(in_lab_shell(" && ".join(steps), cwd=tmp_path).stdout)["steps"]
     kept = [each for each in json.loads(state)["deployment"]["resources"] if kind_of(each) in NEVER_REPLACED]
