@@ -72,6 +72,7 @@ def assert_confined(*teams):
         assert tuple(item["metadata"]["namespace"] for item in found) == teams
 
 
+@pytest.mark.slow(area="lifecycle")
 def test_removing_teams_ends_their_rights_and_neither_that_nor_a_destroy_loses_their_work(work, tmp_path):
     remove_one_team_and_rename_another(tmp_path)
     assert_nothing_lost(work)

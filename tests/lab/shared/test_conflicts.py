@@ -55,12 +55,14 @@ def test_another_cluster_than_the_stacks(tmp_path, command):
     assert "seatrial:cluster.id is 7c1e" in stops(project_with(tmp_path, cluster={"id": "7c1e"}), "lab", command)
 
 
+@pytest.mark.slow(area="settings")
 def test_plain_pulumi_refuses_another_cluster_too(tmp_path):
     done = in_lab_shell("pulumi preview -s lab", cwd=project_with(tmp_path, cluster={"id": "7c1e"}), expect=None)
     assert done.returncode != 0
     assert "seatrial:cluster.id is 7c1e" in done.stdout
 
 
+@pytest.mark.slow(area="settings")
 def test_a_second_cni(tmp_path):
     labels = {"app": "calico"}
     container = {"name": "node", "image": "lab.invalid/calico/node"}
@@ -89,10 +91,15 @@ def test_a_second_cni(tmp_path):
             "kubeadm has 10.244.0.0/16",
             marks=pytest.mark.slow(area="settings"),
         ),
-        ({"operators": {"trainingOperator": "install", "mpi": "none"}}, "[operator.mpijobs-owner]"),
-        (
+        pytest.param(
+            {"operators": {"trainingOperator": "install", "mpi": "none"}},
+            "[operator.mpijobs-owner]",
+            marks=pytest.mark.slow(area="settings"),
+        ),
+        pytest.param(
             {"operators": lab_section("operators") | {"adaptdl": "existing"}},
             "operators.adaptdl is set to `existing`, and",
+            marks=pytest.mark.slow(area="settings"),
         ),
         pytest.param(
             {"storage": {"mode": "existing", "className": "ceph"}},

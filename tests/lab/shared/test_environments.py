@@ -34,6 +34,7 @@ def pulumi(folder, command, **options):
     return in_lab_shell(script, cwd=folder, **options)
 
 
+@pytest.mark.slow(area="settings")
 def test_a_chart_is_installed_upgraded_kept_and_taken_back(tmp_path):
     def up(*flags, **values):
         (tmp_path / "values.json").write_text(json.dumps(values))
@@ -79,6 +80,7 @@ def test_a_chart_is_installed_upgraded_kept_and_taken_back(tmp_path):
         kubectl("delete", "namespace", "sample", "--ignore-not-found", "--wait=false")
 
 
+@pytest.mark.slow(area="settings")
 def test_inside_someone_elses_program_with_their_provider(tmp_path):
     shutil.copytree(ROOT / "examples/pulumi", tmp_path, dirs_exist_ok=True)
     try:

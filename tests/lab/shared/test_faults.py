@@ -105,9 +105,7 @@ def test_the_hosts_turn_a_likely_cause_into_a_certain_one(fault, proof, recorded
     assert proof in " ".join(cause["evidence"])
 
 
-@pytest.mark.parametrize(
-    "shard", ["sample", *(pytest.param(area, marks=pytest.mark.slow(area=area)) for area in AREAS)]
-)
+@pytest.mark.parametrize("shard", [pytest.param(area, marks=pytest.mark.slow(area=area)) for area in AREAS])
 def test_with_no_fault_the_lab_is_green(shard, recorded):
     """Once in each shard, where it also shows whether the faults before it were healed in full."""
     report = recorded("healthy", "--stack", "lab", "--hosts", patience=1)

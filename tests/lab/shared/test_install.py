@@ -39,6 +39,7 @@ def test_the_operators_webhook_refuses_a_wrong_job():
     assert "validator.pytorchjob.training-operator.kubeflow.org" in done.stderr
 
 
+@pytest.mark.slow(area="settings")
 def test_plain_pulumi_names_a_misspelt_setting(tmp_path):
     done = in_lab_shell("pulumi preview -s lab", cwd=project_with(tmp_path, netwrok="install"), expect=None)
     assert done.returncode != 0
@@ -57,6 +58,7 @@ def test_the_outputs():
     assert outputs == {"namespaces": ["team-a", "team-b"], "registry": address, "storageClass": "lab-shared"}
 
 
+@pytest.mark.slow(area="settings")
 def test_the_root_program_runs_against_the_wheel(wheel, tmp_path):
     environment = tmp_path / "environment"
     run(sys.executable, "-m", "venv", "--without-pip", environment)

@@ -51,6 +51,7 @@ def researcher(tmp_path_factory):
     kubectl("-n", "kube-public", "delete", "rolebinding", "asker")
 
 
+@pytest.mark.slow(area="why")
 def test_an_operator_that_watches_another_namespace(tmp_path, researcher):
     with broken("operator-scoped"), submitted(example("e-mpijob", "team-b")) as body:
         report = why(body, "operator.scoped", record="ignored")
