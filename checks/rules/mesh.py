@@ -46,6 +46,13 @@ def _guard(snapshot: Snapshot, namespace: str) -> tuple[list[str], list[tuple[st
     ]
 
 
+def _out_of_the_mesh(namespace: str) -> str:
+    return (
+        f" The command takes all of {namespace} out of the mesh. If a stack puts that team in it, give the team "
+        "`mesh: none` too, or the change counts as drift and the next `up` undoes it."
+    )
+
+
 @rule("mesh.sidecar", PROXY)
 def sidecar(snapshot: Snapshot) -> Iterator[Claim]:
     """Training pods in a namespace get a sidecar proxy, classic or native. A warning if the small jobs still train."""
@@ -60,6 +67,9 @@ def sidecar(snapshot: Snapshot) -> Iterator[Claim]:
         place = "initContainers" if style == "native" else "containers"
         is_harmless = bool(trials := _trials(snapshot, namespace)) and all(trials)
         injects = labels.get("istio-injection") == "enabled" or "istio.io/rev" in labels
+        fix = f"Give each job's pod templates {OPT_OUTS[name]}, or let the guard do that (seatrial:guard)."
+        if injects:
+            fix += _out_of_the_mesh(namespace)
         yield Claim(
             f"namespace/{namespace}",
             f"Training pods in {namespace} get a {style + ' ' if style else ''}mesh sidecar"
@@ -69,8 +79,7 @@ def sidecar(snapshot: Snapshot) -> Iterator[Claim]:
                 *(f"the namespace has the label {key}={value}" for key, value in labels.items()),
                 *of_guard,
             ],
-            f"Give each job's pod templates {OPT_OUTS[name]}, or let the guard do that (seatrial:guard). "
-            + f"The command takes all of {namespace} out of the mesh." * injects,
+            fix,
             severity="warning" if is_harmless else "error",
             fix_command=kubectl("label", "namespace", namespace, "istio-injection=disabled", "--overwrite")
             if injects
@@ -94,7 +103,7 @@ def ambient(snapshot: Snapshot) -> Iterator[Claim]:
         is_by_namespace = seen["namespaces"][namespace].get(DATAPLANE) == "ambient"
         fix = f"Label each job's pod templates {DATAPLANE}: none; the sidecar's opt-out does nothing here."
         if is_by_namespace:
-            fix += f" The command takes all of {namespace} out of the mesh."
+            fix += _out_of_the_mesh(namespace)
         yield Claim(
             f"namespace/{namespace}",
             f"Training pods in {namespace} are in the ambient mesh, so all their traffic passes ztunnel.",

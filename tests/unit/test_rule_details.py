@@ -67,3 +67,9 @@ def test_an_ignored_job_says_whether_the_stack_installed_its_operator(watches, s
     job = Job("ignored-as-researcher")
     job.seen["facts"]["watches"] = watches
     assert said in job.report().findings[0].evidence[-1]
+
+
+@pytest.mark.parametrize("fault", ["mesh-sidecar", "mesh-ambient"])
+def test_a_command_that_relabels_a_team_says_what_to_change_in_the_stack(fault):
+    (cause,) = Recording(fault).report().findings
+    assert ("label" in cause.fix_command, "`mesh: none`" in cause.fix) == (True, True)

@@ -41,6 +41,13 @@ def recorded(tmp_path):
     return run
 
 
+@pytest.fixture
+def team_b_stays_in_the_mesh():
+    """A printed command takes it out, and `heal` undoes only what `break` did."""
+    yield
+    kubectl("label", "namespace", "team-b", "istio-injection=enabled", "--overwrite")
+
+
 def await_rollouts():
     """As a user would before checking again."""
     listed = kubectl("get", "deployments", "-A", "-o", "json")
@@ -60,7 +67,7 @@ def await_rollouts():
         for name, row in EXPECTED.items()
     ],
 )
-def test_the_cause_is_named_and_its_command_mends_it(fault, recorded):
+def test_the_cause_is_named_and_its_command_mends_it(fault, recorded, team_b_stays_in_the_mesh):
     expected = EXPECTED[fault]
     only = ["--only", expected.only] if expected.only else []
     with broken(fault):
