@@ -105,7 +105,7 @@ def start_as_a_user():
 
 
 def _share(*, first_install):
-    found = {"objects": _objects(), "stacks": _stack_files(), "settings": _settings()}
+    found = {"objects": _objects(), "stacks": _stack_files(), "settings": _settings(), "labels": _labels()}
     Lab().write(RECORD, {"sources": digests(), "first_install": first_install, **found})
 
 
@@ -122,11 +122,14 @@ def ensure():
 
 
 def restore():
-    """Heals its faults, puts its stack's settings back, and removes what tests have added."""
+    """Heals its faults, puts back its settings and its namespaces' labels, and removes what tests have added."""
     kept, lab = record(), Lab()
     seatrial("lab", "heal")
     if _settings() != kept["settings"]:
         pulumi_up()
+    for name, labels in _labels().items():
+        if (wanted := kept["labels"].get(name, labels)) != labels:
+            lab.kube.patch(NAMESPACES, name, None, {"metadata": {"labels": dict.fromkeys(labels) | wanted}})
     for file in set(_stack_files()) - set(kept["stacks"]):
         Path(file).unlink()
     known = set(map(tuple, kept["objects"]))
@@ -157,6 +160,10 @@ def _objects():
         ]
 
     return [each for found in each_in_background(of, SWEPT) for each in found]
+
+
+def _labels():
+    return {name_of(each): labels_of(each) for each in Lab().kube.items(NAMESPACES)}
 
 
 def _settings():
