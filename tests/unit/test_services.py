@@ -9,15 +9,16 @@ from seatrial.checks.observers import services
 from seatrial.checks.observers.agents import INDEX_LABEL, Agent, Fleet
 from seatrial.checks.observers.run import NotObserved
 from seatrial.checks.patience import Patience
+from seatrial.kube import KubeError
 
 
-def fronts_of(nodes, started):
+def fronts_of(nodes, started, ready=True):
     def create(body, name, _role):
         made.append(name)
         return {"metadata": {"name": name}, "spec": {"clusterIP": f"address of {name}"} | body["spec"]}
 
     def slices(*_, **__):
-        endpoints = [{"addresses": ["10.0.0.1"], "conditions": {"ready": True}}]
+        endpoints = [{"addresses": ["10.0.0.1"], "conditions": {"ready": ready}}]
         return [{"endpoints": endpoints}] * (len(started) + sum(f"to-{index}" in made for index in started))
 
     made, fleet = [], Future()
@@ -47,3 +48,8 @@ def test_where_too_few_of_their_pods_start_others_get_one(nodes, started, behind
 def test_with_no_probe_the_check_is_blocked():
     with pytest.raises(NotObserved, match="no probe pod starts"):
         fronts_of(3, [])
+
+
+def test_services_that_get_no_endpoints_are_not_tried():
+    with pytest.raises(KubeError, match="got no endpoints in 30 s"):
+        fronts_of(3, range(3), ready=False)
