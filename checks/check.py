@@ -14,6 +14,7 @@ from seatrial.checks.engine.table import API
 from seatrial.checks.harness.run import HostCommand, Say, Scope, open_run
 from seatrial.checks.redaction.gate import gated, redacted
 from seatrial.checks.report.results import Report
+from seatrial.errors import UsageError
 from seatrial.kube import KubeError
 from seatrial.settings import Settings
 
@@ -30,13 +31,23 @@ def check(
     require: Iterable[str] = (),
     node: str | None = None,
     read_only: bool = False,
+    deep: bool = False,
     patience: float = 1,
     progress: Say = lambda _: None,
 ) -> Report:
     """Check a cluster, and remove whatever that made. The arguments are those of `seatrial check`."""
     selection = select(only, skip, require)
     snapshot = observe(
-        selection, kubeconfig, context, namespace, settings, progress, node=node, read_only=read_only, patience=patience
+        selection,
+        kubeconfig,
+        context,
+        namespace,
+        settings,
+        progress,
+        node=node,
+        read_only=read_only,
+        deep=deep,
+        patience=patience,
     )
     return judge(snapshot)
 
@@ -52,12 +63,15 @@ def observe(
     node: str | None = None,
     read_only: bool = False,
     hosts: HostCommand | None = None,
+    deep: bool = False,
     status: Status | None = None,
     patience: float = 1,
 ) -> Snapshot:
+    if deep and read_only:
+        raise UsageError("--deep starts pods, so it does not go with --read-only")
     try:
         run = open_run(
-            kubeconfig, context, namespace, stack, progress, Scope(node, read_only, hosts), patience=patience
+            kubeconfig, context, namespace, stack, progress, Scope(node, read_only, hosts, deep), patience=patience
         )
         if node:
             run.nodes()  # so that a wrong name is an error of usage

@@ -47,6 +47,9 @@ def check(
     host_command: Annotated[
         str | None, typer.Option(metavar="COMMAND", help="For --hosts, a shell on {node} or at {address}.")
     ] = None,
+    deep: Annotated[
+        bool, typer.Option("--deep", help="Look at suspect nodes from a short-lived privileged pod.")
+    ] = False,
     patience: PatienceFactor = 1,
     bundle: Bundle = None,
     source: Source = None,
@@ -74,6 +77,7 @@ def check(
             read_only,
             hosts,
             host_command,
+            deep,
             patience != 1,
             bundle,
             kubeconfig,
@@ -97,6 +101,7 @@ def check(
             node=node,
             read_only=read_only,
             hosts=reach,
+            deep=deep,
             status=progress.status,
             patience=patience,
         )

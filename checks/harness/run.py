@@ -45,6 +45,7 @@ class Scope:
     node: str | None = None
     read_only: bool = False
     hosts: HostCommand | None = None
+    deep: bool = False  # privileged pods may look at nodes
     around: tuple[str, ...] = ()  # the nodes of a job, which are tested with a few peers
     labels: dict[str, str] = field(default_factory=dict)  # of that job's pods, for the probes
 
