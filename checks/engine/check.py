@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar, cast
 
+from seatrial.checks.engine.failures import FailedCall, failed_calls
 from seatrial.checks.engine.rights import Right
 from seatrial.checks.engine.rule import Claim, Rule
 from seatrial.checks.engine.snapshot import Snapshot
@@ -49,6 +50,19 @@ class Check(Generic[Seen]):
 
             explanation = inspect.getdoc(function) or ""
             self.rules.append(Rule(id=id, checks=[self.id], owner=owner, explanation=explanation, judge=judge))
+            return self.rules[-1]
+
+        return decorate
+
+    def rule_on_failures(self, id: str) -> Callable[[Judge[list[FailedCall]]], Rule[Snapshot]]:
+        """For cluster.api: decorates a function of the failed calls of all checks. Its claims name their `checks`."""
+
+        def decorate(function: Judge[list[FailedCall]]) -> Rule[Snapshot]:
+            def judge(snapshot: Snapshot) -> Iterable[Claim]:
+                return function(failed_calls(snapshot), snapshot)
+
+            explanation = inspect.getdoc(function) or ""
+            self.rules.append(Rule(id=id, checks=[self.id], owner="platform", explanation=explanation, judge=judge))
             return self.rules[-1]
 
         return decorate

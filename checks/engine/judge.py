@@ -3,10 +3,11 @@
 from dataclasses import replace
 
 from seatrial.checks.engine import coverage
+from seatrial.checks.engine.failures import with_remedy
 from seatrial.checks.engine.ranking import causes
 from seatrial.checks.engine.rule import Judgement, apply, describe_bug
 from seatrial.checks.engine.snapshot import Snapshot
-from seatrial.checks.engine.table import all_checks, all_rules
+from seatrial.checks.engine.table import API, all_checks, all_rules
 from seatrial.checks.engine.verdict import verdict
 from seatrial.checks.engine.waivers import lowered_if_about_a_peer, with_waiver
 from seatrial.checks.report.commands import aimed
@@ -50,6 +51,7 @@ def judge(snapshot: Snapshot) -> Report:
 
 def apply_rules(snapshot: Snapshot) -> Judgement:
     observed = {id for id, observation in snapshot.checks.items() if observation.outcome == "observed"}
+    observed.add(API)  # its rules judge the failed calls of every check
     return apply((rule for rule in all_rules() if observed.intersection(rule.checks)), snapshot)
 
 
@@ -70,6 +72,14 @@ def _with_what_checks_add(report: Report, snapshot: Snapshot, judgement: Judgeme
 def result_of(id: str, snapshot: Snapshot, judgement: Judgement, standing: set[Key]) -> CheckResult:
     """`standing` are the findings that count: neither they nor their causes are waived."""
     observation, check = snapshot.checks[id], all_checks()[id]
+    own = [((rule.id, claim.subject), claim) for rule, claim in judgement.claims if id in (claim.checks or rule.checks)]
+    counting = [claim for key, claim in own if key in standing]
+    has_fault = any(claim.severity == "error" for claim in counting)
+    if observation.outcome == "error":
+        raised = tuple(key for key, _ in own)
+        if has_fault:
+            return CheckResult(id, check.statement, "blocked", observation.reason, observation.seconds, raised)
+        return CheckResult(id, check.statement, "error", with_remedy(observation.reason), observation.seconds, raised)
     if observation.outcome != "observed":
         return CheckResult(id, check.statement, observation.outcome, observation.reason, observation.seconds)
 
@@ -79,13 +89,11 @@ def result_of(id: str, snapshot: Snapshot, judgement: Judgement, standing: set[K
     except Exception as error:
         bug = describe_bug(error, "its summary")
 
-    own = [((rule.id, claim.subject), claim) for rule, claim in judgement.claims if id in (claim.checks or rule.checks)]
-    counting = [claim for key, claim in own if key in standing]
     status: Status = "pass"
-    if any(claim.severity == "error" for claim in counting):
+    if has_fault:
         status = "fail"
     elif bug or observation.seen.get("incomplete") or any(claim.inconclusive for claim in counting):
-        status = "error"
+        status, summary = "error", with_remedy(summary)
     elif any(claim.severity != "note" for _, claim in own):
         status = "warn"
     return CheckResult(id, check.statement, status, bug or summary, observation.seconds, tuple(key for key, _ in own))

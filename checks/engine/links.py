@@ -12,8 +12,12 @@ CLUSTER = "cluster"  # what is taken from the cluster is taken from every subjec
 
 
 class Loss(StrEnum):
+    # From the cluster
+    ETCD = "an etcd that reads and writes"
+    CONTROLLERS = "the controllers of kube-controller-manager"
     # From a node
     KUBELET = "a kubelet that answers"
+    KUBELET_ACCESS = "exec and logs, for which the API server calls the kubelet"
     NEW_PODS = "new pods that start"
     IMAGES = "images that can be pulled"
     REGISTRY = "the stack's registry"

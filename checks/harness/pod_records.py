@@ -1,5 +1,8 @@
 """What a snapshot records of pods: of our own, of those of others, and of the nodes that our probes covered."""
 
+import re
+from typing import NotRequired
+
 from typing_extensions import TypedDict
 
 # Values of PodRecord["reason"]
@@ -8,6 +11,8 @@ VOLUME_FAILURES = ("FailedMount", "FailedAttachVolume")
 NO_SANDBOX = "FailedCreatePodSandBox"
 NO_SCHEDULER, NO_KUBELET = "NoScheduler", "NoKubelet"
 UNEXPLAINED = (NO_SCHEDULER, NO_KUBELET, "Pending")  # a slow cluster shows these too, so they make nothing certain
+
+KUBELET_CALL = re.compile(r"cannot (?:run the probe|read a log) on (\S+): ")  # how such an error names its node
 
 
 class PodRecord(TypedDict):
@@ -23,6 +28,7 @@ class PodRecord(TypedDict):
     ended_at: str | None
     reason: str  # why it has ended or has not started; empty while it runs
     message: str
+    addresses_in_use: NotRequired[int]  # by the pods of its node, if it got no sandbox
 
 
 class WarningEvent(TypedDict):

@@ -212,6 +212,11 @@ def describe(run: Run, pod: Object, container: str) -> PodRecord:
         raise KubeError(
             f"{described['image']} cannot be pulled, and the cluster may have a mirror: {reads.HIDDEN_FACTS}"
         )
+    if reason == NO_SANDBOX and (everywhere := run.shared(reads.all_pods)) is not None:
+        neighbours = (each for each in everywhere if each["spec"].get("nodeName") == described["node"])
+        described["addresses_in_use"] = sum(
+            not each["spec"].get("hostNetwork") for each in neighbours if "podIP" in each["status"]
+        )
     return described | {"reason": reason, "message": message}
 
 
@@ -222,7 +227,7 @@ def _reasons_not_started(run: Run, pod: Object) -> Iterator[tuple[str, str]]:
     for name, state in init_states.items():
         terminated = state.get("terminated")
         if terminated and terminated["exitCode"]:
-            message = terminated.get("message") or run.kube.logs(name_of(pod), namespace, name, lines=1).strip()
+            message = terminated.get("message") or log_of(run, pod, name).strip().rpartition("\n")[2]
             yield "InitFailed", f"its init container {name} exited with {terminated['exitCode']}: {message}"
     warnings = warnings_about(run, namespace, name_of(pod))
     failed_pulls = [event["message"] for event in warnings if event["message"].startswith("Failed to pull")]
@@ -243,12 +248,19 @@ def _reasons_not_started(run: Run, pod: Object) -> Iterator[tuple[str, str]]:
     if gates := pod["spec"].get("schedulingGates"):
         yield "Gated", gates[0]["name"]
     if not pod["spec"].get("nodeName"):
-        yield NO_SCHEDULER, "no scheduler has last_look at it"
+        yield NO_SCHEDULER, "no scheduler has looked at it"
     if "startTime" not in pod["status"]:
         yield NO_KUBELET, "the kubelet has not reported its status"
     for pull in _pulls([pod], _events(run, namespace, f"involvedObject.name={name_of(pod)}")):
         yield "Pulling", pull
     yield pod["status"]["phase"], "no event says why"
+
+
+def log_of(run: Run, pod: Object, container: str, *, previous: bool = False) -> str:
+    try:
+        return run.kube.logs(name_of(pod), pod["metadata"]["namespace"], container, previous=previous)
+    except KubeError as error:
+        raise KubeError(f"cannot read a log on {pod['spec']['nodeName']}: {error}") from None
 
 
 def result_in(output: str) -> Any:

@@ -168,10 +168,10 @@ class Prober:
             whole = {"targets": targets[probe], "own": probe.pod, "seconds": self._run.patience.connection, **plan}
             try:
                 return _ask(self._run, probe, command, whole)
-            except Forbidden:
-                raise
             except KubeError as error:
-                self._failed[probe.node] = f"cannot run the probe: {error}"
+                if isinstance(error, Forbidden) and "resource=nodes" not in str(error):  # else the kubelet refuses
+                    raise
+                self._failed[probe.node] = f"cannot run the probe on {probe.node}: {error}"
                 return None
 
         answers = zip(targets, each_in_background(ask, targets, at_once=MOST_EXECS), strict=True)
