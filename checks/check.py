@@ -92,5 +92,7 @@ def observe(
     )
     run.progress(f"Checking {run.kube.server}")
     with closing(run):
-        Schedule(run, snapshot, status or partial(say_when_done, run.progress)).finish(selection.run)
+        schedule = Schedule(run, snapshot, status or partial(say_when_done, run.progress))
+        schedule.finish(selection.run)
+        schedule.follow_up(selection)
     return Snapshot.from_json(redacted(snapshot))

@@ -68,6 +68,15 @@ class Check(Generic[Seen]):
         return decorate
 
 
+@dataclass(frozen=True, kw_only=True, eq=False)
+class FollowUp(Check[Seen]):
+    """A check that looks further into what the others found. These run last, one at a time, by their `order`."""
+
+    observe: Callable[[Run, Snapshot], Seen]  # type: ignore[assignment]
+    is_due: Callable[[Run, Snapshot], bool]  # then it runs, whatever --only says
+    if_not_due: str = ""  # why it was skipped. With no such reason it is left out of the report.
+
+
 class Group(Generic[Part]):
     """Rules that several checks share, because their observations have a part in common."""
 

@@ -8,8 +8,10 @@ from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 
+from seatrial.checks.engine.check import FollowUp
 from seatrial.checks.engine.judge import judge
 from seatrial.checks.engine.rule import describe_bug
+from seatrial.checks.engine.selection import Selection
 from seatrial.checks.engine.snapshot import Observation, Snapshot
 from seatrial.checks.engine.table import all_checks
 from seatrial.checks.harness.run import NotObserved, Run, Say
@@ -34,6 +36,8 @@ class Schedule:
         self._gpu_turn = threading.Lock()
 
     def finish(self, checks: list[str]) -> None:
+        """Follow-ups are left to `follow_up`."""
+        checks = [name for name in checks if not isinstance(all_checks()[name], FollowUp)]
         started: dict[str, Future[None]] = {}
         for name in checks:
             self._status(name, "waiting")
@@ -45,6 +49,15 @@ class Schedule:
             started[name] = in_background(partial(self._take, name, first))
         for future in started.values():
             future.result()  # every wait beneath it has a deadline
+
+    def follow_up(self, selection: Selection) -> None:
+        for check in sorted(all_checks().values(), key=lambda check: check.order):
+            if not isinstance(check, FollowUp) or check.id in selection.skipped:
+                continue
+            if check.is_due(self._run, self._snapshot):
+                self._take(check.id, [])
+            elif check.if_not_due and check.id in selection.run:
+                self._snapshot.checks[check.id] = Observation("skipped", reason=check.if_not_due)
 
     def _take(self, name: str, first: list[Future[None]]) -> None:
         for future in first:
@@ -72,8 +85,12 @@ class Schedule:
         with self._gpu_turn if all_checks()[name].holds_gpus else nullcontext():
             self._status(name, "running")
             began = time.monotonic()
+            check = all_checks()[name]
             try:
-                observation = Observation("observed", all_checks()[name].observe(self._run))
+                if isinstance(check, FollowUp):
+                    observation = Observation("observed", check.observe(self._run, self._snapshot))
+                else:
+                    observation = Observation("observed", check.observe(self._run))
             except NotObserved as ending:
                 observation = Observation(ending.outcome, reason=str(ending))
             except SeatrialError as error:

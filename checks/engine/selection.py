@@ -11,6 +11,7 @@ from seatrial.errors import UsageError, suggest
 class Selection:
     run: list[str]
     left_out: list[str]  # and reported as skipped
+    skipped: list[str]  # by --skip
     required: list[str]
     must_train: bool
 
@@ -23,7 +24,7 @@ def select(only: Iterable[str], skip: Iterable[str], require: Iterable[str]) -> 
     left_out = [
         check for check in all_checks() if check not in run and (check in required or check in (chosen or all_checks()))
     ]
-    return Selection(run, left_out, required, must_train=not chosen and SMOKE in run)
+    return Selection(run, left_out, skipped, required, must_train=not chosen and SMOKE in run)
 
 
 def _matching(given: Iterable[str]) -> list[str]:
