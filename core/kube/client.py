@@ -16,6 +16,7 @@ from seatrial.kube.transport import Query, Transport
 FIRST_CONTACT_SECONDS = 6.0
 READ_SECONDS = 30.0
 WRITE_SECONDS = 40.0  # an admission webhook may take 30 s to time out, and we want its name
+KUBELET_SECONDS = 40.0  # the API server dials a kubelet for 30 s, and we want its error
 PAGE_SIZE = 500
 LOG_BYTES = 1 << 20
 
@@ -149,7 +150,7 @@ class Kube:
         lines: int = 200,
         previous: bool = False,
         timestamps: bool = False,
-        seconds: float = READ_SECONDS,
+        seconds: float = KUBELET_SECONDS,
     ) -> str:
         """Its end. If that is more than LOG_BYTES, fewer lines of it, since the kubelet would cut off the newest."""
         path, flags = PODS.path(namespace, pod) + "/log", {"previous": previous, "timestamps": timestamps}
@@ -177,12 +178,12 @@ class Kube:
         """Start a command in a pod, to talk to it."""
         query = {"container": container, "command": list(command), "stdin": "true", "stdout": "true", "stderr": "true"}
         path = PODS.path(namespace, pod) + "/exec"
-        return self._transport.over_websocket(path, query, READ_SECONDS, streams.Process)
+        return self._transport.over_websocket(path, query, KUBELET_SECONDS, streams.Process)
 
     def forward(self, pod: str, namespace: str, port: int) -> socket.socket:
         """One connection to a pod's port, through the kubelet."""
         path = PODS.path(namespace, pod) + "/portforward"
-        return self._transport.over_websocket(path, {"ports": port}, READ_SECONDS, streams.tunnel)
+        return self._transport.over_websocket(path, {"ports": port}, KUBELET_SECONDS, streams.tunnel)
 
     def metrics(self) -> str:
         return self._transport.request("GET", "/metrics", {}, READ_SECONDS).decode(errors="replace")

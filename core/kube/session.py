@@ -1,6 +1,7 @@
 """The connections to the API server and the credentials on them, renewed when the server stops taking them."""
 
 import socket
+import ssl
 import threading
 import time
 from collections.abc import Callable
@@ -23,6 +24,7 @@ class Session:
         if not login.configuration.verify_ssl:
             urllib3.disable_warnings(urllib3.exceptions.InsecureRequestWarning)
         self.pool: urllib3.PoolManager = ApiClient(login.configuration).rest_client.pool_manager
+        _verify_as_kubectl_does(self.pool)
         self.server: str = login.configuration.host
         self.headers = [("User-Agent", "seatrial"), *login.headers]
         self._log_in = log_in
@@ -58,3 +60,23 @@ class Session:
         opened: socket.socket = connection.sock
         connection.sock = None
         return opened
+
+
+def _verify_as_kubectl_does(manager: Any) -> None:
+    """From Python 3.13, the default refuses an authority that lacks some extensions, as those of older clusters do.
+
+    Each connection gets its own context, since urllib3 changes the one that it is given while others use it.
+    """
+
+    class Pool(manager.pool_classes_by_scheme["https"]):  # type: ignore[misc]  # a SOCKS proxy has its own class
+        def _new_conn(self) -> Any:
+            connection = super()._new_conn()
+            context = urllib3.util.create_urllib3_context(cert_reqs=connection.cert_reqs)
+            context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+            context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # a kubeconfig may name an intermediate authority
+            if not connection.ca_certs:
+                context.load_default_certs()
+            connection.ssl_context = context
+            return connection
+
+    manager.pool_classes_by_scheme = {**manager.pool_classes_by_scheme, "https": Pool}

@@ -160,6 +160,8 @@ class Transport:
     def _refusal(self, status: int, body: bytes, retry_after: str) -> KubeError:
         if status == 401:
             return _Expired(f"the cluster at {self.server} does not accept the kubeconfig's credentials")
+        if failing := re.findall(rb"(?m)^\[-\].*", body):  # a health endpoint lists its checks
+            return Refused(status, b"; ".join(failing).decode(errors="replace"))
         try:
             message = str(json.loads(body)["message"])
         except (ValueError, KeyError, TypeError):  # a proxy has answered, or the server's rate limiter
