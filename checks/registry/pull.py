@@ -11,13 +11,14 @@ from seatrial.checks.engine.links import Loss, on_nodes
 from seatrial.checks.engine.rights import TEAMS, TO_RUN_PODS, Right
 from seatrial.checks.engine.rule import Claim
 from seatrial.checks.engine.snapshot import Snapshot
-from seatrial.checks.engine.subjects import failed, where
+from seatrial.checks.engine.subjects import where
 from seatrial.checks.harness import reads
 from seatrial.checks.harness.pod_records import PodState
 from seatrial.checks.harness.run import NotObserved, Run
-from seatrial.checks.registry import pull_errors
+from seatrial.checks.registry import messages, pull_errors
 from seatrial.checks.registry.round_trip import RoundTrip, push_and_pull
 from seatrial.checks.report.commands import scale_command
+from seatrial.checks.report.known_messages import look_up, with_cause
 from seatrial.checks.report.wording import at_most, listed, tally
 from seatrial.kube import DEPLOYMENTS, PODS, SECRETS
 from seatrial.kube.objects import as_selector, is_ready, name_of
@@ -75,8 +76,10 @@ def _read_login(run: Run, namespace: str, *, address: str) -> str:
 
 
 def summarize(seen: Seen) -> str:
-    pulls = seen["pulls"]
-    return tally("pull", failed=len(failed(pulls, key="reason")), total=len(pulls)) if pulls else "nothing was pushed"
+    if not seen["pulls"]:
+        return "nothing was pulled"
+    failures = len(pull_errors.all_failures(seen["pulls"]))
+    return tally("pull", failed=failures, total=failures + sum(pull["reason"] == "ok" for pull in seen["pulls"]))
 
 
 CHECK = Check(
@@ -96,6 +99,7 @@ CHECK = Check(
             is_for_registry=True,
         ),
         Right(where=REGISTRY_NAMESPACE, resources="pods/portforward", verbs="create get", is_for_registry=True),
+        Right(where=REGISTRY_NAMESPACE, resources="pods/log", verbs="get", is_for_registry=True),
     ),
     order=1,
     needs=("network.pairs", "network.packets", "network.services"),
@@ -129,14 +133,16 @@ def down(seen: Seen, snapshot: Snapshot) -> Iterator[Claim]:
 
 @CHECK.rule("registry.push-fails")
 def push_fails(seen: Seen, snapshot: Snapshot) -> Iterator[Claim]:
-    """The registry runs, and does not accept an image."""
+    """The registry runs, and does not accept an image, as when its volume is full or its certificate has expired."""
     if "push_error" in seen and seen["push_status"] != 401:
+        evidence = [seen["push_error"], *(f"its log says: {line}" for line in seen.get("disk_errors", []))]
+        known = look_up(messages.PUSHES, " ".join(evidence))
         yield Claim(
             subject=f"deployment/{REGISTRY}",
-            summary="The registry does not accept an image.",
-            evidence=[seen["push_error"]],
-            fix="Read its log: its volume may be full or read-only. If its certificate has expired, run `seatrial up`.",
-            confidence="likely",
+            summary=with_cause("The registry does not accept an image", known),
+            evidence=evidence,
+            fix=known.fix if known else "Run `seatrial up`, which sets its configuration back, and delete its pod.",
+            confidence="certain" if known else "likely",
             lacks=on_nodes((pod["node"] for pod in seen["servers"]), Loss.KUBELET),
         )
 
@@ -221,18 +227,23 @@ def loopback(seen: Seen, snapshot: Snapshot) -> Iterator[Claim]:
 
 @CHECK.rule("registry.pull-fails")
 def pull_fails(seen: Seen, snapshot: Snapshot) -> Iterator[Claim]:
-    """A node cannot run an image that was just pushed to the registry."""
+    """A node cannot run an image that was just pushed to the registry, as when its runtime uses an HTTP proxy."""
+    host = seen["address"].partition(":")[0]
     servers = [pod["node"] for pod in seen["servers"]]
     lost = (Loss.TRAFFIC, Loss.LARGE_PACKETS)
     for subject, pulls in pull_errors.by_subject(seen["pulls"], "other").items():
         nodes = [pull["node"] for pull in pulls]
+        known = look_up(messages.PULLS, pulls[0]["message"], where=where(subject), host=host)
+        lacks = on_nodes(nodes, Loss.REGISTRY, Loss.NEW_PODS)
+        if not known:
+            lacks += on_nodes(nodes, *lost, Loss.SERVICES) + on_nodes(servers, *lost)
         yield Claim(
             subject=subject,
-            summary=f"An image from the registry does not run on {where(subject)}.",
+            summary=with_cause(f"An image from the registry does not run on {where(subject)}", known),
             evidence=pull_errors.evidence(pulls),
-            fix=f"Let {where(subject)} reach the registry's Service. The container runtime's log may say more.",
-            confidence="likely",
+            fix=known.fix if known else f"Let the container runtime on {where(subject)} reach {seen['address']}.",
+            confidence="certain" if known else "likely",
             takes=[Loss.REGISTRY],
-            lacks=on_nodes(nodes, *lost, Loss.REGISTRY, Loss.NEW_PODS, Loss.SERVICES) + on_nodes(servers, *lost),
+            lacks=lacks,
             node_count=len(pulls),
         )

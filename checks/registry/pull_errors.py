@@ -5,12 +5,14 @@ from typing import Literal
 
 from seatrial.checks.engine.subjects import grouped
 from seatrial.checks.harness.pod_records import PULL_FAILURES
-from seatrial.checks.registry.round_trip import FailedPull, Pull
+from seatrial.checks.registry import messages
+from seatrial.checks.registry.round_trip import FailedPull, Pull, is_only_slow
 from seatrial.checks.report.wording import at_most
 
 Cause = Literal["login", "untrusted", "loopback", "unresolved", "other"]
 # The first that matches counts.
 PATTERNS: dict[Cause, str] = {
+    "other": messages.PROXY,  # whose own address and answers would match the rest
     "login": r"\b401\b|[Uu]nauthorized|no basic auth|authorization failed",
     "untrusted": r"unknown authority",
     "loopback": r"dial tcp (127\.|\[::1\]|localhost)",
@@ -20,8 +22,14 @@ PATTERNS: dict[Cause, str] = {
 
 def failures(pulls: list[Pull], cause: Cause) -> list[FailedPull]:
     logged_in = namespaces_that_pull(pulls)
-    failed = (pull for pull in pulls if "message" in pull and pull["reason"] != "ok")
-    return [pull for pull in failed if _cause_of(pull, login_works=pull["namespace"] in logged_in) == cause]
+    return [
+        pull for pull in all_failures(pulls) if _cause_of(pull, login_works=pull["namespace"] in logged_in) == cause
+    ]
+
+
+def all_failures(pulls: list[Pull]) -> list[FailedPull]:
+    """Earlier releases recorded the slow pods among the pulls."""
+    return [pull for pull in pulls if "message" in pull and pull["reason"] != "ok" and not is_only_slow(pull)]
 
 
 def namespaces_that_pull(pulls: list[Pull]) -> set[str]:
@@ -45,4 +53,5 @@ def by_subject(pulls: list[Pull], *causes: Cause) -> dict[str, list[FailedPull]]
 
 
 def evidence(failed: list[FailedPull]) -> list[str]:
-    return [*at_most((f"{pull['node']}: {pull['reason']}: {pull['message']}" for pull in failed), 2), "a push works"]
+    lines = (f"{pull['node']}: {pull['reason']}: {pull['message']}".rstrip(": ") for pull in failed)
+    return [*at_most(lines, 2), "a push works"]

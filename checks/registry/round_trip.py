@@ -1,18 +1,19 @@
 """Pushes a tiny image to the registry with each team's login, and runs it on the nodes."""
 
+import re
 from functools import partial
 from typing import Literal, final
 
 from typing_extensions import TypedDict
 
-from seatrial.checks.harness import probes
-from seatrial.checks.harness.pod_records import PodRecord, ProbeCoverage
-from seatrial.checks.harness.pod_specs import probe_pod
+from seatrial.checks.harness import pods, probes
+from seatrial.checks.harness.pod_records import UNEXPLAINED, PodRecord, ProbeCoverage
+from seatrial.checks.harness.pod_specs import CONTAINER, probe_pod
 from seatrial.checks.harness.run import Run
-from seatrial.checks.registry import registry_client, tiny_image
+from seatrial.checks.registry import messages, registry_client, tiny_image
 from seatrial.checks.registry.registry_client import REFUSALS, RegistryError, repository_of
 from seatrial.kube import KubeError, Object
-from seatrial.names import PULL_SECRET, REGISTRY_NAMESPACE, REGISTRY_PORT
+from seatrial.names import PULL_SECRET, REGISTRY, REGISTRY_NAMESPACE, REGISTRY_PORT
 from seatrial.threads import each_in_background
 
 ROLE = "pull"
@@ -46,6 +47,7 @@ class RoundTrip(TypedDict, total=False):
     push_error: str
     push_status: int | None
     pushed_as: str
+    disk_errors: list[str]  # from the registry's log
 
     refused_pushes: dict[str, str]  # by team, the registry's answer to a login that may not push
     reads_others: dict[str, str]  # by team, another team whose image it can read
@@ -79,9 +81,10 @@ def push_and_pull(run: Run, server: str, *, logins: dict[str, str], architecture
             except RegistryError as error:
                 if not error.status and "CERTIFICATE" not in str(error):  # our tunnel is as likely to be at fault
                     raise KubeError(f"the port-forward to the registry broke: {error.kind}") from None
-                message = str(error).partition(" for url")[0][:300]
+                message = str(error).partition(" for url")[0].rpartition("CERTIFICATE_VERIFY_FAILED] ")[2][:300]
                 if error.status not in REFUSALS:
-                    return RoundTrip(push_error=message, push_status=error.status, pushed_as=team)
+                    logged = _disk_errors(run, server) if error.status else []
+                    return RoundTrip(push_error=message, push_status=error.status, pushed_as=team, disk_errors=logged)
                 refused[team] = message
         if not teams:
             return RoundTrip(refused_pushes=refused)
@@ -92,6 +95,20 @@ def push_and_pull(run: Run, server: str, *, logins: dict[str, str], architecture
     unsupported = {node: each for node, each in architectures.items() if node not in supported}
     outcome = _with_coverage(pulls, coverage=pulled[0][1], unsupported=unsupported)
     return outcome | RoundTrip(refused_pushes=refused, reads_others=reads_others)
+
+
+def _disk_errors(run: Run, server: str) -> list[str]:
+    """The latest one, without the rest of its line, which describes somebody's request."""
+    try:
+        log = run.kube.logs(server, REGISTRY_NAMESPACE, REGISTRY)
+    except KubeError:
+        return []
+    return re.findall(rf'[^"\n]{{0,200}}(?:{messages.DISK_ERRORS})', log)[-1:]
+
+
+def is_only_slow(pull: FailedPull) -> bool:
+    """Nothing has failed: the pod still runs, or its kubelet has not yet come to it."""
+    return pull["reason"] in ("", *UNEXPLAINED) or bool(pods.TRANSIENT.search(pull["message"]))
 
 
 def _find_leaks(client: registry_client.Client, teams: list[str]) -> dict[str, str]:
@@ -107,13 +124,15 @@ def _with_coverage(pulls: list[Pull], *, coverage: ProbeCoverage, unsupported: d
     # A kubelet pulls one image at a time, and a pull from a dead registry would have failed by now.
     queued = [str(pull["node"]) for pull in pulls if pull["reason"] == "Pulling"]
     untested |= dict.fromkeys(queued, "its kubelet is busy with another pull")
-    ended = [pull for pull in pulls if pull["reason"] != "Pulling"]
+    slow = [pull for pull in pulls if "message" in pull and is_only_slow(pull)]
+    ended = [pull for pull in pulls if pull["reason"] != "Pulling" and pull not in slow]
+    incomplete = coverage["incomplete"] | {str(pull["node"]): "its kubelet is slow; raise --patience" for pull in slow}
     return RoundTrip(
         pulls=ended,
         node_count=coverage["node_count"],
         probed=coverage["probed"],
         untested=untested,
-        incomplete=coverage["incomplete"] if ended else coverage["incomplete"] | untested,
+        incomplete=incomplete if ended else incomplete | untested,
     )
 
 
@@ -140,7 +159,8 @@ def _pull(run: Run, namespace: str, images: dict[str, str], *, role: str) -> tup
         return pod | {"imagePullSecrets": [{"name": PULL_SECRET}], "volumes": [AWAITED_SECRET]}
 
     def has_run(pod: Object) -> bool:
-        return bool(pod["status"]["phase"] == "Succeeded")
+        """A busy kubelet reports the pod's phase long after the container's exit."""
+        return pod["status"]["phase"] == "Succeeded" or pods.exit_code(pod, CONTAINER) == 0
 
     def has_failed(pod: Object) -> bool:
         return "ErrImagePull" in str(pod["status"])

@@ -21,7 +21,7 @@ def pull(monkeypatch):
         def bind(_run, _namespace, _role, nodes, spec, *_, **__):
             pods.extend(map(spec, range(len(nodes))))
             image = pods[-1]["containers"][0]["image"]
-            tries = [{"node": node, "reason": reasons[node].pop(0), "image": image} for node in nodes]
+            tries = [{"node": node, "reason": reasons[node].pop(0), "message": "", "image": image} for node in nodes]
             done = {each["node"]: {} for each in tries if each["reason"] == "ok"}
             return done, {**COVERAGE, "unstarted": [t for t in tries if t["node"] not in done]}
 
@@ -49,6 +49,11 @@ def pull(monkeypatch):
 def test_only_a_failed_pull_is_tried_again_and_only_once(pull, tries, outcome):
     outcomes, pods = pull(a=["ok"], b=list(tries))
     assert (outcomes, len(pods)) == ({"a": "ok", "b": outcome}, 1 + len(tries))
+
+
+@pytest.mark.parametrize("reason", ["", "Pending", "NoKubelet"])
+def test_a_pod_that_is_only_slow_is_no_failed_pull(pull, reason):
+    assert pull(a=["ok"], b=[reason])[0] == {"a": "ok"}
 
 
 def test_the_kubelet_must_read_the_pull_secret_before_it_pulls_and_the_pod_sees_none_of_it(pull):
