@@ -2,11 +2,12 @@
 
 An observer lists what it left out under "untested" where that is normal, as with a busy GPU, and under "incomplete"
 where it was kept from its work, as by a quota. The second makes the verdict inconclusive. It may also give the
-cluster's "node_count", the nodes that it "probed", and the parts that it found to be "simulated".
+cluster's "node_count", the nodes that it "probed", and the parts that it found to be "simulated". Under
+"compared" it gives each namespace that got no trial of its own, with the one like it that did.
 """
 
 from seatrial.checks.engine.snapshot import Snapshot
-from seatrial.checks.report.results import CheckResult, Coverage, Gap
+from seatrial.checks.report.results import ONLY_COMPARED, CheckResult, Coverage, Gap
 from seatrial.checks.report.wording import listed
 from seatrial.kube import Object
 
@@ -29,4 +30,5 @@ def remark(seen: Object) -> str:
 
 
 def _left_out(seen: Object) -> dict[str, str]:
-    return {**seen.get("incomplete", {}), **seen.get("untested", {})}
+    compared = {name: f"{ONLY_COMPARED} {other}" for name, other in seen.get("compared", {}).items()}
+    return {**seen.get("incomplete", {}), **seen.get("untested", {}), **compared}

@@ -7,7 +7,7 @@ from functools import partial
 
 from seatrial.devices import GPU_RESOURCE
 from seatrial.kube import NETWORK_POLICIES, PODS, Forbidden, Kube, KubeError, Object, Resource
-from seatrial.kube.objects import name_of
+from seatrial.kube.objects import as_selector, labels_of, name_of
 from seatrial.threads import each_in_background
 
 REMOVAL_SECONDS = 5
@@ -23,6 +23,18 @@ class CreatedObjects:
     leases: list[Object] = field(default_factory=list)
     made: list[Object] = field(default_factory=list)
     made_for_us: list[tuple[Resource, str]] = field(default_factory=list)  # by operators; each with its selector
+    released: list[object] = field(default_factory=list)  # those of the last two that are gone already
+
+
+def release(own: CreatedObjects, labels: dict[str, str], job: str) -> None:
+    """Removes what has these labels, and the parts of that job. If it fails, the end of the run tries again."""
+    made = [each for each in own.made if labels.items() <= labels_of(each).items()]
+    parts = [each for each in own.made_for_us if each[1].endswith(f"={job}")]
+    some = CreatedObjects(own.kube, own.namespace, as_selector(labels), made=made, made_for_us=parts)
+    with contextlib.suppress(KubeError):
+        _remove_jobs_and_parts(some)
+        _delete(some, _listed(some, PODS, some.selector))
+        own.released += [*made, *parts]
 
 
 def remove(everywhere: list[CreatedObjects], progress: Callable[[str], None]) -> None:
@@ -43,8 +55,10 @@ def remove(everywhere: list[CreatedObjects], progress: Callable[[str], None]) ->
 
 
 def _remove_jobs_and_parts(own: CreatedObjects) -> None:
-    _delete(own, [each for each in own.made if each["kind"] not in (PODS.kind, NETWORK_POLICIES.kind)])
-    each_in_background(lambda parts: _delete(own, _listed(own, *parts)), own.made_for_us)
+    made = [each for each in own.made if each["kind"] not in (PODS.kind, NETWORK_POLICIES.kind)]
+    _delete(own, [each for each in made if each not in own.released])
+    parts = [each for each in own.made_for_us if each not in own.released]
+    each_in_background(lambda each: _delete(own, _listed(own, *each)), parts)
 
 
 def _remove_pods_and_leases(own: CreatedObjects) -> None:

@@ -9,7 +9,7 @@ from concurrent.futures import Future, wait
 from seatrial import zipapps
 from seatrial.checks.harness.patience import Patience
 from seatrial.checks.harness.pod_specs import PROBE_FILE, probe_pod
-from seatrial.checks.harness.removal import REMOVAL_SECONDS, CreatedObjects
+from seatrial.checks.harness.removal import REMOVAL_SECONDS, CreatedObjects, release
 from seatrial.kube import JOBS, Absent, Forbidden, Kube, KubeError, Object, Resource
 from seatrial.kube.objects import as_selector
 from seatrial.names import RUN_LABEL
@@ -60,6 +60,10 @@ class Workspace:
     def also_remove(self, resource: Resource, selector: str) -> None:
         """Registers what an operator makes for us, since the garbage collector may take a minute to learn a kind."""
         self._created.made_for_us.append((resource, selector))
+
+    def release(self, role: str) -> None:
+        """Begins to remove the job or the pods of a role that has done its work, while other checks go on."""
+        in_background(lambda: release(self._created, self.labels(role), f"{self.name}-{role}"))
 
     def stop(self) -> CreatedObjects:
         """Refuses to make anything more, and returns what was made."""

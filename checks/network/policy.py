@@ -15,15 +15,18 @@ from seatrial.checks.harness import probes, reads
 from seatrial.checks.harness.network_policies import blocking_policies
 from seatrial.checks.harness.probes import HIGH_PORT, INDEX_LABEL, Prober
 from seatrial.checks.harness.run import Run
+from seatrial.checks.harness.sampling import stand_ins
 from seatrial.checks.network.paths import PolicedPath, common_ends, path_line, tally_outcomes
-from seatrial.checks.network.sweep import TO_SWEEP, endpoint_of, sweep
+from seatrial.checks.network.sweep import TO_SWEEP, Sweep, endpoint_of, sweep
 from seatrial.checks.probe import PORT
 from seatrial.checks.report.wording import at_most, listed
 from seatrial.checks.stack import drift
 from seatrial.kube import NETWORK_POLICIES, Forbidden, KubeError
 from seatrial.kube.objects import name_of
+from seatrial.threads import each_in_background
 
 CANARY_WAIT_SECONDS = 0.3
+SWEEPS_AT_ONCE = 4
 OTHER_POLICIES = "Look also for a policy of the CNI's own kind, such as Calico's or Cilium's."
 
 
@@ -38,6 +41,7 @@ class Policy(TypedDict):
     policies: dict[str, list[str]]  # their names, by namespace
     drifted: NotRequired[list[str]]  # the namespaces in which the stack's policy was changed or deleted
     enforced: bool | None
+    compared: NotRequired[dict[str, str]]
     untested: dict[str, str]
     incomplete: dict[str, str]
 
@@ -49,16 +53,14 @@ def observe(run: Run) -> Policy:
     """
     run.usable_nodes()  # blocks the check if there is none
     canary = run.begin(_try_canary)
-    sweeps = {namespace: run.begin(sweep, namespace) for namespace in run.namespaces}
+    compared = stand_ins(run, run.namespaces)
+    namespaces = [each for each in run.namespaces if each not in compared]
+    sweeps = each_in_background(lambda each: _sweep_in(run, each), namespaces, SWEEPS_AT_ONCE)
     paths: list[PolicyPath] = []
     incomplete = {}
-    for namespace, future in sweeps.items():
-        try:
-            swept = future.result()
-        except KubeError as error:
-            if namespace == run.namespace:
-                raise
-            incomplete[namespace] = str(error)
+    for namespace, swept in zip(namespaces, sweeps, strict=True):
+        if isinstance(swept, str):
+            incomplete[namespace] = swept
             continue
         for path in swept.paths:
             paths.append(
@@ -74,7 +76,7 @@ def observe(run: Run) -> Policy:
         if not swept.paths:
             incomplete[namespace] = "no two probes run there"
     enforced = canary.result()
-    return {
+    seen: Policy = {
         "port": HIGH_PORT,
         "paths": paths,
         "policies": {each: list(map(name_of, reads.known_policies(run, each))) for each in run.namespaces},
@@ -83,6 +85,22 @@ def observe(run: Run) -> Policy:
         "untested": {} if isinstance(enforced, bool) else {"enforcement": enforced},
         "incomplete": incomplete,
     }
+    if compared:
+        seen["compared"] = compared
+    return seen
+
+
+def _sweep_in(run: Run, namespace: str) -> Sweep | str:
+    """Or why there is none. Only the first namespace's probes serve other checks too."""
+    if namespace == run.namespace:
+        return run.shared(sweep, namespace)
+    try:
+        return sweep(run, namespace)
+    except KubeError as error:
+        return str(error)
+    finally:
+        for role in (probes.ROLE, probes.TWIN):
+            run.space(namespace).release(role)
 
 
 def _with_drifted_policy(run: Run) -> list[str]:
@@ -119,9 +137,8 @@ def _try_canary(run: Run) -> bool | str:
 def summarize(seen: Policy) -> str:
     # A path that is dead on every port is for network.pairs to report.
     paths = [path for path in seen["paths"] if path["outcome"] == "ok" or path["barred"]]
-    return "; ".join(
-        [f"{tally_outcomes(paths, noun='path', key='high')} in {listed(seen['policies'])}", *_enforcement(seen)]
-    )
+    probed = [each for each in seen["policies"] if each not in seen.get("compared", {})]
+    return "; ".join([f"{tally_outcomes(paths, noun='path', key='high')} in {listed(probed)}", *_enforcement(seen)])
 
 
 def _enforcement(seen: Policy) -> Iterator[str]:

@@ -10,6 +10,7 @@ from seatrial.checks.harness import pods, probes
 from seatrial.checks.harness.pod_records import UNEXPLAINED, PodRecord, ProbeCoverage
 from seatrial.checks.harness.pod_specs import CONTAINER, probe_pod
 from seatrial.checks.harness.run import Run
+from seatrial.checks.harness.sampling import stand_ins
 from seatrial.checks.registry import messages, registry_client, tiny_image
 from seatrial.checks.registry.registry_client import REFUSALS, RegistryError, repository_of
 from seatrial.kube import KubeError, Object
@@ -52,6 +53,7 @@ class RoundTrip(TypedDict, total=False):
     refused_pushes: dict[str, str]  # by team, the registry's answer to a login that may not push
     reads_others: dict[str, str]  # by team, another team whose image it can read
     pulls: list[Pull]
+    compared: dict[str, str]  # by team that pushed and did not pull, the one like it that did
     # Of the first team's pulls, as in ProbeCoverage
     node_count: int
     probed: list[str]
@@ -89,11 +91,14 @@ def push_and_pull(run: Run, server: str, *, logins: dict[str, str], architecture
         if not teams:
             return RoundTrip(refused_pushes=refused)
         reads_others = _find_leaks(client, teams)
-        pulled = each_in_background(pull_as, teams)
+        compared = stand_ins(run, teams)
+        pulled = each_in_background(pull_as, [team for team in teams if team not in compared])
 
     pulls = [pull for own, _ in pulled for pull in own]
     unsupported = {node: each for node, each in architectures.items() if node not in supported}
     outcome = _with_coverage(pulls, coverage=pulled[0][1], unsupported=unsupported)
+    if compared:
+        outcome["compared"] = compared
     return outcome | RoundTrip(refused_pushes=refused, reads_others=reads_others)
 
 

@@ -9,6 +9,7 @@ Severity = Literal["error", "warning", "note"]
 Confidence = Literal["certain", "likely"]
 Owner = Literal["platform", "job"]
 
+ONLY_COMPARED = "only compared, and set up like"  # begins the reason of a gap, which then names a namespace
 EXIT_CODES = {"pass": 0, "fail": 1, "inconclusive": 3}
 UNREADABLE = "file.unreadable"
 

@@ -36,6 +36,7 @@ class Submitted(TypedDict, Generic[Result]):
 
     jobs: list[SmokeJob[Result]]
     flawed_runtimes: NotRequired[list[RuntimeRecord]]  # no job was submitted on these
+    compared: NotRequired[dict[str, str]]  # by namespace that got no job, the one like it that did
     untested: NotRequired[dict[str, str]]
     incomplete: NotRequired[dict[str, str]]
 

@@ -8,6 +8,7 @@ from seatrial.checks.engine.check import Check
 from seatrial.checks.engine.snapshot import Snapshot
 from seatrial.checks.harness.placement import SMALL, Placement, place
 from seatrial.checks.harness.run import NotObserved, Run
+from seatrial.checks.harness.sampling import stand_ins
 from seatrial.checks.operator import trial_jobs
 from seatrial.checks.operator.discovery import find_operators, tried_kinds
 from seatrial.checks.report.wording import counted, listed
@@ -27,6 +28,7 @@ from seatrial.checks.smoke.records import (
     unstarted,
 )
 from seatrial.checks.smoke.runtime_rules import describe_flaws
+from seatrial.checks.webhook.dry_runs import dry_runs
 from seatrial.kube import KubeError
 from seatrial.threads import each_in_background
 from seatrial.workloads import Workload
@@ -63,11 +65,23 @@ def observe(run: Run) -> Trials:
             note_gap(seen, f"{kind.kind} in {namespace}", error)
             return None
 
-    done = each_in_background(attempt, [(kind, each) for each in run.namespaces for kind in kinds], JOBS_AT_ONCE)
+    if compared := stand_ins(run, run.namespaces, also=lambda each: _as_admitted(run, each)):
+        seen["compared"] = compared
+    wanted = [(kind, each) for each in run.namespaces if each not in compared for kind in kinds]
+    done = each_in_background(attempt, wanted, JOBS_AT_ONCE)
     seen["jobs"] = [job for job in done if job]
     if not seen["jobs"] and not seen["incomplete"] and not seen["flawed_runtimes"]:
         raise NotObserved("skipped", ", ".join(sorted(set(seen["untested"].values()))))
     return seen
+
+
+def _as_admitted(run: Run, namespace: str) -> object:
+    """What the dry runs showed there, since a policy engine may single out a namespace by its name alone."""
+    try:
+        own = [each for each in run.shared(dry_runs) if each["namespace"] == namespace]
+    except KubeError:
+        return namespace
+    return [(sorted(each), each.get("guarded"), each.get("pod")) for each in own]
 
 
 def _kinds_to_try(run: Run) -> list[Workload]:
@@ -88,7 +102,10 @@ def _try(
         placement = place(run, SMALL, runtimes.allowed_nodes(run, runtime))
     role = kind.kind.lower()
     template = trial_jobs.small_template(run, kind, run.space(namespace).labels(role), placement)
-    return launch(run, kind, template, namespace=namespace, role=role, one_node=placement.is_one_node)
+    job = launch(run, kind, template, namespace=namespace, role=role, one_node=placement.is_one_node)
+    if results(job):
+        run.space(namespace).release(role)
+    return job
 
 
 def summarize(seen: Trials) -> str:
@@ -114,7 +131,9 @@ SCHEDULED.include(TRIALS, part=unscheduled)
 
 
 def outcomes_in(snapshot: Snapshot, namespace: str) -> list[bool]:
-    """For each trial in the namespace whose ranks all started, whether it trained."""
-    seen = TRIALS.seen(snapshot)
-    own = [job for job in seen["jobs"] if namespace_of(job) == namespace] if seen else []
+    """For each trial in the namespace, or in the one that stood for it, whose ranks all started: whether it trained."""
+    if not (seen := TRIALS.seen(snapshot)):
+        return []
+    tried = seen.get("compared", {}).get(namespace, namespace)
+    own = [job for job in seen["jobs"] if namespace_of(job) == tried]
     return [bool(results(job)) for job in own if ranks(job) and not unstarted(job)]

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from seatrial.checks.report.results import CheckResult, Finding, Report, Status
+from seatrial.checks.report.results import ONLY_COMPARED, CheckResult, Finding, Report, Status
 from seatrial.checks.report.wording import at_most, counted, listed
 from seatrial.cli.terminal import spelt_out
 
@@ -124,7 +124,9 @@ def scope(report: Report) -> list[str]:
             nodes = f"{counted(coverage.nodes_probed, 'node')} of an unknown number"
         else:
             nodes = f"{coverage.nodes_probed} of {counted(coverage.nodes, 'node')}"
-        lines.append(f"Probed {nodes}{f', in {listed(coverage.namespaces)}' if coverage.namespaces else ''}.")
+        compared = {gap.what for gap in coverage.not_tested if gap.why.startswith(ONLY_COMPARED)}
+        probed = [each for each in coverage.namespaces if each not in compared]
+        lines.append(f"Probed {nodes}{f', in {listed(probed)}' if probed else ''}.")
     elif coverage.namespaces:
         lines.append(f"Checked in {listed(coverage.namespaces)}.")
     lines += [f"Not tested: {gap}." for gap in at_most(_gaps(report), MOST_GAPS)]

@@ -1,6 +1,6 @@
 import pytest
 
-from seatrial.checks.harness.removal import CreatedObjects, remove
+from seatrial.checks.harness.removal import CreatedObjects, release, remove
 from seatrial.kube import JOBS, NETWORK_POLICIES, PODS, SERVICES, Forbidden, Unreachable
 from seatrial.kube.resources import known_resource
 
@@ -84,3 +84,15 @@ def test_pods_that_we_may_not_list_go_with_their_lease():
 def test_a_namespace_where_nothing_was_made_gets_no_call():
     remove([CreatedObjects(cluster := Cluster([pod()]), "first", "run=1")], pytest.fail)
     assert (cluster.deleted, cluster.waits) == ([], 0)
+
+
+@pytest.mark.parametrize("failure", [None, Unreachable("no answer")])
+def test_what_was_released_is_not_removed_again_unless_that_failed(failure):
+    own = belongings(cluster := Cluster([], failure), parts=[(SERVICES, "job=ended"), (SERVICES, "job=other")])
+    own.made.append({**JOBS.header, "metadata": {"name": "ended", "labels": {"role": "ended"}}})
+    release(own, {"role": "ended"}, "ended")
+    assert [name for name, _, _ in cluster.deleted] == (["ended"] if failure else ["ended", "part of job=ended"])
+    cluster.deleted, cluster.failure = [], None
+    remove([own], pytest.fail)
+    again = {"ended", "part of job=ended"} if failure else set()
+    assert {name for name, _, _ in cluster.deleted} == {"job", "part of job=other", "policy", "lease", *again}
