@@ -132,11 +132,12 @@ class Cluster:
         if path in self.lists:
             items = selected(self.lists[path], query.get("labelSelector", ""))
             return 200, {"items": items, "metadata": {"resourceVersion": "1"}}
+        if found := [each for each in self.lists.get(parent, []) if each["metadata"]["name"] == name]:
+            return 200, found[0]
         if served := [each for each in self.lists if each.rpartition("/")[0] == path]:
             kinds = {each.rpartition("/")[2]: (self.lists[each] or [{}])[0].get("kind") for each in served}
             return 200, {"resources": [{"name": plural, "kind": kind} for plural, kind in kinds.items()]}
-        found = [each for each in self.lists.get(parent, []) if each["metadata"]["name"] == name]
-        return (200, found[0]) if found else (404, {"message": "not found"})
+        return 404, {"message": "not found"}
 
 
 @contextmanager

@@ -1,7 +1,7 @@
 """Teams' namespaces on the made-up API server, set up as the installer does it."""
 
 from seatrial.checks.harness.run import open_run
-from seatrial.kube import LIMIT_RANGES, NETWORK_POLICIES, QUOTAS, SERVICE_ACCOUNTS
+from seatrial.kube import DEPLOYMENTS, LIMIT_RANGES, NETWORK_POLICIES, QUOTAS, SERVICE_ACCOUNTS
 from seatrial.settings import Settings
 
 NAME_LABEL = "kubernetes.io/metadata.name"
@@ -19,13 +19,18 @@ class Teams:
             policy = {"podSelector": {}, "policyTypes": ["Ingress"], "ingress": [{"from": [own_pods]}]}
             self.add(name, NETWORK_POLICIES, "own", spec=policy)
             self.add(name, QUOTAS, "own", spec={"hard": {"requests.cpu": 8 + index, "requests.nvidia.com/gpu": index}})
-            self.add(name, LIMIT_RANGES, "own", spec={"limits": [{"type": "Container", "defaultRequest": {"cpu": "1"}}]})
+            self.limit(name, defaultRequest={"cpu": "10m"})
         cluster.lists["/api/v1/namespaces"] = list(self.namespaces.values())
+        cluster.lists[DEPLOYMENTS.path()] = []
 
     def add(self, namespace, resource, name, **fields):
         body = {"metadata": {"name": name, "namespace": namespace}, **fields}
         self.cluster.lists.setdefault(resource.path(namespace), []).append(body)
         self.cluster.lists.setdefault(resource.path(), [])  # so that the kind is served
+
+    def remove(self, namespace):
+        self.cluster.lists["/api/v1/namespaces"].remove(self.namespaces[namespace])
+        self.cluster.lists = {path: own for path, own in self.cluster.lists.items() if f"/{namespace}/" not in path}
 
     def annotate(self, namespace, key, value):
         self.namespaces[namespace]["metadata"]["annotations"][key] = value
@@ -34,7 +39,7 @@ class Teams:
         self.namespaces[namespace]["metadata"]["labels"][key] = value
 
     def limit(self, namespace, **fields):
-        self.add(namespace, LIMIT_RANGES, "more", spec={"limits": [{"type": "Container", **fields}]})
+        self.add(namespace, LIMIT_RANGES, "defaults", spec={"limits": [{"type": "Container", **fields}]})
 
     def give_pull_secret(self, namespace):
         self.add(namespace, SERVICE_ACCOUNTS, "default", imagePullSecrets=[{"name": "old-login"}])

@@ -1,8 +1,8 @@
 import pytest
 
+from seatrial.checks.engine.snapshot import Snapshot
 from seatrial.checks.harness.sampling import stand_ins
 from seatrial.checks.smoke.trials import outcomes_in
-from seatrial.checks.engine.snapshot import Snapshot
 from seatrial.cli.reports import text
 from seatrial.kube import DEPLOYMENTS, MUTATING_WEBHOOKS, NETWORK_POLICIES, QUOTAS, Resource
 from tests.unit.job_cluster import serving
@@ -16,7 +16,7 @@ DIFFERENCES = {
     "label": lambda teams: teams.label(ODD, "tier", "gold"),
     "annotation": lambda teams: teams.annotate(ODD, "scheduler.alpha.kubernetes.io/node-selector", "pool=a"),
     "phase": lambda teams: teams.namespaces[ODD].update(status={"phase": "Terminating"}),
-    "absent": lambda teams: teams.cluster.lists["/api/v1/namespaces"].remove(teams.namespaces[ODD]),
+    "absent": lambda teams: teams.remove(ODD),
     "limit range": lambda teams: teams.limit(ODD, max={"memory": "1Gi"}),
     "full quota": lambda teams: teams.cluster.lists[QUOTAS.path(ODD)][0].update(status={"used": {"requests.cpu": 10}}),
     "policy": lambda teams: teams.cluster.lists[NETWORK_POLICIES.path(ODD)][0]["spec"].update(ingress=[]),
