@@ -1,5 +1,6 @@
 """Accelerators: what a pod asks for, and what a node offers. Standard library only."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -23,12 +24,24 @@ ACCELERATORS = (
 
 # Set to "true" on GPU nodes by GPU Operator or an administrator, and by Node Feature Discovery.
 GPU_PRESENT_LABELS = ("nvidia.com/gpu.present", "feature.node.kubernetes.io/pci-10de.present")
+# Set by GKE, AKS, EKS and Karpenter. On a node with NVIDIA's GPUs, the value begins with "nvidia".
+CLOUD_GPU_LABELS = (
+    "cloud.google.com/gke-accelerator",
+    "kubernetes.azure.com/accelerator",
+    "k8s.amazonaws.com/accelerator",
+    "eks.amazonaws.com/instance-gpu-manufacturer",
+    "karpenter.k8s.aws/instance-gpu-manufacturer",
+)
 GPU_PRODUCT_LABEL = "nvidia.com/gpu.product"
 GPU_REPLICAS_LABEL = "nvidia.com/gpu.replicas"  # how many time slices each GPU is offered as
 MIG_CONFIG_LABEL = "nvidia.com/mig.config"
 EXPECTED_GPUS_LABEL = "seatrial.dev/gpus"
 SIMULATED_GPU_PREFIX = "GPU-00000000"  # of a UUID
 
+DRA_DRIVER = "gpu.nvidia.com"
+DRA_DRIVER_POD = re.compile(r"(nvidia-dra-driver|dra-driver-nvidia).*-kubelet-plugin")
+
+RUNTIME_CLASS = "nvidia"  # as k3s and GPU Operator name it
 CONTAINER_RUNTIME = "nvidia-container-runtime"
 VISIBLE_DEVICES_VARIABLE = "NVIDIA_VISIBLE_DEVICES"  # tells that runtime which GPUs a container gets
 

@@ -1,18 +1,20 @@
 """Which GPUs a pod really gets when it asks for some."""
 
 from collections.abc import Iterator
+from typing import NotRequired
 
 from seatrial.checks.cluster.scheduler import SCHEDULED, unscheduled
 from seatrial.checks.engine.check import Check
-from seatrial.checks.engine.links import Loss, on_nodes
+from seatrial.checks.engine.links import CLUSTER, Loss, on_nodes
 from seatrial.checks.engine.rule import Claim
 from seatrial.checks.engine.snapshot import Snapshot
 from seatrial.checks.engine.subjects import grouped, where
-from seatrial.checks.gpu import gpu_pods
+from seatrial.checks.gpu import gpu_pods, messages
 from seatrial.checks.gpu.gpu_nodes import USE_NVIDIA_RUNTIME, GpuCoverage
 from seatrial.checks.gpu.gpu_pods import GpuPod, UnaskedGpus
 from seatrial.checks.harness.pod_records import NO_SCHEDULER, UNEXPLAINED
 from seatrial.checks.harness.run import Run
+from seatrial.checks.report.known_messages import look_up, with_cause
 from seatrial.checks.report.wording import at_most, counted, listed
 from seatrial.devices import VISIBLE_DEVICES_VARIABLE
 from seatrial.products import device_plugin
@@ -23,12 +25,13 @@ class Seen(GpuCoverage):
     unasked: UnaskedGpus | None
     untested: dict[str, str]
     simulated: list[str]
+    runtime_class: NotRequired[str]  # if the settings name none, and pods got no driver without it
 
 
 def observe(run: Run) -> Seen:
     """On each node, one pod asks for one GPU, and the next for all that are free. Each lists the UUIDs that it sees."""
     tried = run.shared(gpu_pods.try_each_node)
-    return Seen(
+    seen = Seen(
         pods=[trial.pod for trial in tried.trials],
         unasked=tried.unasked,
         untested=tried.untested,
@@ -36,6 +39,9 @@ def observe(run: Run) -> Seen:
         gpu_namespace=tried.namespace,
         simulated=["gpu"] if any(trial.is_simulated for trial in tried.trials) else [],
     )
+    if tried.gpu.runtime_class and not run.settings.gpu.runtime_class:
+        seen["runtime_class"] = tried.gpu.runtime_class
+    return seen
 
 
 def summarize(seen: Seen) -> str:
@@ -63,9 +69,10 @@ def not_allocated(seen: Seen, snapshot: Snapshot) -> Iterator[Claim]:
             continue
         node = pod["node"]
         if pod["gpus"] is None:
-            summary = f"A pod that asks for a GPU on {node} does not run."
+            known = look_up(messages.STARTS, pod["message"], node=node)
+            summary = with_cause(f"A pod that asks for a GPU on {node} does not run", known)
             evidence = [f"it shows {pod['reason'] or 'no result'}: {pod['message']}".rstrip(": "), *pod.get("log", [])]
-            fix = f"Make sure that the device plugin and NVIDIA's runtime work on {node}."
+            fix = known.fix if known else f"Make sure that the device plugin and NVIDIA's runtime work on {node}."
         else:
             summary = f"A pod that asks for a GPU on {node} gets none."
             evidence = [f"CUDA finds no GPU, and {VISIBLE_DEVICES_VARIABLE} names none"]
@@ -109,6 +116,20 @@ def sliced(seen: Seen, snapshot: Snapshot) -> Iterator[Claim]:
             takes=[Loss.WHOLE_DEVICES],
             severity="warning" if is_intended else "error",
             node_count=len(pods),
+        )
+
+
+@CHECK.rule("gpu.needs-runtime-class")
+def needs_runtime_class(seen: Seen, snapshot: Snapshot) -> Iterator[Claim]:
+    """NVIDIA's runtime is not the nodes' default, as on k3s, so a pod must name its RuntimeClass. Only a note."""
+    if name := seen.get("runtime_class"):
+        yield Claim(
+            subject=CLUSTER,
+            summary=f"A pod can use a GPU only if it sets runtimeClassName: {name}.",
+            evidence=["without it, our pods got no driver library on any node, so they were run again with it"],
+            fix=f"Set it in every job that uses GPUs, or make {name} the nodes' default runtime.",
+            confidence="certain",
+            severity="note",
         )
 
 

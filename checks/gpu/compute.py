@@ -35,6 +35,18 @@ DRIVER_ERRORS = {
         "CUDA does not start, as when /dev/nvidia-uvm is missing",
         "Load the nvidia-uvm module on the node, and read the kernel's log.",
     ),
+    "CUDA_ERROR_SYSTEM_NOT_READY": (
+        "the node's NVSwitches are not set up",
+        "Start nvidia-fabricmanager on the node, in the same version as the driver.",
+    ),
+    "CUDA_ERROR_SYSTEM_DRIVER_MISMATCH": (
+        "the driver's library and its kernel module have different versions",
+        "Drain the node and reboot it, so that it loads the new module.",
+    ),
+    "CUDA_ERROR_ECC_UNCORRECTABLE": (
+        "its memory has errors",
+        "Drain the node, and reset the GPU with `nvidia-smi -r`. If it happens again, have the card replaced.",
+    ),
     "WRONG_RESULT": ("its result differs from the CPU's", "Cordon the node, and run NVIDIA's diagnostics on the card."),
 }
 

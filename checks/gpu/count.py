@@ -1,6 +1,7 @@
 """The number of GPUs that each node offers, and the device plugin that offers them."""
 
 from collections.abc import Iterator
+from typing import NotRequired
 
 from typing_extensions import TypedDict
 
@@ -13,11 +14,13 @@ from seatrial.checks.engine.rights import Right
 from seatrial.checks.engine.rule import Claim
 from seatrial.checks.engine.snapshot import Snapshot
 from seatrial.checks.engine.subjects import grouped, where
+from seatrial.checks.gpu import dra, gpu_nodes, messages, pools
 from seatrial.checks.gpu.gpu_nodes import USE_NVIDIA_RUNTIME, hardware
 from seatrial.checks.harness import reads
 from seatrial.checks.harness.pod_records import PodState
 from seatrial.checks.harness.run import NotObserved, Run
 from seatrial.checks.report.commands import kubectl
+from seatrial.checks.report.known_messages import look_up, with_cause
 from seatrial.checks.report.wording import at_most, counted, listed
 from seatrial.devices import EXPECTED_GPUS_LABEL, gpus
 from seatrial.kube import Object
@@ -43,6 +46,7 @@ class Node(TypedDict):
     sliced: bool
     plugin: PodState | None
     no_driver: list[str]  # the lines of the plugin's log that say so
+    unhealthy: NotRequired[list[str]]  # and those that say why it marked a GPU as unhealthy
 
 
 class Seen(TypedDict):
@@ -50,13 +54,15 @@ class Seen(TypedDict):
     saw_pods: bool
     daemons: list[PluginDaemonSet]
     nodes: list[Node]
+    by_dra: NotRequired[dict[str, int]]  # the GPUs of the nodes that offer them so, which are not among `nodes`
+    expected: NotRequired[str]  # if there is no GPU node: why there should be one
 
 
 def observe(run: Run) -> Seen:
-    """Reads how many GPUs each node offers, and the state of the device plugin there."""
-    selector = run.settings.gpu.node_selector
-    nodes = [node for node in run.usable_nodes() if gpus(node, "capacity") or devices.is_meant_for_gpus(node, selector)]
-    if not run.settings.gpu.present and not any(gpus(node, "capacity") for node in nodes):
+    """Reads how many GPUs each node offers, by a device plugin or by DRA, and the state of the device plugin there."""
+    nodes, by_dra = pools.plugin_nodes(run), gpu_nodes.by_dra(run)
+    expected = "" if nodes or by_dra else pools.why_gpus_are_expected(run)
+    if not (run.settings.gpu.present or by_dra or expected or any(gpus(node, "capacity") for node in nodes)):
         reason = "no node offers a GPU"
         if nodes:
             reason += f", though labels say that {listed(map(name_of, nodes))} should"
@@ -69,8 +75,10 @@ def observe(run: Run) -> Seen:
     ]
     empty = [name_of(node) for node in nodes if not gpus(node) and name_of(node) in plugins][:MOST_LOGS]
     logs = {name: reads.log_lines(run, plugins[name], device_plugin.NO_DRIVER_LOG) for name in empty}
-    return Seen(
-        selector=dict(selector),
+    sick = [name_of(node) for node in nodes if gpus(node) < gpus(node, "capacity") and name_of(node) in plugins]
+    unhealthy = {name: reads.log_lines(run, plugins[name], messages.UNHEALTHY_LOG) for name in sick[:MOST_LOGS]}
+    seen = Seen(
+        selector=dict(run.settings.gpu.node_selector),
         saw_pods=pods is not None,
         daemons=list(map(_describe_daemon_set, daemons)),
         nodes=[
@@ -83,10 +91,16 @@ def observe(run: Run) -> Seen:
                 sliced=devices.offers_slices(node),
                 plugin=reads.state_of(plugins[name_of(node)]) if name_of(node) in plugins else None,
                 no_driver=logs.get(name_of(node), []),
+                unhealthy=unhealthy.get(name_of(node), []),
             )
             for node in nodes
         ],
     )
+    if by_dra:
+        seen["by_dra"] = by_dra
+    if expected:
+        seen["expected"] = expected
+    return seen
 
 
 def _describe_daemon_set(daemon: Object) -> PluginDaemonSet:
@@ -99,9 +113,10 @@ def _describe_daemon_set(daemon: Object) -> PluginDaemonSet:
 
 
 def summarize(seen: Seen) -> str:
-    summary = counted(sum(node["allocatable"] for node in seen["nodes"]), "GPU")
-    if seen["nodes"]:
-        summary += ": " + listed(f"{node['allocatable']} on {node['name']}" for node in seen["nodes"])
+    offered = {node["name"]: node["allocatable"] for node in seen["nodes"]} | seen.get("by_dra", {})
+    summary = counted(sum(offered.values()), "GPU")
+    if offered:
+        summary += ": " + listed(f"{count} on {node}" for node, count in offered.items())
     return summary
 
 
@@ -113,25 +128,11 @@ CHECK = Check(
     rights=(
         Right(where=rights.CLUSTER, group="apps", resources="daemonsets", verbs="list"),
         Right(where=device_plugin.PRODUCT.namespace, resources="pods/log", verbs="get"),
+        dra.TO_READ,
     ),
     order=1,
     only_reads=True,
 )
-
-
-@CHECK.rule("gpu.no-nodes")
-def no_nodes(seen: Seen, snapshot: Snapshot) -> Iterator[Claim]:
-    """The stack expects GPUs, and no Ready node offers one or is labelled as having one."""
-    if not seen["nodes"]:
-        wanted = _as_text(seen["selector"] or {devices.GPU_PRESENT_LABELS[0]: "true"})
-        yield Claim(
-            subject=CLUSTER,
-            summary="The device plugin has no node to run on.",
-            evidence=["the stack expects GPUs, and no Ready node offers one", f"no Ready node has the labels {wanted}"],
-            fix=f"Label the GPU nodes with {wanted}, or correct seatrial:gpu.nodeSelector.",
-            confidence="certain",
-            takes=[Loss.DEVICES],
-        )
 
 
 def _as_text(selector: dict[str, str]) -> str:
@@ -211,12 +212,15 @@ def missing(seen: Seen, snapshot: Snapshot) -> Iterator[Claim]:
         else:
             expected, is_certain = 1, False
             reason = "it is labelled as a GPU node"
+            if seen.get("by_dra"):
+                reason += ", and has no ResourceSlice, as other nodes have"
         if offered >= expected:
             continue
 
         summary = f"{name} offers {counted(offered, 'GPU')}"
         if peer["capacity"]:
             summary += f" and should offer {expected}"
+        known = look_up(messages.UNHEALTHY, " ".join(node.get("unhealthy", [])), node=name)
         lacks = on_nodes([name], Loss.DEVICES)
         if not offered:
             lacks += on_nodes([name], Loss.NEW_PODS)
@@ -224,9 +228,9 @@ def missing(seen: Seen, snapshot: Snapshot) -> Iterator[Claim]:
             lacks += on_nodes([peer["name"]], Loss.WHOLE_DEVICES)
         yield Claim(
             subject=f"node/{name}",
-            summary=f"{summary}.",
-            evidence=[reason, *_plugin_evidence(node, saw_pods=seen["saw_pods"])],
-            fix=_plugin_fix(node, saw_pods=seen["saw_pods"]) or fix,
+            summary=with_cause(summary, known),
+            evidence=[reason, *node.get("unhealthy", []), *_plugin_evidence(node, saw_pods=seen["saw_pods"])],
+            fix=known.fix if known else _plugin_fix(node, saw_pods=seen["saw_pods"]) or fix,
             confidence="certain" if is_certain else "likely",
             takes=[Loss.DEVICES],
             lacks=lacks,

@@ -5,10 +5,12 @@ from typing import NotRequired
 from typing_extensions import TypedDict
 
 from seatrial.checks.engine.rights import TEAMS, Right
+from seatrial.checks.gpu import dra
 from seatrial.checks.harness import reads
 from seatrial.checks.harness.placement import SMALL, has_room
 from seatrial.checks.harness.run import Run, if_allowed
 from seatrial.devices import (
+    CLOUD_GPU_LABELS,
     GPU_PRODUCT_LABEL,
     GPU_QUOTA_KEY,
     GPU_REPLICAS_LABEL,
@@ -41,6 +43,11 @@ QUEUED = "the pod waits in a queue"
 REFUSED = "the scheduler refuses it"
 NOT_X86 = "not x86-64"
 NO_PARTNER = "no second node has a free GPU"
+NO_CLAIM = "they are offered by DRA, and we could not claim one"
+# Why the PyTorch job does not use GPUs on which a probe can run.
+BY_DRA = "they are offered by DRA"
+OLD_DRIVER = "the driver is too old for our PyTorch image"
+OLD_GPU = "they are too old for our PyTorch image"
 
 
 class GpuNode(TypedDict):
@@ -59,19 +66,21 @@ class GpuCoverage(TypedDict):
 
 def free_gpus(run: Run) -> tuple[dict[str, int], dict[str, str]]:
     """The number of free GPUs on each node that has some, and why a new pod gets none on each other GPU node."""
-    usable = set(map(name_of, run.usable_nodes()))
+    usable, claimable = set(map(name_of, run.usable_nodes())), by_dra(run)
     free, others = {}, {}
     for node in run.nodes():
-        if not _has_gpus(run, node):
-            continue
         name = name_of(node)
+        if name not in claimable and not _has_gpus(run, node):
+            continue
         left = gpus(node) - run.shared(reads.requested)[name][GPU_RESOURCE] // 1000
         if name not in usable:
             others[name] = NOT_READY
         elif not run.takes_jobs(node):
             others[name] = _why_it_takes_no_jobs(run, node)
+        elif claimable.get(name):
+            free[name] = 1  # whether one is free shows when we claim it
         elif not gpus(node):
-            others[name] = ONLY_SLICES if offers_slices(node) else NONE_OFFERED
+            others[name] = ONLY_SLICES if offers_slices(node) or name in claimable else NONE_OFFERED
         elif left > 0 and has_room(run, node, SMALL):
             free[name] = left
         else:
@@ -79,12 +88,29 @@ def free_gpus(run: Run) -> tuple[dict[str, int], dict[str, str]]:
     return free, others
 
 
+def by_dra(run: Run) -> dict[str, int]:
+    """The number of GPUs on each node under test that offers them by DRA alone."""
+    offered = run.shared(dra.offered)
+    names = (name_of(node) for node in run.nodes() if not gpus(node, "capacity"))
+    return {name: offered[name] for name in names if name in offered}
+
+
+def are_ruled_out(run: Run) -> bool:
+    """Whether a stack says that the platform has no GPUs."""
+    return not run.settings.gpu.present and bool(run.facts or "gpu" in run.settings.model_fields_set)
+
+
 def _has_gpus(run: Run, node: Object) -> bool:
     if gpus(node, "capacity") or gpus(node) or offers_slices(node):
         return True
-    # A label is enough, unless a stack says that the platform has no GPUs.
-    is_ruled_out = not run.settings.gpu.present and (run.facts or "gpu" in run.settings.model_fields_set)
-    return not is_ruled_out and is_meant_for_gpus(node, run.settings.gpu.node_selector)
+    return not are_ruled_out(run) and is_labelled(run, node)
+
+
+def is_labelled(run: Run, node: Object) -> bool:
+    """As a GPU node: by the stack's selector if there is one, and else also by its cloud."""
+    selector = run.settings.gpu.node_selector
+    by_cloud = any(labels_of(node).get(label, "").startswith("nvidia") for label in CLOUD_GPU_LABELS)
+    return is_meant_for_gpus(node, selector) or (by_cloud and not selector)
 
 
 def _why_it_takes_no_jobs(run: Run, node: Object) -> str:

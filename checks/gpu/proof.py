@@ -19,6 +19,7 @@ class GpuProof(TypedDict):
     uuid: NotRequired[str]
     name: NotRequired[str]
     memory_mib: NotRequired[int]
+    capability: NotRequired[float]
     free_mib: NotRequired[int]
     steps: NotRequired[int]
     first_loss: NotRequired[float]

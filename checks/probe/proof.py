@@ -17,6 +17,7 @@ UNNAMED = {34: "CUDA_ERROR_STUB_LIBRARY"}  # the toolkit's link-time stub cannot
 
 # out[i] = base[i] + scale * sum(x[i * row + k * column] * v[k] for k in range(n)), a thread each.
 # ".rn" forbids fused multiply-add, so the card rounds exactly as Python's floats do.
+CAPABILITY_MAJOR, CAPABILITY_MINOR = 75, 76  # of CUdevice_attribute
 PTX = b"""
 .version 4.0
 .target sm_50
@@ -142,6 +143,13 @@ def train_on_gpu(cuda: Driver) -> list[float]:
     return cuda.download(weights, FEATURES)
 
 
+def capability(cuda: Driver, device: c_int) -> float:
+    major, minor = c_int(), c_int()
+    cuda("cuDeviceGetAttribute", byref(major), CAPABILITY_MAJOR, device)
+    cuda("cuDeviceGetAttribute", byref(minor), CAPABILITY_MINOR, device)
+    return major.value + minor.value / 10
+
+
 def prove(cuda: Driver, index: int, expected: list[float]) -> dict[str, object]:
     """Reports on one GPU. What was found before a failure stays in the report."""
     report: dict[str, object] = {"index": index, "ok": False}
@@ -154,6 +162,7 @@ def prove(cuda: Driver, index: int, expected: list[float]) -> dict[str, object]:
         cuda("cuDeviceTotalMem_v2", byref(total), device)
         report["uuid"] = f"GPU-{uuid.UUID(bytes=identity.raw)}"
         report.update(name=name.value.decode(), memory_mib=total.value >> 20)
+        report["capability"] = capability(cuda, device)
         cuda("cuCtxCreate_v2", byref(context), 0, device)
         cuda("cuMemGetInfo_v2", byref(free), byref(total))
         report["free_mib"] = free.value >> 20

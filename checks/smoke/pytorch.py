@@ -8,7 +8,7 @@ from seatrial.checks.cluster.scheduler import SCHEDULED
 from seatrial.checks.engine.check import Check
 from seatrial.checks.engine.rule import Claim
 from seatrial.checks.engine.snapshot import Snapshot
-from seatrial.checks.gpu import gpu_nodes
+from seatrial.checks.gpu import gpu_pods
 from seatrial.checks.gpu.untested import USES_GPUS
 from seatrial.checks.report.results import Report
 from seatrial.checks.smoke.causes import SMOKE_JOBS
@@ -60,7 +60,7 @@ PYTORCH = Check(
     statement="a PyTorchJob trains across two nodes",
     observe=observe,
     summarize=summarize,
-    rights=(*TO_LAUNCH, gpu_nodes.TO_READ_QUOTAS),
+    rights=(*TO_LAUNCH, *gpu_pods.RIGHTS),
     order=1,
     needs=(
         "network.pairs",

@@ -3,7 +3,7 @@
 from typing_extensions import TypedDict
 
 from seatrial import products
-from seatrial.checks.gpu import gpu_nodes, gpu_pods
+from seatrial.checks.gpu import gpu_nodes, gpu_pods, suitability
 from seatrial.checks.harness import reads
 from seatrial.checks.harness.placement import Placement, place
 from seatrial.checks.harness.pod_specs import give_gpus, probe_command, probe_pod
@@ -141,8 +141,9 @@ def _gpu_nodes(run: Run, fit: list[str]) -> tuple[list[str], dict[str, str]]:
     if if_allowed(run.nodes) is None:
         return [], {}
     with_free, others = gpu_nodes.free_gpus(run)
-    free = [name for name in with_free if name in fit]
     others |= {name: gpu_nodes.NOT_X86 for name in with_free if name not in fit}
+    others |= suitability.unsuitable_nodes(run, [name for name in with_free if name in fit])
+    free = [name for name in with_free if name not in others]
     if len(free) < TRIAL_RANKS or (run.scope.node and run.scope.node not in free):
         return [], others | dict.fromkeys(free, gpu_nodes.NO_PARTNER)
     if gpu_pods.quota_left(run, TRIAL_RANKS) < TRIAL_RANKS:
@@ -165,6 +166,6 @@ def _template(run: Run, kind: Workload, placement: Placement, *, namespace: str,
     container["volumeMounts"] += [{"name": "tmp", "mountPath": "/tmp"}, {"name": "shm", "mountPath": "/dev/shm"}]
     pod["volumes"] += [{"name": "tmp", "emptyDir": {}}, {"name": "shm", "emptyDir": {"medium": "Memory"}}]
     if on_gpus:
-        give_gpus(pod, run.settings.gpu)
+        give_gpus(pod, suitability.gpu_settings(run))
     labels = run.space(namespace).labels(ROLES[kind.kind])
     return {"metadata": {"labels": labels}, "spec": pod | placement.for_pods(labels)}

@@ -317,7 +317,12 @@ def share_belongs_to_root(recording):
         write["outcome"] = "Permission denied"
 
 
-@case("gpu.no-nodes cluster")
+@case("gpu.needs-runtime-class cluster", verdict="pass")
+def nvidias_runtime_is_not_the_default(recording):
+    recording["gpu.allocation"]["runtime_class"] = "nvidia"
+
+
+@case("gpu.no-nodes cluster", verdict="inconclusive")
 def no_node_has_the_label(recording):
     recording["gpu.count"]["nodes"] = []
 
