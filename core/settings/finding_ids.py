@@ -20,6 +20,7 @@ FINDING_IDS = (
     "dns.wrong-domain",
     "gpu.cannot-compute",
     "gpu.missing",
+    "gpu.needs-runtime-class",
     "gpu.no-driver",
     "gpu.no-nodes",
     "gpu.not-allocated",
