@@ -1,7 +1,7 @@
 """`check`: observes a cluster, and judges what it saw."""
 
 import datetime
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -11,12 +11,13 @@ from seatrial.checks.engine.schedule import Schedule, Status, say_when_done
 from seatrial.checks.engine.selection import Selection, select
 from seatrial.checks.engine.snapshot import Observation, Snapshot
 from seatrial.checks.engine.table import API
+from seatrial.checks.harness import mirrors
 from seatrial.checks.harness.run import HostCommand, Say, Scope, open_run
 from seatrial.checks.redaction.gate import gated, redacted
 from seatrial.checks.report.results import Report
 from seatrial.errors import UsageError
 from seatrial.kube import KubeError
-from seatrial.settings import Settings
+from seatrial.settings import CheckSettings, Settings
 
 
 @gated
@@ -32,11 +33,27 @@ def check(
     node: str | None = None,
     read_only: bool = False,
     deep: bool = False,
+    labels: Mapping[str, str] | None = None,
+    annotations: Mapping[str, str] | None = None,
+    tolerations: Iterable[str | Mapping[str, str]] | None = None,
+    queue: str | None = None,
+    image_mirror: str | None = None,
+    pull_secret: str | None = None,
+    storage_class: str | None = None,
     patience: float = 1,
     progress: Say = lambda _: None,
 ) -> Report:
     """Check a cluster, and remove whatever that made. The arguments are those of `seatrial check`."""
     selection = select(only, skip, require)
+    flags = CheckSettings.of_flags(
+        labels=labels,
+        annotations=annotations,
+        tolerations=tolerations,
+        queue=queue,
+        image_mirror=image_mirror,
+        pull_secret=pull_secret,
+        storage_class=storage_class,
+    )
     snapshot = observe(
         selection,
         kubeconfig,
@@ -47,6 +64,7 @@ def check(
         node=node,
         read_only=read_only,
         deep=deep,
+        flags=flags,
         patience=patience,
     )
     return judge(snapshot)
@@ -64,6 +82,7 @@ def observe(
     read_only: bool = False,
     hosts: HostCommand | None = None,
     deep: bool = False,
+    flags: CheckSettings | None = None,
     status: Status | None = None,
     patience: float = 1,
 ) -> Snapshot:
@@ -71,7 +90,14 @@ def observe(
         raise UsageError("--deep starts pods, so it does not go with --read-only")
     try:
         run = open_run(
-            kubeconfig, context, namespace, stack, progress, Scope(node, read_only, hosts, deep), patience=patience
+            kubeconfig,
+            context,
+            namespace,
+            stack,
+            progress,
+            Scope(node, read_only, hosts, deep),
+            patience=patience,
+            flags=flags,
         )
         if node:
             run.nodes()  # so that a wrong name is an error of usage
@@ -89,10 +115,12 @@ def observe(
         patience=patience,
         context=run.kube.context,
         kubeconfigs=run.kube.kubeconfigs,
+        limits=run.limits,
     )
     run.progress(f"Checking {run.kube.server}")
     with closing(run):
         schedule = Schedule(run, snapshot, status or partial(say_when_done, run.progress))
         schedule.finish(selection.run)
         schedule.follow_up(selection)
+        mirrors.foresee(run)
     return Snapshot.from_json(redacted(snapshot))

@@ -23,6 +23,7 @@ from seatrial.checks.report.commands import aimed_text
 from seatrial.checks.report.results import Report
 from seatrial.errors import UsageError
 from seatrial.kube import KubeError
+from seatrial.settings import CheckSettings
 
 Reader = Callable[[Run], tuple[list[JobRecord], dict[str, str]]]  # it gives the jobs, and what could not be read
 
@@ -82,6 +83,7 @@ def observe(
     kubeconfig: str | Path | None = None,
     context: str | None = None,
     namespace: str | None = None,
+    flags: CheckSettings | None = None,
     patience: float = 1,
     progress: Say = lambda _: None,
 ) -> Snapshot:
@@ -99,6 +101,7 @@ def observe(
             namespace=namespace,
             progress=progress,
             scope=Scope(read_only=not probe),
+            flags=flags,
             patience=patience,
         )
         snapshot = replace(snapshot, context=run.kube.context, kubeconfigs=run.kube.kubeconfigs)

@@ -6,15 +6,22 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from seatrial.cli.options import (
+    Annotations,
     Bundle,
     Context,
     Format,
     FormatOption,
+    ImageMirror,
     Kubeconfig,
+    Labels,
     PatienceFactor,
+    PullSecret,
+    Queue,
     Source,
+    Tolerations,
     open_stack,
     replay,
+    site_flags,
 )
 from seatrial.errors import UsageError
 from seatrial.lab.state import STACK, Lab
@@ -50,6 +57,15 @@ def check(
     deep: Annotated[
         bool, typer.Option("--deep", help="Look at suspect nodes from a short-lived privileged pod.")
     ] = False,
+    storage_class: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Test this class with a 1Gi claim, even if that is billed.")
+    ] = None,
+    labels: Labels = None,
+    annotations: Annotations = None,
+    tolerations: Tolerations = None,
+    queue: Queue = None,
+    image_mirror: ImageMirror = None,
+    pull_secret: PullSecret = None,
     patience: PatienceFactor = 1,
     bundle: Bundle = None,
     source: Source = None,
@@ -64,6 +80,15 @@ def check(
     from seatrial.cli import reports
     from seatrial.cli.progress import Progress
 
+    flags = site_flags(
+        labels=labels,
+        annotations=annotations,
+        tolerations=tolerations,
+        queue=queue,
+        image_mirror=image_mirror,
+        pull_secret=pull_secret,
+        storage_class=storage_class,
+    )
     if source:
         replay(
             source,
@@ -78,6 +103,7 @@ def check(
             hosts,
             host_command,
             deep,
+            flags.model_fields_set,
             patience != 1,
             bundle,
             kubeconfig,
@@ -102,6 +128,7 @@ def check(
             read_only=read_only,
             hosts=reach,
             deep=deep,
+            flags=flags,
             status=progress.status,
             patience=patience,
         )

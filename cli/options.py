@@ -3,14 +3,14 @@
 import os
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, NoReturn
+from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
 import typer
 
 from seatrial.errors import UsageError
 
 if TYPE_CHECKING:
-    from seatrial.settings import Settings
+    from seatrial.settings import CheckSettings, Settings
 
 
 class Format(StrEnum):
@@ -30,6 +30,33 @@ PatienceFactor = Annotated[
     float, typer.Option(metavar="FACTOR", help="Scale every wait: 3 for a slow cluster, 0.5 for a quicker red.")
 ]
 FormatOption = Annotated[Format, typer.Option("--format", help="Of the report, on stdout.")]
+
+
+def _for_site(flag: str, metavar: str, help: str) -> Any:
+    return typer.Option(flag, metavar=metavar, help=help, rich_help_panel="To fit our own pods and jobs to the site")
+
+
+Labels = Annotated[list[str] | None, _for_site("--label", "KEY=VALUE", "Put it on all that we make. Repeatable.")]
+Annotations = Annotated[list[str] | None, _for_site("--annotation", "KEY=VALUE", "Likewise.")]
+Tolerations = Annotated[list[str] | None, _for_site("--toleration", "TAINT", "KEY[=VALUE][:EFFECT]. Repeatable.")]
+Queue = Annotated[str | None, _for_site("--queue", "NAME", "A LocalQueue of Kueue.")]
+ImageMirror = Annotated[str | None, _for_site("--image-mirror", "PATH", "Pull our images as PATH/NAME:TAG.")]
+PullSecret = Annotated[str | None, _for_site("--pull-secret", "NAME", "A Secret with which to pull them.")]
+
+
+def site_flags(*, labels: list[str] | None, annotations: list[str] | None, **others: object) -> "CheckSettings":
+    from seatrial.settings import CheckSettings
+
+    return CheckSettings.of_flags(
+        labels=_pairs("--label", labels), annotations=_pairs("--annotation", annotations), **others
+    )
+
+
+def _pairs(flag: str, given: list[str] | None) -> dict[str, str] | None:
+    for each in given or []:
+        if "=" not in each:
+            raise UsageError(f"{flag} takes KEY=VALUE, such as team=vision, and not {each!r}")
+    return dict(each.split("=", 1) for each in given) if given else None
 
 
 def open_stack(stack: str, kubeconfig: Path | None) -> "Settings":

@@ -4,7 +4,23 @@ from typing import Annotated
 
 import typer
 
-from seatrial.cli.options import Bundle, Context, Format, FormatOption, Kubeconfig, PatienceFactor, Source, replay
+from seatrial.cli.options import (
+    Annotations,
+    Bundle,
+    Context,
+    Format,
+    FormatOption,
+    ImageMirror,
+    Kubeconfig,
+    Labels,
+    PatienceFactor,
+    PullSecret,
+    Queue,
+    Source,
+    Tolerations,
+    replay,
+    site_flags,
+)
 from seatrial.cli.terminal import say
 
 
@@ -17,6 +33,12 @@ def why(
     probe: Annotated[bool, typer.Option("--probe", help="Also look inside its ranks, and test the network.")] = False,
     deep: Annotated[bool, typer.Option("--deep", help="As --probe, with a privileged pod if stacks need one.")] = False,
     namespace: Annotated[str | None, typer.Option("--namespace", "-n", metavar="NAME", help="As for kubectl.")] = None,
+    labels: Labels = None,
+    annotations: Annotations = None,
+    tolerations: Tolerations = None,
+    queue: Queue = None,
+    image_mirror: ImageMirror = None,
+    pull_secret: PullSecret = None,
     patience: PatienceFactor = 1,
     bundle: Bundle = None,
     source: Source = None,
@@ -29,9 +51,17 @@ def why(
     from seatrial.checks.why import observe
     from seatrial.cli import reports
 
+    flags = site_flags(
+        labels=labels,
+        annotations=annotations,
+        tolerations=tolerations,
+        queue=queue,
+        image_mirror=image_mirror,
+        pull_secret=pull_secret,
+    )
     if source:
         others = job, file, everywhere, probe, deep, namespace, patience != 1, bundle, kubeconfig, context
-        replay(source, output, *others)
+        replay(source, output, flags.model_fields_set, *others)
     if bundle:
         from seatrial.checks.engine import bundle as bundles
 
@@ -45,6 +75,7 @@ def why(
         kubeconfig=kubeconfig,
         context=context,
         namespace=namespace,
+        flags=flags,
         patience=patience,
         progress=say,
     )

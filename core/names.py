@@ -7,6 +7,7 @@ STACK_LABEL = "seatrial.dev/stack"
 PART_LABEL = "seatrial.dev/part"
 CHARTED_LABEL = "seatrial.dev/charted"  # on a namespace whose Helm releases are the stack's
 RUN_LABEL = "seatrial.dev/run"
+KUEUE_LABEL = "kueue.x-k8s.io/queue-name"
 
 GUARD = "seatrial-guard"
 GUARD_WEBHOOK = "guard.seatrial.dev"

@@ -64,6 +64,7 @@ TO_RUN_PODS = (
     Right(where=TEAMS, resources="configmaps", verbs="create delete"),
     Right(where=TEAMS, resources="pods", verbs="create delete watch"),
     Right(where=TEAMS, resources="pods/log", verbs="get"),
-    Right(where=TEAMS, resources="events", verbs="list"),
+    Right(where=TEAMS, resources="events limitranges resourcequotas", verbs="list"),
+    Right(where=TEAMS, group="kueue.x-k8s.io", resources="localqueues", verbs="list"),
 )
 TO_ASK_PROBES = (*TO_RUN_PODS, Right(where=TEAMS, resources="pods/exec", verbs="create get"))

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from seatrial.checks.harness.limits import Limit
+
 Outcome = Literal["observed", "blocked", "skipped", "error"]
 
 
@@ -27,6 +29,7 @@ class Snapshot:
     patience: float = 1  # the factor of every wait
     context: str | None = None  # of the cluster that was examined, which printed commands name; None if unknown
     kubeconfigs: list[str] = field(default_factory=list)  # the files in which that context was found
+    limits: list[Limit] = field(default_factory=list)  # what the site demands, and our objects did not meet
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "Snapshot":

@@ -7,11 +7,12 @@ from seatrial.checks.harness.patience import Patience
 from seatrial.checks.probe import PATIENCE_VARIABLE
 from seatrial.devices import GPU_RESOURCE
 from seatrial.kube import Object
-from seatrial.settings import Gpu
+from seatrial.settings import Gpu, Settings
 
 PROBE_FILE = "probe.pyz"
 PROBE_FOLDER = "/seatrial"
 CONTAINER = "probe"
+USER = 65532
 ANYWHERE = [{"operator": "Exists"}]
 
 
@@ -40,7 +41,7 @@ def probe_pod(config_map: str, image: str, command: str, plan: dict[str, Any], p
         "terminationGracePeriodSeconds": 1,
         "automountServiceAccountToken": False,
         "enableServiceLinks": False,
-        "securityContext": {"runAsNonRoot": True, "runAsUser": 65532, "seccompProfile": {"type": "RuntimeDefault"}},
+        "securityContext": {"runAsNonRoot": True, "runAsUser": USER, "seccompProfile": {"type": "RuntimeDefault"}},
         "containers": [container],
         "volumes": [{"name": "probe", "configMap": {"name": config_map}}],
     }
@@ -55,8 +56,12 @@ def give_gpus(pod: Object, gpu: Gpu, count: int = 1) -> None:
         pod["runtimeClassName"] = gpu.runtime_class
 
 
-def gpu_tolerations(gpu: Gpu) -> list[Object]:
-    return [{"key": GPU_RESOURCE, "operator": "Exists"}, *(t.model_dump(exclude_none=True) for t in gpu.tolerations)]
+def given_tolerations(settings: Settings) -> list[Object]:
+    return [each.model_dump(exclude_none=True) for each in (*settings.gpu.tolerations, *settings.check.tolerations)]
+
+
+def job_tolerations(settings: Settings) -> list[Object]:
+    return [{"key": GPU_RESOURCE, "operator": "Exists"}, *given_tolerations(settings)]
 
 
 def on_one_of(nodes: list[str]) -> Object:

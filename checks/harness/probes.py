@@ -130,7 +130,13 @@ def bind(
         raise KubeError(f"someone deleted probe pods in {namespace}")
     found.sort(key=lambda pod: int(labels_of(pod)[INDEX_LABEL]))
     good = {pod["spec"]["nodeName"]: pod for pod in found if done(pod)}
-    not_done = [pod for pod in found if not done(pod)]
+    # Under a queue a pod cannot name its node, and the queue may hold it back or keep it off that node.
+    unplaced = {nodes[int(labels_of(pod)[INDEX_LABEL])]: pod for pod in found if "nodeName" not in pod["spec"]}
+    off_limits = {node: "the site allows no probe there" for node in unplaced if pods.is_unschedulable(unplaced[node])}
+    incomplete |= dict.fromkeys(unplaced.keys() - off_limits, "its probe waits in a queue")
+    if nodes and len(unplaced) == count:
+        raise KubeError(f"no probe pod got a node in {namespace}: they wait in a queue, or for the scheduler")
+    not_done = [pod for pod in found if not done(pod) and "nodeName" in pod["spec"]]
     rest = each_in_background(lambda pod: pods.describe(run, pod, CONTAINER), not_done)
     full = {str(pod["node"]): "full" for pod in rest if pod["reason"].startswith("OutOf")}
     if nodes and len(full) == count:
@@ -139,7 +145,7 @@ def bind(
     return good, {
         "node_count": len(run.all_nodes()),
         "probed": list(good),
-        "untested": run.unusable_nodes() | full | {str(pod["node"]): "no probe" for pod in unstarted},
+        "untested": run.unusable_nodes() | off_limits | full | {str(pod["node"]): "no probe" for pod in unstarted},
         "incomplete": incomplete,
         "unstarted": unstarted,
     }

@@ -4,7 +4,7 @@ import re
 from collections import Counter, defaultdict
 from datetime import datetime
 
-from seatrial import facts, products, workloads
+from seatrial import facts, workloads
 from seatrial.checks.harness.network_policies import NAMESPACE_NAME
 from seatrial.checks.harness.pod_records import PodState
 from seatrial.checks.harness.run import Run, if_allowed
@@ -33,12 +33,6 @@ HIDDEN_FACTS = "we may not read the installer's facts; give --stack, or ask for 
 def facts_are_hidden(run: Run) -> bool:
     """Whether we may not read the installer's facts. The API server refuses whether or not they exist."""
     return not run.facts and if_allowed(lambda: [run.kube.find(CONFIG_MAPS, facts.NAME, facts.NAMESPACE)]) is None
-
-
-def may_miss_a_mirror(run: Run, image: str) -> bool:
-    """Whether we asked upstream for one of our images only because nobody could tell us of a mirror."""
-    is_ours = image in (run.image(products.python.IMAGE), run.image(products.pytorch.IMAGE))
-    return is_ours and "mirror" not in run.settings.model_fields_set and run.shared(facts_are_hidden)
 
 
 def all_pods(run: Run) -> list[Object] | None:

@@ -10,9 +10,12 @@ from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 from seatrial import facts, products
+from seatrial.checks.harness import readiness
+from seatrial.checks.harness.admission import Admission
+from seatrial.checks.harness.limits import Limit
 from seatrial.checks.harness.pace import Pace
 from seatrial.checks.harness.patience import Patience
-from seatrial.checks.harness.pod_specs import ANYWHERE, gpu_tolerations
+from seatrial.checks.harness.pod_specs import ANYWHERE, job_tolerations
 from seatrial.checks.harness.removal import remove
 from seatrial.checks.harness.workspace import Workspace
 from seatrial.checks.redaction.gate import learn_names, masked
@@ -21,7 +24,7 @@ from seatrial.errors import UsageError, suggest
 from seatrial.kube import NODES, Forbidden, Kube, Object
 from seatrial.kube.nodes import accepts, is_linux_machine, lacks_pod_network
 from seatrial.kube.objects import is_ready, name_of
-from seatrial.settings import Settings
+from seatrial.settings import CheckSettings, Settings
 from seatrial.target import require_cluster
 from seatrial.threads import each_in_background, in_background
 
@@ -76,7 +79,9 @@ class Run:
         else:
             self.namespaces = [kube.namespace]
         self.namespace = self.namespaces[0]  # for what is done once
-        self.tolerations = ANYWHERE if scope.node else gpu_tolerations(settings.gpu)
+        self.tolerations = ANYWHERE if scope.node else job_tolerations(settings)
+        self.mirror = settings.check.image_mirror or settings.mirror.images
+        self.limits: list[Limit] = []
         self.patience = patience or Patience()
         self.pace = Pace(self.patience)
         self.afterwards = ExitStack()  # for what must be closed at the end
@@ -91,13 +96,14 @@ class Run:
         self.namespaces, self.namespace = [namespace], namespace
 
     def image(self, image: products.Image) -> str:
-        return image.reference(self.settings.mirror.images)
+        return image.reference(self.mirror)
 
     def space(self, namespace: str) -> Workspace:
         with self._lock:
             if namespace not in self._spaces:
                 python = self.image(products.python.IMAGE)
-                self._spaces[namespace] = Workspace(self.kube, namespace, self.name, python)
+                admission = Admission(self.kube, namespace, self.settings, self.limits)
+                self._spaces[namespace] = Workspace(self.kube, namespace, self.name, python, admission)
             return self._spaces[namespace]
 
     def begin(self, make: Callable[..., T], *arguments: str) -> Future[T]:
@@ -133,9 +139,7 @@ class Run:
 
     def takes_jobs(self, node: Object) -> bool:
         name = name_of(node)
-        return name == self.scope.node or (
-            accepts(node, gpu_tolerations(self.settings.gpu)) and name not in self._avoided
-        )
+        return name == self.scope.node or (accepts(node, job_tolerations(self.settings)) and name not in self._avoided)
 
     def avoid(self, nodes: Iterable[str]) -> None:
         self._avoided.update(nodes)
@@ -154,14 +158,18 @@ def open_run(
     scope: Scope | None = None,
     *,
     patience: float = 1,
+    flags: CheckSettings | None = None,
 ) -> Run:
     waits = Patience.scaled(patience)
     cluster = (settings or Settings()).cluster
     kube = Kube(kubeconfig, context or cluster.context)
     kube.version()
-    require_cluster(kube, cluster)
-    published = facts.read(kube)
+    with readiness.explaining(kube):
+        require_cluster(kube, cluster)
+        published = facts.read(kube)
     settings = facts.settings_from(published, settings)
+    if flags:
+        settings = settings.model_copy(update={"check": settings.check.with_flags(flags)})
     run = Run(
         kube, settings, published, namespace, scope or Scope(), lambda line: progress(masked(line)), patience=waits
     )

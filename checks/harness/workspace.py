@@ -4,13 +4,18 @@ import base64
 import contextlib
 import threading
 import time
+import uuid
+from collections.abc import Callable
 from concurrent.futures import Future, wait
+from functools import partial
 
 from seatrial import zipapps
+from seatrial.checks.harness import policies
+from seatrial.checks.harness.admission import Admission
 from seatrial.checks.harness.patience import Patience
 from seatrial.checks.harness.pod_specs import PROBE_FILE, probe_pod
 from seatrial.checks.harness.removal import REMOVAL_SECONDS, CreatedObjects, release
-from seatrial.kube import JOBS, Absent, Forbidden, Kube, KubeError, Object, Resource
+from seatrial.kube import JOBS, Absent, Forbidden, Kube, KubeError, Object, Refused, Resource
 from seatrial.kube.objects import as_selector
 from seatrial.names import RUN_LABEL
 from seatrial.threads import in_background
@@ -24,7 +29,8 @@ class Workspace:
     So if this process is killed, the cluster itself removes it all within LEASE_SECONDS.
     """
 
-    def __init__(self, kube: Kube, namespace: str, name: str, python_image: str) -> None:
+    def __init__(self, kube: Kube, namespace: str, name: str, python_image: str, admission: Admission) -> None:
+        self.admission = admission
         self._kube = kube
         self._python_image = python_image
         self.namespace = namespace
@@ -45,17 +51,27 @@ class Workspace:
     def create(
         self, body: Object, name: str, role: str, labels: dict[str, str] | None = None, *, strict: bool = False
     ) -> Object:
-        metadata = body.get("metadata", {}) | {"name": f"{self.name}-{name}", "labels": labels or {}}
-        return self.owned({**body, "metadata": metadata}, role, strict=strict)
+        """Creates one of our own objects, fitted to the site."""
+        self._await_opening()
+        own = {"name": f"{self.name}-{name}", "labels": (labels or {}) | self.labels(role)}
+        return self._create(body, body.get("metadata", {}) | own, partial(self.admission.create, strict=strict))
 
-    def owned(self, body: Object, role: str = "guest", *, strict: bool = False) -> Object:
-        """Creates the object under its own name, as part of this workspace."""
-        with self._lock:
-            self._opening = self._opening or in_background(self._open)
-        self._opening.result()
+    def owned(self, body: Object) -> Object:
+        """Creates a user's object as it is, as part of this workspace."""
+        self._await_opening()
         metadata = body.get("metadata") or {}
-        metadata = metadata | {"labels": {**(metadata.get("labels") or {}), **self.labels(role)}}
-        return self._create(body, metadata, self._owners, strict=strict)
+        labels = (metadata.get("labels") or {}) | self.labels("guest")
+        return self._create(body, metadata | {"labels": labels}, self._kube.create)
+
+    def dry_run(self, body: Object) -> Object:
+        """One of our own objects as it would be admitted. It names an owner, since a policy may refuse bare pods."""
+        owners = [{**JOBS.header, "name": self.name, "uid": str(uuid.uuid4())}]
+        return self.admission.create({**body, "metadata": body["metadata"] | {"ownerReferences": owners}}, dry_run=True)
+
+    def owner(self) -> Object | None:
+        """The Job that owns the rest, as it was made. None if it was refused."""
+        self._await_opening()
+        return next(iter(self._created.leases), None)
 
     def also_remove(self, resource: Resource, selector: str) -> None:
         """Registers what an operator makes for us, since the garbage collector may take a minute to learn a kind."""
@@ -72,11 +88,16 @@ class Workspace:
         wait(self._creating, REMOVAL_SECONDS)
         return self._created
 
+    def _await_opening(self) -> None:
+        with self._lock:
+            self._opening = self._opening or in_background(self._open)
+        self._opening.result()
+
     def _open(self) -> None:
         self._owners = self._lease()
         probe = zipapps.build("seatrial.checks.probe.main", ["seatrial.checks.probe"])
         files = {"apiVersion": "v1", "kind": "ConfigMap", "binaryData": {PROBE_FILE: base64.b64encode(probe).decode()}}
-        self._create(files, {"name": self.name, "labels": self.labels("probe")}, self._owners)
+        self._create(files, {"name": self.name, "labels": self.labels("probe")}, self.admission.create)
 
     def _lease(self) -> list[Object]:
         template = {"spec": probe_pod(self.name, self._python_image, "serve", {}, Patience())}
@@ -87,21 +108,24 @@ class Workspace:
             "template": template,
         }
         metadata = {"name": self.name, "labels": self.labels("owner")}
+        send = partial(self.admission.create, is_optional=True)
         try:
-            job = self._create({**JOBS.header, "spec": spec}, metadata, [], is_lease=True)
-        except Forbidden:
-            return []  # then only the run's end removes them
+            job = self._create({**JOBS.header, "spec": spec}, metadata, send, is_lease=True)
         except Absent:
             raise KubeError(f"there is no namespace {self.namespace}") from None
+        except Refused as refusal:
+            if isinstance(refusal, Forbidden) or policies.limit_in(str(refusal)):
+                return []  # then only the run's end removes them
+            raise
         in_background(self._renew)
         return [{**JOBS.header, "name": self.name, "uid": job["metadata"]["uid"]}]
 
     def _create(
-        self, body: Object, metadata: Object, owners: list[Object], *, is_lease: bool = False, strict: bool = False
+        self, body: Object, metadata: Object, send: Callable[[Object], Object], *, is_lease: bool = False
     ) -> Object:
         def create() -> Object:
-            own = {"namespace": self.namespace, "ownerReferences": owners}
-            made = self._kube.create({**body, "metadata": metadata | own}, strict=strict)
+            own = {"namespace": self.namespace, "ownerReferences": self._owners}
+            made = send({**body, "metadata": metadata | own})
             kept = self._created.leases if is_lease else self._created.made
             kept.append(made)  # only after success: if the name was taken, that object is not ours
             return made

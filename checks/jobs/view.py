@@ -14,10 +14,9 @@ from seatrial.checks.jobs.logs.activity import Progress
 from seatrial.checks.jobs.records import Container, Event, Facts, JobRecord, Log, Pod, jobs_seen, timestamp
 from seatrial.checks.ranks.group import RankGroup
 from seatrial.checks.spec import Spec
-from seatrial.names import RUN_LABEL
+from seatrial.names import KUEUE_LABEL, RUN_LABEL
 from seatrial.workloads import Object, Role, Workload
 
-KUEUE_LABEL = "kueue.x-k8s.io/queue-name"
 FORGET_FAILURE_SECONDS = 3600  # if the container has run again since
 
 

@@ -3,8 +3,10 @@
 import time
 from typing import Any
 
+from seatrial import products
 from seatrial.checks.engine.rights import TEAMS, TO_RUN_PODS, Right, on_kinds
 from seatrial.checks.harness import pods
+from seatrial.checks.harness.limits import met
 from seatrial.checks.harness.run import NotObserved, Run
 from seatrial.checks.operator import trial_jobs
 from seatrial.checks.operator.discovery import TO_FIND_OPERATORS
@@ -13,7 +15,7 @@ from seatrial.checks.smoke import recorder, runtimes, train_jobs
 from seatrial.checks.smoke.records import SmokeJob
 from seatrial.kube import JOBS, SERVICES, Absent, Forbidden, Object, Refused
 from seatrial.kube.objects import name_of
-from seatrial.workloads import Workload
+from seatrial.workloads import PYTORCH, Workload
 from seatrial.workloads.records import TRIAL_RANKS
 
 TO_LAUNCH = (
@@ -37,7 +39,10 @@ def launch(run: Run, kind: Workload, template: Object, *, namespace: str, role: 
         if runtime:
             body = _submit_on_runtime(run, runtime, template, namespace=namespace, role=role)
         else:
-            body = space.create(trial_jobs.body(kind, template), role, role)
+            body = trial_jobs.body(kind, template)
+            if kind == PYTORCH and not run.settings.operators.training_operator.installed:
+                _wait_for_master(body, name)
+            body = space.create(body, role, role)
     except Refused as refusal:
         if isinstance(refusal, Forbidden) and not trial_jobs.is_by_admission(str(refusal)):
             raise
@@ -49,6 +54,14 @@ def launch(run: Run, kind: Workload, template: Object, *, namespace: str, role: 
     if runtime:
         job["runtime"] = str(runtime)
     return job
+
+
+def _wait_for_master(body: Object, name: str) -> None:
+    """Upstream's init container gives the master 200 s, and a first pull may take longer. Ours runs before it."""
+    pod = body["spec"][PYTORCH.roles_key]["Worker"]["template"]["spec"]
+    same = {key: pod["containers"][0][key] for key in ("image", "resources", "securityContext")}
+    command = ["python", "-I", "-S", "-c", products.training_operator.WAIT_FOR_MASTER, f"{name}-master-0"]
+    pod["initContainers"] = [{"name": "wait-for-master", "command": command, **same}]
 
 
 def _submit_on_runtime(run: Run, runtime: runtimes.Runtime, template: Object, *, namespace: str, role: str) -> Object:
@@ -90,7 +103,12 @@ def _follow(run: Run, kind: Workload, *, namespace: str, role: str) -> list[Obje
     def have_ended(found: list[Object]) -> bool:
         return any(map(has_failed, found)) or all(pods.exit_code(pod, container) == 0 for pod in found)
 
-    found = pods.await_creation(run, namespace, role, TRIAL_RANKS, creation_waits(run, kind, namespace))
+    # A policy that has refused a pod of ours will most likely refuse these too.
+    limit = run.space(namespace).admission.limit_on_pods
+    waits = [run.patience.doomed_creation] if limit else creation_waits(run, kind, namespace)
+    found = pods.await_creation(run, namespace, role, TRIAL_RANKS, waits)
+    if limit and len(found) < TRIAL_RANKS:
+        raise met(run.limits, limit)
     if len(found) < TRIAL_RANKS:
         return found
     found = pods.await_pods(run, namespace, role, has_started, TRIAL_RANKS, run.patience.rank_start, unless=has_failed)

@@ -131,8 +131,11 @@ def _fit_for_the_image(run: Run) -> list[str]:
     fit = [name_of(node) for node in willing if node["status"]["nodeInfo"]["architecture"] == "amd64"]
     if not willing or (fit and run.scope.node in (None, *fit)):
         return fit
-    if not run.settings.mirror.images:
-        raise NotObserved("skipped", "the PyTorch image is for x86-64 only; put one for these nodes in mirror.images")
+    if not run.mirror:
+        raise NotObserved(
+            "skipped",
+            "the PyTorch image is for x86-64 only; put one for these nodes in mirror.images or --image-mirror",
+        )
     return list(map(name_of, willing))
 
 

@@ -3,13 +3,14 @@
 Nothing here calls the gate's `learn`: our own commands and variables are no secrets, and must stay readable.
 """
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
 from seatrial.checks.dns.server import TO_READ_SERVER
 from seatrial.checks.engine.rights import TEAMS, Right
+from seatrial.checks.harness import mirrors, policies
 from seatrial.checks.harness import pods as our_pods
-from seatrial.checks.harness import reads
 from seatrial.checks.harness.run import NotObserved, Run, if_allowed
 from seatrial.checks.jobs.observers import events, live_jobs, namespace_facts, pods
 from seatrial.checks.jobs.observers.family import Family
@@ -17,8 +18,9 @@ from seatrial.checks.jobs.records import JobRecord
 from seatrial.checks.operator.trial_jobs import container_of
 from seatrial.checks.redaction.allowed_fields import allowed
 from seatrial.checks.smoke.records import SmokeJob, crashed, namespace_of, rank_container, results
-from seatrial.kube import KubeError, Object, Resource
+from seatrial.kube import Object, Resource
 from seatrial.kube.objects import name_of
+from seatrial.quantities import quantity
 from seatrial.workloads import Workload
 from seatrial.workloads.records import TRIAL_RANKS
 
@@ -79,7 +81,7 @@ def _result_of(run: Run, pod: Object, container: str) -> Any:
     if not our_pods.has_started(pod, container):
         return None
     previous = our_pods.was_restarted(pod, container)
-    return our_pods.result_in(run.kube.logs(name_of(pod), pod["metadata"]["namespace"], container, previous=previous))
+    return our_pods.result_in(our_pods.log_of(run, pod, container, previous=previous))
 
 
 def _child(run: Run, kind: Workload, name: str, namespace: str) -> Object | None:
@@ -88,11 +90,17 @@ def _child(run: Run, kind: Workload, name: str, namespace: str) -> Object | None
 
 
 def _require_fair_chance(run: Run, kind: Workload, job: SmokeJob[Any]) -> None:
-    """A queue, a full quota, a full cluster and a mirror that we could not learn of are no faults."""
+    """A queue, a policy, a full quota, a full cluster and a mirror that we could not learn of are no faults."""
     if kind.state(job["job"]) == "suspended" or any(pod["gates"] for pod in job["pods"]):
         raise NotObserved("skipped", "the job waits in a queue")
     if len(job["pods"]) < TRIAL_RANKS and any("exceeded quota" in event["message"] for event in job["events"]):
         raise NotObserved("error", f"the quota of {namespace_of(job)} has no room for the job")
+    admission = run.space(namespace_of(job)).admission
+    for event in job["events"] if len(job["pods"]) < TRIAL_RANKS else []:
+        limit = policies.limit_in(event["message"])
+        # Our containers fit the LimitRanges that we could read, so it is the operator's own that does not.
+        if limit and not (admission.site.ranges and re.search(policies.LIMIT_RANGE, limit["said"])):
+            raise admission.limited_by(limit)
     for pod in job["pods"]:
         if (said := pod["unschedulable"]) and ("Insufficient" in said or "Too many pods" in said):
             raise NotObserved("error", f"the cluster has no room for the job now: {said}")
@@ -100,5 +108,10 @@ def _require_fair_chance(run: Run, kind: Workload, job: SmokeJob[Any]) -> None:
         container = rank_container(job, pod)
         reason, image = (container["waiting"] or {}).get("reason"), container["image"] or ""
         has_failed = reason in ("ErrImagePull", "ImagePullBackOff") or (reason and failed_pulls)
-        if has_failed and reads.may_miss_a_mirror(run, image):
-            raise KubeError(f"{image} cannot be pulled, and the cluster may have a mirror: {reads.HIDDEN_FACTS}")
+        if has_failed:
+            said = failed_pulls[0]["message"] if failed_pulls else f"{pod['name']} shows {reason}"
+            if image in said or not failed_pulls:  # and not the image of an operator's init container
+                mirrors.require_access(run, namespace_of(job), image, said)
+        is_out_of_memory = container["ending"] and container["ending"]["reason"] == "OOMKilled"
+        if is_out_of_memory and admission.site.bound("max", "memory") <= quantity(container["memory"] or 0):
+            raise NotObserved("error", f"the memory that {namespace_of(job)} allows a pod is too little for the job")

@@ -1,5 +1,6 @@
 """The stage at which one of our jobs stopped. Each stage has an id, and the job rules supply the cause."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -8,7 +9,10 @@ from seatrial.checks.engine.links import Link, Loss, on_nodes
 from seatrial.checks.engine.rule import Claim
 from seatrial.checks.engine.snapshot import Snapshot
 from seatrial.checks.engine.subjects import grouped
+from seatrial.checks.harness.pod_records import PULL_FAILURES
+from seatrial.checks.harness.policies import LIMIT_RANGE
 from seatrial.checks.jobs import last_resort
+from seatrial.checks.jobs.records import Pod
 from seatrial.checks.jobs.stages.stage import ALIVE, MEET, PLACED, PODS, STARTED, SUBMIT, TRAINS
 from seatrial.checks.jobs.view import JobView, kind_of
 from seatrial.checks.operator.controllers import CONTROLLERS, has_no_deployment
@@ -17,6 +21,8 @@ from seatrial.checks.smoke.causes import SMOKE_JOBS, SeenByCheck, stopped_jobs
 from seatrial.checks.smoke.records import crashed, kind_name, nodes_of, ranks, results, unstarted
 from seatrial.checks.webhook.calls import lacked_by
 from seatrial.checks.webhook.injection import sidecar_in
+from seatrial.products.training_operator import INIT_CONTAINER
+from seatrial.workloads import PYTORCH
 from seatrial.workloads.records import TRIAL_RANKS
 
 
@@ -47,10 +53,17 @@ def no_pods(seen: SeenByCheck, snapshot: Snapshot) -> Iterator[Claim]:
             quoted = replace(quoted, evidence=[*quoted.evidence, absence])
         messages = " ".join(event["message"] for event in job.record["events"])
         operators = Loss.CONTROLLER.on(*(f"operator/{name}" for name in kind.operators()))
+        fix = quoted.fix
+        if kind == PYTORCH and (INIT_CONTAINER in messages or re.search(LIMIT_RANGE, messages)):
+            fix = (
+                f"Training Operator adds the container {INIT_CONTAINER} to the workers of every PyTorchJob, and it is "
+                "that which is refused. Give the operator a template that is allowed here, with its flag "
+                "--pytorch-init-container-template-file."
+            )
         yield job.explain(
             [PODS],
             last_resort=quoted,
-            fix=quoted.fix,
+            fix=fix,
             lacks=[*operators, *_lacked_in_mesh(job.view), *lacked_by(snapshot, messages)],
         )
 
@@ -68,9 +81,15 @@ def image_pull_fails(seen: SeenByCheck, snapshot: Snapshot) -> Iterator[Claim]:
         claim = job.explain(
             [STARTED],
             last_resort=last_resort.not_started(job.view, waiting),
-            fix="Let the nodes reach that registry, or name a mirror in the stack's seatrial:mirror.images.",
+            fix="Let the nodes reach that registry, or name a mirror with --image-mirror or seatrial:mirror.images.",
             lacks=[*on_nodes(nodes, Loss.IMAGES), *Loss.IMAGES.on(*runtimes)],
         )
+        if any(map(_cannot_pull_init_image, waiting)):
+            fix = (
+                "Training Operator adds that image to the workers of every PyTorchJob. Copy it to a registry that the "
+                "nodes reach, and name the copy in the operator's flag --pytorch-init-container-image."
+            )
+            claim = replace(claim, fix=fix, fix_command=None, snippet="")
         evidence = [*claim.evidence]
         if len(nodes) > 1:
             evidence.append(f"pulls fail on {listed(nodes)}")
@@ -124,7 +143,10 @@ def same_node(seen: SeenByCheck, snapshot: Snapshot) -> Iterator[Claim]:
         for job in own["jobs"]:
             if not results(job) or len(nodes_of(job)) != 1 or kind_of(job["job"]).places_pods:
                 continue
-            evidence, fix = "no other node takes jobs", "Check again when there is a second node."
+            evidence, fix = (
+                "no other node takes jobs",
+                "Check again when there is a second node, or give --toleration if it is tainted.",
+            )
             if not job["one_node"]:
                 evidence = f"the {kind_name(job)} asked for different nodes"
                 fix = "Find the webhook or scheduler that drops the pods' affinity, and stop it from doing so."
@@ -138,6 +160,11 @@ def same_node(seen: SeenByCheck, snapshot: Snapshot) -> Iterator[Claim]:
                 merge_key="job",
                 checks=[check],
             )
+
+
+def _cannot_pull_init_image(pod: Pod) -> bool:
+    added = (each for each in pod["containers"] if each["name"] == INIT_CONTAINER)
+    return any((each["waiting"] or {}).get("reason") in PULL_FAILURES for each in added)
 
 
 def _lacked_in_mesh(job: JobView) -> list[Link]:

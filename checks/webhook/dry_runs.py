@@ -10,6 +10,7 @@ from seatrial import workloads
 from seatrial.checks.engine.rights import CLUSTER, TEAMS, Right, on_kinds
 from seatrial.checks.guard.mutation import MARK
 from seatrial.checks.harness import reads
+from seatrial.checks.harness.limits import Limited
 from seatrial.checks.harness.placement import Placement
 from seatrial.checks.harness.run import Run, if_allowed
 from seatrial.checks.operator import trial_jobs
@@ -37,8 +38,8 @@ class Refusal(TypedDict, total=False):
     """It has one of the first three keys, with the API server's message. It is empty if the object was admitted."""
 
     failed: str  # a webhook did not answer
-    denied: str  # a webhook or a policy said no
-    not_tried: str  # we may not ask, or a webhook takes no dry runs
+    denied: str  # a webhook said no, or a policy refused what the platform adds
+    not_tried: str  # we may not ask, a policy keeps us out, or a webhook takes no dry runs
     webhook: str  # the one that failed or denied; empty for a policy
 
 
@@ -124,7 +125,9 @@ def _try(run: Run, body: Object) -> tuple[Object | None, Refusal]:
     deadline = time.monotonic() + run.patience.webhook
     while True:
         try:
-            return run.kube.create(body, dry_run=True), {}
+            return run.space(body["metadata"]["namespace"]).dry_run(body), {}
+        except Limited as limit:
+            return None, {"not_tried": str(limit)}
         except Refused as error:
             if isinstance(error, Absent) and "namespaces" in str(error):
                 raise KubeError(f"there is no namespace {body['metadata']['namespace']}") from None

@@ -23,21 +23,6 @@ MPI_RULES = [
     PolicyRule("rbac.authorization.k8s.io", "rolebindings roles", "create list update watch"),
 ]
 
-# Half an hour, since the master may be pulling a large image.
-# The operator reads this as an HTML template, and would escape a "less than" sign.
-WAIT_FOR_MASTER = """\
-import socket, sys, time
-print("waiting for", sys.argv[1], flush=True)
-deadline = time.monotonic() + 1800
-while deadline > time.monotonic():
-    try:
-        socket.getaddrinfo(sys.argv[1], None)
-        sys.exit()
-    except OSError:
-        time.sleep(0.5)
-sys.exit(sys.argv[1] + " did not resolve")
-"""
-
 
 def spec(settings: Settings, limit_ranges: Sequence[Object] = ()) -> ControllerSpec:
     kinds, mirror = settings.operators.kinds("trainingOperator"), settings.mirror.images
@@ -100,7 +85,7 @@ def _init_container(resources: Object) -> str:
         "name": "init-pytorch",
         "image": "{{.InitContainerImage}}",
         "imagePullPolicy": "IfNotPresent",
-        "command": ["python", "-I", "-S", "-c", WAIT_FOR_MASTER, "{{.MasterAddr}}"],
+        "command": ["python", "-I", "-S", "-c", products.training_operator.WAIT_FOR_MASTER, "{{.MasterAddr}}"],
         "resources": resources,
         "securityContext": {
             "runAsNonRoot": True,

@@ -19,6 +19,21 @@ CRDS = {
         "xgboostjobs": "b5dfbe6e93ed51e71f5b93ba89a279086e2f2d396f0fed2686a0fbe3e535a7a6",
     }.items()
 }
+INIT_CONTAINER = "init-pytorch"  # which it adds to the workers of a PyTorchJob
+# Half an hour, since the master may be pulling a large image.
+# The operator reads this as an HTML template, and would escape a "less than" sign.
+WAIT_FOR_MASTER = """\
+import socket, sys, time
+print("waiting for", sys.argv[1], flush=True)
+deadline = time.monotonic() + 1800
+while deadline > time.monotonic():
+    try:
+        socket.getaddrinfo(sys.argv[1], None)
+        sys.exit()
+    except OSError:
+        time.sleep(0.5)
+sys.exit(sys.argv[1] + " did not resolve")
+"""
 
 PRODUCT = Product(
     title="Training Operator",

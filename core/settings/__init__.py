@@ -18,6 +18,7 @@ from seatrial.settings.base import (
     Toleration,
     not_reserved,
 )
+from seatrial.settings.check import CheckSettings
 from seatrial.settings.config import BLANK, PREFIX, UNFILLED, blanks, placeholders, why_ignored
 from seatrial.settings.finding_ids import FINDING_IDS
 from seatrial.settings.parts import Gpu, Mesh, Network, Operators, Registry, Storage
@@ -25,6 +26,7 @@ from seatrial.validation import described
 
 __all__ = [
     "PREFIX",
+    "CheckSettings",
     "Cluster",
     "Gpu",
     "Mesh",
@@ -130,6 +132,7 @@ class Settings(Section):
     mirror: Mirror = Mirror()
     simulated: list[Literal["gpu", "mesh", "storage"]] = []
     """Which of `gpu`, `mesh` and `storage` are stand-ins. Every report names them."""
+    check: CheckSettings = CheckSettings()
     floors: Floors = Floors()
     waivers: list[Waiver] = []
     """[Known findings that fail nothing](checking.md#waivers), each with `id`, `subject`, `reason` and `expiry`."""

@@ -20,6 +20,11 @@ def matching(pattern: str, expected: str) -> AfterValidator:
     return AfterValidator(validate)
 
 
+def as_label_text(value: object) -> object:
+    """YAML reads an unquoted `true` or `8` as no string, and a label can be nothing else."""
+    return str(value).lower() if isinstance(value, int) else value
+
+
 def not_reserved(name: str) -> str:
     if name.startswith(("kube-", "seatrial-")) or name in PLATFORM_NAMESPACES:
         raise ValueError(f"the namespace {name} belongs to the platform, so no team can have it")
@@ -93,10 +98,9 @@ class Placed(PartSettings):
     @field_validator("node_selector", mode="before")
     @classmethod
     def _labels_are_text(cls, value: Any) -> Any:
-        # YAML reads an unquoted `true` or `8` as no string, and a label can be nothing else.
         if not isinstance(value, dict):
             return value
-        return {key: str(label).lower() if isinstance(label, int) else label for key, label in value.items()}
+        return {key: as_label_text(label) for key, label in value.items()}
 
 
 class Provided(PartSettings):

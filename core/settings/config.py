@@ -10,7 +10,7 @@ from seatrial.errors import suggest
 PREFIX = "seatrial"
 HELM_VALUES = ("values", "operatorValues")
 # Kubernetes and Helm give an empty string a meaning there.
-MAY_BE_EMPTY = ("nodeSelector", "tolerations", *HELM_VALUES)
+MAY_BE_EMPTY = ("nodeSelector", "tolerations", "labels", "annotations", *HELM_VALUES)
 BLANK = "is blank: give it a value ({} for an empty mapping), or remove the key"
 UNFILLED = "holds a placeholder, which nothing fills in: write the value itself"
 Path = tuple[str | int, ...]

@@ -1,6 +1,7 @@
 """The findings that a waiver may name. `make docs` writes this from the rules, which core cannot import."""
 
 FINDING_IDS = (
+    "cluster.flags-needed",
     "cluster.host-differs",
     "cluster.image-pull-fails",
     "cluster.kubelet-silent",

@@ -5,9 +5,9 @@ from seatrial.checks.harness.run import Run, if_allowed
 from seatrial.checks.jobs import bugs
 from seatrial.checks.jobs.observers.events import Events
 from seatrial.checks.jobs.records import JobRecord, QueueEntry
-from seatrial.checks.jobs.view import KUEUE_LABEL
 from seatrial.kube import VOLCANO_GROUPS, Absent, Object, Resource
 from seatrial.kube.objects import labels_of
+from seatrial.names import KUEUE_LABEL
 from seatrial.threads import each_in_background
 
 KUEUE_WORKLOADS = [

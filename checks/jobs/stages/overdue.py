@@ -11,9 +11,10 @@ from seatrial.checks.jobs.records import POD_CREATIONS, Event, Pod, timestamp
 from seatrial.checks.jobs.stages.stage import PLACED, PODS, STARTED
 from seatrial.checks.jobs.stages.submit import controller_title
 from seatrial.checks.jobs.suspension import suspend_command
-from seatrial.checks.jobs.view import KUEUE_LABEL, JobView
+from seatrial.checks.jobs.view import JobView
 from seatrial.checks.report.commands import kubectl
 from seatrial.checks.report.wording import at_most, counted, lasting, listed
+from seatrial.names import KUEUE_LABEL
 
 LEAST_ROUNDS = 3  # of pods that were made and have gone
 BEFORE_PLACING = ("FailedScheduling", "Unschedulable", "FailedScaleUp")

@@ -9,9 +9,10 @@ from seatrial.checks.jobs.cluster_records import Node
 from seatrial.checks.jobs.node_fit import allocatable
 from seatrial.checks.jobs.records import NODES_UNREAD, QueueEntry
 from seatrial.checks.jobs.stages.stage import PODS
-from seatrial.checks.jobs.view import KUEUE_LABEL, JobView
+from seatrial.checks.jobs.view import JobView
 from seatrial.checks.report.wording import lasting
 from seatrial.devices import GPU_RESOURCE
+from seatrial.names import KUEUE_LABEL
 from seatrial.quantities import requests_of, written
 from seatrial.workloads import Role
 

@@ -9,8 +9,9 @@ from seatrial.checks.engine.rule import Claim, rule
 from seatrial.checks.jobs.explanations.refusals import read_refusal
 from seatrial.checks.jobs.stages.refusals import QUOTA, describe_shortfall, pod_refusals, pods_are_overdue
 from seatrial.checks.jobs.stages.stage import PODS
-from seatrial.checks.jobs.view import KUEUE_LABEL, JobView
+from seatrial.checks.jobs.view import JobView
 from seatrial.checks.report.wording import counted
+from seatrial.names import KUEUE_LABEL
 from seatrial.quantities import quantity, requests_of, written
 
 

@@ -374,6 +374,11 @@ def policy_refuses_the_job(recording):
     recording.refuse('admission webhook "policy" denied the request')
 
 
+@case("cluster.flags-needed cluster", verdict="inconclusive")
+def a_policy_keeps_our_probes_out(recording):
+    recording.data["limits"] = [{"cause": "the policy a refuses our objects", "said": "no", "flags": []}]
+
+
 @case(f"smoke.no-pods {JOB}")
 def operator_ignores_the_job(recording):
     recording.stop()
@@ -398,6 +403,11 @@ def worker_stuck_in_init(recording):
 def rank_with_no_status(recording):
     recording.stall(recording.ranks[1])
     assert recording.report().findings[0].confidence == "likely"
+
+
+@case("cluster.flags-needed cluster", verdict="inconclusive")
+def a_policy_keeps_our_probes_out(recording):
+    recording.data["limits"] = [{"cause": "the policy a refuses our objects", "said": "no", "flags": []}]
 
 
 @case(f"smoke.no-pods {JOB}")

@@ -34,7 +34,7 @@ class Operator(Cluster):
 
     def observe(self):
         run = Run(self, facts.settings_from({}), {}, None, Scope(), print, patience=HASTY)
-        snapshot = Snapshot()
+        snapshot = Snapshot(limits=run.limits)
         Schedule(run, snapshot, None).finish([self.check])
         run.space(run.namespace).stop()
         return Snapshot.from_json(redacted(snapshot))
@@ -52,10 +52,13 @@ class Operator(Cluster):
 
     def create(self, body, strict=False):
         if self.fate == "refused" and body["kind"] in self.served:
-            raise Refused(400, 'admission webhook "policy" denied the request')
+            raise Refused(400, 'admission webhook "validator.kubeflow.org" denied the request')
         return super().create(body, strict)
 
     def operate(self, job):
+        if self.fate == "policy":
+            self.warn(job, "FailedCreate", 'admission webhook "policy" denied the request: it needs the label team')
+            return
         if self.fate in ("no pods", "quota"):
             self.warn(job, "FailedCreate", "exceeded quota" if self.fate == "quota" else "it broke")
             return
@@ -132,3 +135,9 @@ def test_a_full_quota_or_a_queue_is_no_fault(kind, check, fate, said):
     report = judge(Operator(kind, check, fate).observe())
     assert (report.verdict, report.findings) == ("inconclusive", ())
     assert said in report.checks[0].summary
+
+
+def test_a_policy_that_refuses_the_pods_of_our_job_is_no_fault(kind, check):
+    report = judge(Operator(kind, check, "policy").observe())
+    assert (report.verdict, [finding.id for finding in report.findings]) == ("inconclusive", ["cluster.flags-needed"])
+    assert "--label team=VALUE" in report.findings[0].fix

@@ -1,0 +1,85 @@
+"""What a site may ask of the objects that `check` makes. Each setting is also a flag."""
+
+import re
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BeforeValidator, ValidationError
+from pydantic.alias_generators import to_camel
+
+from seatrial.errors import UsageError
+from seatrial.settings.base import RegistryPath, Section, Toleration, as_label_text, matching
+from seatrial.validation import described
+
+WORD = r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
+DNS_NAME = r"[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?"
+KEY = rf"({DNS_NAME}/)?{WORD}"
+TAINT = re.compile(rf"(?P<key>{KEY})(=(?P<value>{WORD})?)?(:(?P<effect>NoSchedule|PreferNoSchedule|NoExecute))?")
+FLAGS = {
+    "labels": "--label",
+    "annotations": "--annotation",
+    "tolerations": "--toleration",
+    "queue": "--queue",
+    "imageMirror": "--image-mirror",
+    "pullSecret": "--pull-secret",
+    "storageClass": "--storage-class",
+}
+
+
+def _not_ours(key: str) -> str:
+    if key.startswith("seatrial.dev/"):
+        raise ValueError("is seatrial's own, by which it finds what it has made")
+    return key
+
+
+def _from_taint(toleration: object) -> object:
+    """Text is read as `kubectl taint` reads it. With no value, any value is tolerated."""
+    if not isinstance(toleration, str):
+        return toleration
+    if not (found := TAINT.fullmatch(toleration)):
+        raise ValueError("is not KEY[=VALUE][:EFFECT], such as dedicated=ml:NoSchedule")
+    return found.groupdict() | {"operator": "Equal" if found["value"] else "Exists"}
+
+
+Key = Annotated[str, matching(KEY, "a key such as team or example.com/team"), AfterValidator(_not_ours)]
+LabelValue = Annotated[
+    str, BeforeValidator(as_label_text), matching(f"({WORD})?", "a value of up to 63 letters, digits, '-', '_' and '.'")
+]
+ObjectName = Annotated[str, matching(DNS_NAME, "a name of lower-case letters, digits, '-' and '.'")]
+
+
+class CheckSettings(Section):
+    labels: dict[Key, LabelValue] = {}
+    """For every object and pod template that `check` makes. See [Fitting a site](checking.md#fitting-a-site)."""
+    annotations: dict[Key, Annotated[str, BeforeValidator(as_label_text)]] = {}
+    """Likewise."""
+    tolerations: list[Annotated[Toleration, BeforeValidator(_from_taint)]] = []
+    """For its jobs, beside `gpu.tolerations`. Each is as in a pod, or is `KEY[=VALUE][:EFFECT]`."""
+    queue: ObjectName | None = None
+    """The LocalQueue of Kueue for its jobs; else the namespace's default or only one, where one is needed."""
+    image_mirror: RegistryPath | None = None
+    """Where its images are; else `mirror.images`."""
+    pull_secret: ObjectName | None = None
+    """A Secret for pulling them, in each namespace that is checked."""
+    storage_class: ObjectName | None = None
+    """A class to test with a ReadWriteMany claim of 1Gi, even if a volume of it is billed."""
+
+    @classmethod
+    def of_flags(cls, **given: Any) -> "CheckSettings":
+        """From flags, or from the arguments of the same names. None means that one was not given."""
+        try:
+            return cls.model_validate({to_camel(name): value for name, value in given.items() if value is not None})
+        except ValidationError as error:
+            problem = error.errors()[0]
+            message = described(problem, cls).partition(": ")[2]
+            if isinstance(problem["input"], str):
+                message = f"{problem['input']!r} {message}"
+            raise UsageError(f"{FLAGS[str(problem['loc'][0])]}: {message}") from None
+
+    def with_flags(self, flags: "CheckSettings") -> "CheckSettings":
+        """Flags add to labels, annotations and tolerations, and replace the rest."""
+        joined = {
+            "labels": self.labels | flags.labels,
+            "annotations": self.annotations | flags.annotations,
+            "tolerations": [*self.tolerations, *flags.tolerations],
+        }
+        return self.model_copy(update={name: getattr(flags, name) for name in flags.model_fields_set} | joined)
