@@ -36,8 +36,8 @@ def _for_site(flag: str, metavar: str, help: str) -> Any:
     return typer.Option(flag, metavar=metavar, help=help, rich_help_panel="To fit our own pods and jobs to the site")
 
 
-Labels = Annotated[list[str] | None, _for_site("--label", "KEY=VALUE", "Put it on all that we make. Repeatable.")]
-Annotations = Annotated[list[str] | None, _for_site("--annotation", "KEY=VALUE", "Likewise.")]
+Labels = Annotated[list[str] | None, _for_site("--label", "NAME=VALUE", "Put it on all that we make. Repeatable.")]
+Annotations = Annotated[list[str] | None, _for_site("--annotation", "NAME=VALUE", "Likewise.")]
 Tolerations = Annotated[list[str] | None, _for_site("--toleration", "TAINT", "KEY[=VALUE][:EFFECT]. Repeatable.")]
 Queue = Annotated[str | None, _for_site("--queue", "NAME", "A LocalQueue of Kueue.")]
 ImageMirror = Annotated[str | None, _for_site("--image-mirror", "PATH", "Pull our images as PATH/NAME:TAG.")]
@@ -55,7 +55,7 @@ def site_flags(*, labels: list[str] | None, annotations: list[str] | None, **oth
 def _pairs(flag: str, given: list[str] | None) -> dict[str, str] | None:
     for each in given or []:
         if "=" not in each:
-            raise UsageError(f"{flag} takes KEY=VALUE, such as team=vision, and not {each!r}")
+            raise UsageError(f"{flag} takes NAME=VALUE, such as team=vision, and not {each!r}")
     return dict(each.split("=", 1) for each in given) if given else None
 
 

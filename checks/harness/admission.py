@@ -54,7 +54,7 @@ class Admission:
     def limited_by(self, limit: Limit) -> Limited:
         """The message of a ValidatingAdmissionPolicy is free text, so its expression may say more."""
         named = re.search(policies.ADMISSION_POLICY, limit["said"])
-        if named and (not limit["flags"] or " KEY=" in str(limit["flags"])):
+        if named and (not limit["flags"] or " NAME=" in str(limit["flags"])):
             with suppress(Refused):
                 policy = self._kube.find(ADMISSION_POLICIES, named[1]) or {"spec": {}}
                 rules = (

@@ -48,7 +48,7 @@ PROSE = re.compile(
 OTHER_FLAGS = {
     r"pull ?secret": "--pull-secret NAME",
     r"registr(y|ies)|\brepo|\bimages?\b.*\b(from|start|begin|allowed|approved|trusted)": ANY_MIRROR,
-    r"tolerat": "--toleration KEY=VALUE:EFFECT",
+    r"tolerat": "--toleration TAINT",
 }
 
 
@@ -73,10 +73,10 @@ def flags_for(demand: str) -> list[str]:
 
 
 def _keys(demand: str, word: str) -> list[str]:
-    if not re.search(rf"\b{word}s?\b", demand, re.IGNORECASE):
+    if not re.search(rf"(?<![\w-]){word}s?\b", demand, re.IGNORECASE):
         return []
     for place in KEY_PLACES:
         named = " ".join(re.findall(place.format(word), demand, re.IGNORECASE))
         if keys := [key for key in re.findall(KEY, named) if not PROSE.fullmatch(key)]:
             return list(dict.fromkeys(keys))
-    return ["KEY"]
+    return ["NAME"]

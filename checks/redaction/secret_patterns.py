@@ -13,7 +13,8 @@ _PASSWORD = r"password|passwd|passphrase|(?<=[a-z0-9][_-])(?:pass|pwd|pw)|(?-i:(
 _KEY = r"(?:api|access|private|secret|account|license|signing|wandb)[_-]?key|key-data|client[_-]?secret"
 _CREDENTIAL = rf"{_PASSWORD}|token|{_KEY}"
 _QUOTE = r"""(?:\\?["'])"""  # a log line may hold JSON inside a string
-_VALUE = r"""(?:"(?:\\.|[^"\\\n])*+"?|'[^'\n]*+'?|\\"(?:[^\\\n]|\\(?!"))*+(?:\\")?|[^\s"'\x1b]++)"""
+_NO_PLACEHOLDER = r"(?!(?-i:NAME|VALUE)(?:[\s`]|\Z))"  # as in a flag that a fix asks for
+_VALUE = _NO_PLACEHOLDER + r"""(?:"(?:\\.|[^"\\\n])*+"?|'[^'\n]*+'?|\\"(?:[^\\\n]|\\(?!"))*+(?:\\")?|[^\s"'\x1b]++)"""
 _NO_SWITCH = r"(?!(?:true|false|null|none)\b)"
 _NO_COUNT = r"(?!\d{1,5}(?:\.\d+)?(?:[\s,;)]|\Z))"  # as in "ms/token=12.5"
 _NO_WORD = r"(?!(?-i:[A-Za-z][a-z]*+)(?:[\s.,:;)]|=\"|\Z))"

@@ -36,7 +36,7 @@ def _from_taint(toleration: object) -> object:
     if not isinstance(toleration, str):
         return toleration
     if not (found := TAINT.fullmatch(toleration)):
-        raise ValueError("is not KEY[=VALUE][:EFFECT], such as dedicated=ml:NoSchedule")
+        raise ValueError("is not a taint such as dedicated=ml:NoSchedule")
     return found.groupdict() | {"operator": "Equal" if found["value"] else "Exists"}
 
 

@@ -13,7 +13,7 @@ from seatrial.checks.harness import mirrors, probes
 from seatrial.checks.harness.limits import Limited
 from seatrial.checks.harness.policies import limit_in
 from seatrial.checks.harness.run import Run, Scope
-from seatrial.checks.redaction.gate import redacted
+from seatrial.checks.redaction.gate import masked, redacted
 from seatrial.errors import UsageError
 from seatrial.kube import Refused
 from seatrial.kube.objects import labels_of
@@ -43,7 +43,7 @@ PYTHON = products.python.IMAGE.reference(None)
         (POLICY + "the label 'example.com/team' is required", "--label example.com/team=VALUE"),
         (POLICY + "failed expression: has(object.metadata.labels) && 'team' in object.metadata.labels", TEAM),
         (POLICY + "failed expression: has(object.metadata.labels.team)", TEAM),
-        (POLICY + "a label is missing", "--label KEY=VALUE"),
+        (POLICY + "a label is missing", "--label NAME=VALUE"),
         (POLICY + f"the label {KUEUE_LABEL} is required", "--queue NAME"),
         (POLICY + "images must come from harbor.example.com", MIRROR),
         (POLICY + "no", ""),
@@ -220,6 +220,12 @@ def test_a_worker_waits_for_a_slow_master_before_upstreams_init_container_does()
     assert waiting["resources"]["requests"]["cpu"] == "1000m"
 
 
+def test_a_flag_that_is_asked_for_is_not_taken_for_a_secret():
+    fix = "Check again with `--label billing-key=VALUE --pull-secret NAME`"
+    assert masked(fix) == fix
+    assert masked("--pull-secret NAME-hunter2") == "--pull-secret ***"
+
+
 def test_flags_add_to_the_settings():
     stack = Settings.parse({"check": {"labels": {"a": 1}, "tolerations": [{"key": "a"}], "queue": "q"}}).check
     joined = stack.with_flags(CheckSettings.of_flags(labels={"b": ""}, tolerations=["b:NoExecute"], queue=None))
@@ -233,7 +239,7 @@ def test_flags_add_to_the_settings():
         ({"labels": {"a b": "c"}}, "--label: 'a b' is not a key"),
         ({"labels": {"a": "b c"}}, "--label: 'b c' is not a value"),
         ({"labels": {"seatrial.dev/run": "a"}}, "seatrial's own"),
-        ({"tolerations": ["a=b:Never"]}, "--toleration: 'a=b:Never' is not KEY"),
+        ({"tolerations": ["a=b:Never"]}, "--toleration: 'a=b:Never' is not a taint"),
         ({"image_mirror": "https://a.example"}, "--image-mirror: 'https://a.example' is not a registry path"),
         ({"queue": ""}, "--queue: '' is not a name"),
     ],
@@ -247,4 +253,4 @@ def test_a_bad_value_is_an_error_of_usage(given, said, tmp_path):
 @pytest.mark.parametrize("command", ["check", "why"])
 def test_a_label_needs_a_value(command, tmp_path):
     done = seatrial(command, "--label", "team", "--kubeconfig", tmp_path / "none", expect=2)
-    assert "--label takes KEY=VALUE" in done.stderr
+    assert "--label takes NAME=VALUE" in done.stderr
