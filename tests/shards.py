@@ -15,6 +15,7 @@ AREAS = {
     "faults-network": "the lab's faults of the pod network and DNS, made live",
     "faults-admission": "those of webhooks, the mesh and operators",
     "faults-nodes": "those of nodes, GPUs, the registry and storage",
+    "causes": "`check` on faults that it must follow to their cause, and on sound but unusual sites",
     "why": "`why` and `lint`, on stuck jobs and on a broken platform",
     "cases": "the jobs in tests/lab/cases, each beside its healthy twin",
     "inside": "`why --probe` on real ranks that hang or lag",
@@ -27,6 +28,7 @@ AREAS = {
     "upgrade": "a lab that the last release installed",
     "frameworks": "Paddle, Open MPI and AdaptDL, on a lab with their images",
     "elsewhere": "labs of other names, ranges and sizes",
+    "stranger": "a lab on which seatrial installed nothing, with a policy, a LimitRange, a quota and taints",
     "from-nothing": "`init` and `ci`, from a wheel and from git",
 }
 FAST = "test"  # what `make test` runs

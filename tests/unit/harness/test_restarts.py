@@ -12,7 +12,7 @@ from seatrial.checks.harness.patience import Patience
 from seatrial.checks.harness.run import Run, Scope
 from seatrial.checks.operator.waits import creation_waits
 from seatrial.checks.webhook import dry_runs, fail_open
-from seatrial.kube import DEPLOYMENTS
+from seatrial.kube import DEPLOYMENTS, MUTATING_WEBHOOKS
 from seatrial.settings import Settings
 
 NOW = 1_800_000_000
@@ -74,7 +74,12 @@ def test_a_guard_that_kube_proxy_has_not_yet_heard_of_is_asked_again(
     def create(*_, dry_run):
         return {"metadata": {"annotations": {MARK: "yes"} if clock.now >= answers_after else {}}}
 
-    admitted, _ = dry_runs._try_until_guarded(run_with(create=create, items=lambda *_, **__: [{}] * is_installed), {})
+    def items(resource, *_, **__):
+        return [{}] * is_installed if resource == MUTATING_WEBHOOKS else []
+
+    run = run_with(create=create, items=items, find=lambda *_: None, serves=lambda _: False)
+    job = {"kind": "PyTorchJob", "metadata": {"namespace": "team-a"}}
+    admitted, _ = dry_runs._try_until_guarded(run, job)
     assert (dry_runs._is_guarded(admitted), clock.now) == (is_guarded, waited)
 
 
