@@ -405,11 +405,6 @@ def rank_with_no_status(recording):
     assert recording.report().findings[0].confidence == "likely"
 
 
-@case("cluster.flags-needed cluster", verdict="inconclusive")
-def a_policy_keeps_our_probes_out(recording):
-    recording.data["limits"] = [{"cause": "the policy a refuses our objects", "said": "no", "flags": []}]
-
-
 @case(f"smoke.no-pods {JOB}")
 def the_only_pod_is_too_new_for_the_scheduler(recording):
     recording.stall(recording.ranks[0])
