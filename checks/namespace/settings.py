@@ -1,0 +1,149 @@
+"""namespace.settings: the settings of each namespace in which a job did not train, and of those in which jobs did."""
+
+from collections.abc import Iterator
+
+from typing_extensions import TypedDict
+
+from seatrial import workloads
+from seatrial.checks.dns.server import DnsServer, read_server
+from seatrial.checks.engine.check import FollowUp
+from seatrial.checks.engine.failures import FailedCall, checks_in, failed_calls, matching
+from seatrial.checks.engine.links import Loss
+from seatrial.checks.engine.rights import CLUSTER, TEAMS, Right
+from seatrial.checks.engine.rule import Claim
+from seatrial.checks.engine.snapshot import Snapshot
+from seatrial.checks.harness import reads
+from seatrial.checks.harness.namespace_settings import ADMISSION, LABEL, POLICIES, Setting, read_settings
+from seatrial.checks.harness.network_policies import BlockingPolicy, Endpoint, blocking_policies
+from seatrial.checks.harness.run import Run, if_allowed
+from seatrial.checks.jobs.observers.reach import NOWHERE
+from seatrial.checks.redaction.allowed_fields import is_allowed_label
+from seatrial.checks.report.wording import counted
+from seatrial.checks.smoke.causes import SMOKE_JOBS
+from seatrial.checks.smoke.records import namespace_of, results
+from seatrial.kube import LIMIT_RANGES, NAMESPACES, QUOTAS
+from seatrial.quantities import quantity
+from seatrial.threads import each_in_background
+
+
+class Namespace(TypedDict):
+    settings: list[Setting]
+    unread: list[str]
+    dns_blocked_by: list[BlockingPolicy]
+    deletion: list[str] | None  # if it is being deleted, what that waits for
+
+
+class Comparison(TypedDict):
+    namespaces: dict[str, Namespace]
+    dns: DnsServer | None
+    largest: dict[str, float] | None  # by resource, the most that a node offers; None if we may not see the nodes
+
+
+def is_due(run: Run, snapshot: Snapshot) -> bool:
+    has_stopped = any(not results(job) for own in SMOKE_JOBS.seen(snapshot).values() for job in own["jobs"])
+    return has_stopped or any(lacks_room(snapshot, each) or _deleted(snapshot, each) for each in run.namespaces)
+
+
+def lacks_room(snapshot: Snapshot, namespace: str) -> list[FailedCall]:
+    """Our jobs there that the scheduler found no room for."""
+    calls = matching(failed_calls(snapshot), "Insufficient ")
+    return [call for call in calls if call.what.endswith(f" in {namespace}")]
+
+
+def _deleted(snapshot: Snapshot, namespace: str) -> list[FailedCall]:
+    return matching(failed_calls(snapshot), f"namespace {namespace} because it is being terminated")
+
+
+def trained_in(snapshot: Snapshot) -> dict[str, list[bool]]:
+    """By namespace, whether each of our jobs trained."""
+    outcomes: dict[str, list[bool]] = {}
+    for own in SMOKE_JOBS.seen(snapshot).values():
+        for job in own["jobs"]:
+            outcomes.setdefault(namespace_of(job), []).append(bool(results(job)))
+    return outcomes
+
+
+def observe(run: Run, snapshot: Snapshot) -> Comparison:
+    """Runs only if a job did not train. Reads each namespace's labels, annotations, LimitRanges, quotas, policies and
+    default service account, and the webhooks and admission policies that select it."""
+    dns = run.shared(read_server)
+    described = each_in_background(lambda each: _describe(run, each, dns), run.namespaces)
+    return {"namespaces": dict(zip(run.namespaces, described, strict=True)), "dns": dns, "largest": _largest(run)}
+
+
+def _describe(run: Run, name: str, dns: DnsServer | None) -> Namespace:
+    read = run.shared(read_settings, name)
+    return {
+        "settings": list(map(_for_a_bundle, read["settings"])),
+        "unread": read["unread"],
+        "dns_blocked_by": _against_dns(run, name, dns),
+        "deletion": _deletion(run, name),
+    }
+
+
+def _for_a_bundle(setting: Setting) -> Setting:
+    if setting["kind"] == LABEL and not is_allowed_label(setting["name"]):
+        return {**setting, "value": ""}
+    return setting
+
+
+def _against_dns(run: Run, name: str, dns: DnsServer | None) -> list[BlockingPolicy]:
+    if not dns or not dns["replicas"]:
+        return []
+    replica = dns["replicas"][0]
+    rank = Endpoint(run.shared(reads.namespace_labels, name), workloads.PYTORCH.pod_labels(run.name), NOWHERE)
+    server = Endpoint(run.shared(reads.namespace_labels, dns["namespace"]), dns["labels"], replica["server"])
+    return blocking_policies(reads.known_policies(run, name), rank, server, replica["port"], "UDP")
+
+
+def _deletion(run: Run, name: str) -> list[str] | None:
+    for found in if_allowed(lambda: [run.kube.find(NAMESPACES, name)]) or []:
+        if found and found.get("status", {}).get("phase") == "Terminating":
+            return [each["message"] for each in found["status"].get("conditions", []) if each["status"] == "True"]
+    return None
+
+
+def _largest(run: Run) -> dict[str, float] | None:
+    if (nodes := if_allowed(run.all_nodes)) is None:
+        return None
+    largest: dict[str, float] = {}
+    for node in nodes:
+        for resource, amount in node["status"].get("allocatable", {}).items():
+            largest[resource] = max(largest.get(resource, 0), quantity(amount))
+    return largest
+
+
+SETTINGS = FollowUp(
+    id="namespace.settings",
+    statement="no setting of a namespace stops its jobs",
+    observe=observe,
+    is_due=is_due,
+    summarize=lambda seen: f"read those of {counted(len(seen['namespaces']), 'namespace')}",
+    # Other checks use these too, to learn which namespaces are alike.
+    rights=(
+        *(Right(where=CLUSTER, group=each.group, resources=each.plural, verbs="list") for each in ADMISSION),
+        *(
+            Right(where=TEAMS, group=each.group, resources=each.plural, verbs="list")
+            for each in (LIMIT_RANGES, QUOTAS, *POLICIES)
+        ),
+        Right(where=TEAMS, resources="serviceaccounts", verbs="get", names="default"),
+    ),
+    order=1,
+)
+
+
+@SETTINGS.rule("namespace.terminating")
+def terminating(seen: Comparison, snapshot: Snapshot) -> Iterator[Claim]:
+    """A namespace is being deleted, so nothing new can be made in it."""
+    for name, namespace in seen["namespaces"].items():
+        if namespace["deletion"] is not None:
+            yield Claim(
+                subject=f"namespace/{name}",
+                summary=f"The namespace {name} is being deleted, and accepts no new job.",
+                evidence=["its phase is Terminating", *namespace["deletion"]],
+                fix="A deletion cannot be undone, so let it finish and create the namespace again. If it is stuck, "
+                "restore the controller or the API service that the evidence names, or take off that finalizer.",
+                confidence="certain",
+                takes=[Loss.SETTINGS],
+                checks=[SETTINGS.id, *checks_in(_deleted(snapshot, name))],
+            )
