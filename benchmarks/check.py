@@ -1,7 +1,8 @@
 """Measures `seatrial check` on the running, installed lab (`make up`), with nothing else at work.
 
-.venv/bin/python benchmarks/check.py quiet [N]   N runs (50), every second one with all cores loaded: are any not clean?
-.venv/bin/python benchmarks/check.py ratios [N]  against the bare work, and broken against sound, N times (3)
+.venv/bin/python -m benchmarks.check quiet [N]   N runs (20), every second one with all cores loaded: are any not clean?
+.venv/bin/python -m benchmarks.check ratios [N]  against the bare work, and broken against sound, N times (3)
+.venv/bin/python -m benchmarks.check teams [N]   with the lab's 2 teams, and with 30 installed for the purpose (3)
 """
 
 import json
@@ -9,6 +10,7 @@ import os
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -25,9 +27,11 @@ from seatrial.checks.smoke.records import results
 from seatrial.kube import CONFIG_MAPS, DAEMON_SETS, Object
 from seatrial.lab import faults
 from seatrial.lab.state import Lab
+from tests.lab.support import kubectl, lab_section, project_with, pulumi_up
 
 LAB = Lab()
 FAULTS = ("overlay-blocked", "stale-cni", "operator-scoped", "mesh-sidecar")
+MANY_TEAMS = 30
 NARROW = ("--only", "network,dns")
 
 
@@ -52,7 +56,7 @@ def all_cores_loaded() -> Iterator[None]:
             hog.wait()
 
 
-def quiet(runs: int = 50) -> None:
+def quiet(runs: int = 20) -> None:
     seconds, unclean = defaultdict(list), 0
     for index in range(runs):
         load = "loaded" if index % 2 else "idle"
@@ -135,6 +139,27 @@ def ratios(runs: int = 3) -> None:
     print(f"broken less sound, at most: {max(extra):.1f} s")
 
 
+def teams(runs: int = 3) -> None:
+    """The further teams are like the lab's two in turn, and each has a quota of another size."""
+    own = lab_section("teams")
+    models = list(own.values())
+    more = {
+        f"team-x{index}": models[index % len(models)] | {"group": f"team-x{index}", "cpus": 8 + index}
+        for index in range(MANY_TEAMS - len(own))
+    }
+    few = [expecting("pass") for _ in range(runs)]
+    with tempfile.TemporaryDirectory() as folder:
+        try:
+            pulumi_up(project_with(Path(folder), teams=own | more))
+            expecting("pass")  # the registry has restarted with the new logins, and the cores are still busy
+            many = [expecting("pass") for _ in range(runs)]
+        finally:
+            pulumi_up()
+            kubectl("delete", "namespace", "--ignore-not-found", *more)
+    show({f"{len(own)} teams": few, f"{MANY_TEAMS} teams": many})
+    print(f"{MANY_TEAMS} teams / {len(own)} teams: {statistics.median(many) / statistics.median(few):.1f}")
+
+
 def show(seconds: dict[str, list[float]]) -> None:
     for name, values in seconds.items():
         print(f"{name}: {statistics.median(values):.1f} s ({min(values):.1f} to {max(values):.1f})")
@@ -146,5 +171,7 @@ if __name__ == "__main__":
             quiet(*map(int, count))
         case ["ratios", *count]:
             ratios(*map(int, count))
+        case ["teams", *count]:
+            teams(*map(int, count))
         case _:
             sys.exit(__doc__)

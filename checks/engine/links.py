@@ -33,6 +33,8 @@ class Loss(StrEnum):
     LARGE_PACKETS = "full-size packets"
     SERVICES = "the addresses of Services"
     NAMES = "names that resolve"
+    # From a namespace
+    SETTINGS = "settings under which a job can run"
     # From a namespace or a job
     NO_SIDECAR = "pods without a mesh sidecar"
     NO_AMBIENT_MESH = "pods outside the ambient mesh"

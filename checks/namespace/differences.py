@@ -21,6 +21,7 @@ from seatrial.checks.smoke.causes import SMOKE_JOBS, stopped_jobs
 from seatrial.kube import LIMIT_RANGES
 from seatrial.quantities import quantity
 
+OOM = "OOMKilled"
 MESH_WEBHOOK = re.compile("istio|linkerd")  # mesh.proxy judges what these do
 
 
@@ -125,6 +126,8 @@ def _said_of_jobs(snapshot: Snapshot, namespace: str) -> list[str]:
             said += last_resort.warnings_about_job(job.view)
             for pod in job.record["pods"]:
                 said += [pod["unschedulable"] or "", *last_resort.container_states(job.view, pod)]
+                killed = [each for each in pod["containers"] if each["ending"] and each["ending"]["reason"] == OOM]
+                said += [f"the container {each['name']} was {OOM} at {each['memory']}" for each in killed]
     return said
 
 

@@ -76,14 +76,14 @@ def effect_of(setting: Setting) -> Effect | None:
         return Effect(
             sign=rf"""["']{re.escape(name)}["'].* denied """,
             does="refuses a job or its pods",
-            fix=f"Change {name} so that it accepts training jobs, or change the label by which it selects the namespace.",
+            fix=f"Make {name} accept training jobs, or change the label by which it selects the namespace.",
             is_proof=True,
         )
     return None
 
 
 def _of_limit(name: str, value: str) -> Effect | None:
-    scope, field, resource, _ = value.split()
+    scope, field, resource, amount = value.split()
     refusals = {
         "min": f"minimum {resource} usage per {scope}",
         "max": f"maximum {resource} usage per {scope}",
@@ -93,7 +93,7 @@ def _of_limit(name: str, value: str) -> Effect | None:
     if field in refusals:
         return Effect(sign=refusals[field], does="refuses a job's pods", fix=fix, is_proof=True)
     if field == "default":
-        kills = {"memory": "|OOMKilled", "ephemeral-storage": "|ephemeral (local )?storage (limit|usage)"}
-        sign = f"less than or equal to {resource} limit{kills.get(resource, '')}"
+        # Only a container that got this very limit shows it.
+        sign = f"(less than or equal to {resource} limit|OOMKilled|ephemeral.*limit).*\\b{re.escape(amount)}\\b"
         return Effect(sign=sign, does="gives containers a limit that is too low", fix=fix)
     return None

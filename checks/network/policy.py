@@ -210,7 +210,7 @@ def _random_ports_blocked(seen: Policy, snapshot: Snapshot) -> Iterator[Claim]:
             fix=f"Allow every TCP port between pods in the firewall. {OTHER_POLICIES}",
             confidence="likely",
             takes=[Loss.RANDOM_PORTS],
-            lacks=[Loss.POD_ADDRESSES],
+            lacks=[Loss.POD_ADDRESSES, Loss.RANDOM_PORTS],
         )
 
 

@@ -61,7 +61,7 @@ class StoppedJob:
             subject=f"namespace/{self.view.namespace}/{self.view.kind.kind.lower()}",
             evidence=[*best.evidence, *self._context(), *dict.fromkeys(judgement.errors.values())],
             takes=(),
-            lacks=[*own_lacks, *lacks],
+            lacks=[*own_lacks, *lacks, *Loss.SETTINGS.on(f"namespace/{self.view.namespace}")],
             merge_key="job",  # jobs that stop at one stage are one finding
             checks=[self.check],
         )

@@ -8,8 +8,8 @@ NAME_LABEL = "kubernetes.io/metadata.name"
 
 
 class Teams:
-    def __init__(self, cluster, count):
-        self.cluster, self.names = cluster, [f"team-{index}" for index in range(count)]
+    def __init__(self, cluster, *names):
+        self.cluster, self.names = cluster, list(names)
         self.settings = Settings.model_validate({"teams": {name: {} for name in self.names}})
         self.namespaces = {}
         for index, name in enumerate(self.names):

@@ -31,7 +31,7 @@ DIFFERENCES = {
 @pytest.fixture
 def teams(tmp_path):
     with serving(tmp_path) as cluster:
-        yield Teams(cluster, 4)
+        yield Teams(cluster, "team-0", "team-1", ODD, "team-3")
 
 
 def test_teams_that_differ_only_in_name_and_size_share_one_trial(teams):

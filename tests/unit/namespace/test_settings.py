@@ -3,6 +3,7 @@
 import pytest
 from pydantic import TypeAdapter
 
+from seatrial.checks.engine.rule import BUG
 from seatrial.checks.engine.snapshot import Snapshot
 from seatrial.checks.jobs.records import no_facts
 from seatrial.checks.namespace.settings import SETTINGS, Comparison
@@ -25,12 +26,13 @@ def teams(tmp_path):
 
 
 def judged(teams, recording):
+    assert recording.report().verdict != "pass"
     run, snapshot = teams.run(), Snapshot.from_json(recording.data)
     assert SETTINGS.is_due(run, snapshot)
     seen = redacted(SETTINGS.observe(run, snapshot))
     assert TypeAdapter(Comparison).validate_python(seen) == seen
     recording.put(SETTINGS.id, "observed", seen)
-    assert recording.report().checks and not [each for each in recording.report().checks if "itself" in each.summary]
+    assert not [each for each in recording.report().checks if BUG in each.summary]
     return recording
 
 
@@ -68,7 +70,8 @@ def hung():
 
 def killed():
     ending = {"exitCode": 137, "reason": "OOMKilled", "message": "", "is_past": False}
-    return in_state({"ending": ending | dict.fromkeys(("startedAt", "finishedAt"), "2026-01-01T00:00:00Z")})
+    ending |= dict.fromkeys(("startedAt", "finishedAt"), "2026-01-01T00:00:00Z")
+    return in_state({"ending": ending, "memory": "8Mi"})
 
 
 def not_pulled():
@@ -185,6 +188,11 @@ def test_a_default_that_a_node_could_meet_leaves_a_full_cluster_inconclusive(tea
     teams.cluster.lists["/api/v1/nodes"][0]["status"]["allocatable"]["ephemeral-storage"] = "100Gi"
     teams.limit(ODD, defaultRequest={"ephemeral-storage": "50Gi"})
     assert judged(teams, without_room()).report().verdict == "inconclusive"
+
+
+def test_a_default_is_not_blamed_for_a_container_that_has_its_own_limit(teams):
+    teams.limit(ODD, default={"memory": "128Mi"})
+    assert "too low" not in judged(teams, killed()).report().findings[0].summary
 
 
 @pytest.mark.parametrize("fault", ["mesh-sidecar", "operator-scoped", "operator-down", "scheduler-down"])
