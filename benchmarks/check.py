@@ -1,7 +1,7 @@
 """Measures `seatrial check` on the running, installed lab (`make up`), with nothing else at work.
 
-.venv/bin/python -m benchmarks.check quiet [N]   N runs (20), every second one with all cores loaded: are any not clean?
-.venv/bin/python -m benchmarks.check ratios [N]  against the bare work, and broken against sound, N times (3)
+.venv/bin/python benchmarks/check.py quiet [N]   N runs (20), every second one with all cores loaded: are any not clean?
+.venv/bin/python benchmarks/check.py ratios [N]  against the bare work, and broken against sound, N times (3)
 .venv/bin/python -m benchmarks.check teams [N]   with the lab's 2 teams, and with 30 installed for the purpose (3)
 """
 
@@ -27,7 +27,6 @@ from seatrial.checks.smoke.records import results
 from seatrial.kube import CONFIG_MAPS, DAEMON_SETS, Object
 from seatrial.lab import faults
 from seatrial.lab.state import Lab
-from tests.lab.support import kubectl, lab_section, project_with, pulumi_up
 
 LAB = Lab()
 FAULTS = ("overlay-blocked", "stale-cni", "operator-scoped", "mesh-sidecar")
@@ -141,6 +140,8 @@ def ratios(runs: int = 3) -> None:
 
 def teams(runs: int = 3) -> None:
     """The further teams are like the lab's two in turn, and each has a quota of another size."""
+    from tests.lab.support import kubectl, lab_section, project_with, pulumi_up  # this needs `python -m`
+
     own = lab_section("teams")
     models = list(own.values())
     more = {

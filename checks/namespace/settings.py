@@ -1,16 +1,13 @@
 """namespace.settings: the settings of each namespace in which a job did not train, and of those in which jobs did."""
 
-from collections.abc import Iterator
 
 from typing_extensions import TypedDict
 
 from seatrial import workloads
 from seatrial.checks.dns.server import DnsServer, read_server
 from seatrial.checks.engine.check import FollowUp
-from seatrial.checks.engine.failures import FailedCall, checks_in, failed_calls, matching
-from seatrial.checks.engine.links import Loss
+from seatrial.checks.engine.failures import FailedCall, failed_calls, matching
 from seatrial.checks.engine.rights import CLUSTER, TEAMS, Right
-from seatrial.checks.engine.rule import Claim
 from seatrial.checks.engine.snapshot import Snapshot
 from seatrial.checks.harness import reads
 from seatrial.checks.harness.namespace_settings import ADMISSION, LABEL, POLICIES, Setting, read_settings
@@ -21,7 +18,7 @@ from seatrial.checks.redaction.allowed_fields import is_allowed_label
 from seatrial.checks.report.wording import counted
 from seatrial.checks.smoke.causes import SMOKE_JOBS
 from seatrial.checks.smoke.records import namespace_of, results
-from seatrial.kube import LIMIT_RANGES, NAMESPACES, QUOTAS
+from seatrial.kube import LIMIT_RANGES, QUOTAS
 from seatrial.quantities import quantity
 from seatrial.threads import each_in_background
 
@@ -30,7 +27,6 @@ class Namespace(TypedDict):
     settings: list[Setting]
     unread: list[str]
     dns_blocked_by: list[BlockingPolicy]
-    deletion: list[str] | None  # if it is being deleted, what that waits for
 
 
 class Comparison(TypedDict):
@@ -41,17 +37,13 @@ class Comparison(TypedDict):
 
 def is_due(run: Run, snapshot: Snapshot) -> bool:
     has_stopped = any(not results(job) for own in SMOKE_JOBS.seen(snapshot).values() for job in own["jobs"])
-    return has_stopped or any(lacks_room(snapshot, each) or _deleted(snapshot, each) for each in run.namespaces)
+    return has_stopped or any(lacks_room(snapshot, each) for each in run.namespaces)
 
 
 def lacks_room(snapshot: Snapshot, namespace: str) -> list[FailedCall]:
     """Our jobs there that the scheduler found no room for."""
     calls = matching(failed_calls(snapshot), "Insufficient ")
     return [call for call in calls if call.what.endswith(f" in {namespace}")]
-
-
-def _deleted(snapshot: Snapshot, namespace: str) -> list[FailedCall]:
-    return matching(failed_calls(snapshot), f"namespace {namespace} because it is being terminated")
 
 
 def trained_in(snapshot: Snapshot) -> dict[str, list[bool]]:
@@ -77,7 +69,6 @@ def _describe(run: Run, name: str, dns: DnsServer | None) -> Namespace:
         "settings": list(map(_for_a_bundle, read["settings"])),
         "unread": read["unread"],
         "dns_blocked_by": _against_dns(run, name, dns),
-        "deletion": _deletion(run, name),
     }
 
 
@@ -94,13 +85,6 @@ def _against_dns(run: Run, name: str, dns: DnsServer | None) -> list[BlockingPol
     rank = Endpoint(run.shared(reads.namespace_labels, name), workloads.PYTORCH.pod_labels(run.name), NOWHERE)
     server = Endpoint(run.shared(reads.namespace_labels, dns["namespace"]), dns["labels"], replica["server"])
     return blocking_policies(reads.known_policies(run, name), rank, server, replica["port"], "UDP")
-
-
-def _deletion(run: Run, name: str) -> list[str] | None:
-    for found in if_allowed(lambda: [run.kube.find(NAMESPACES, name)]) or []:
-        if found and found.get("status", {}).get("phase") == "Terminating":
-            return [each["message"] for each in found["status"].get("conditions", []) if each["status"] == "True"]
-    return None
 
 
 def _largest(run: Run) -> dict[str, float] | None:
@@ -130,20 +114,3 @@ SETTINGS = FollowUp(
     ),
     order=1,
 )
-
-
-@SETTINGS.rule("namespace.terminating")
-def terminating(seen: Comparison, snapshot: Snapshot) -> Iterator[Claim]:
-    """A namespace is being deleted, so nothing new can be made in it."""
-    for name, namespace in seen["namespaces"].items():
-        if namespace["deletion"] is not None:
-            yield Claim(
-                subject=f"namespace/{name}",
-                summary=f"The namespace {name} is being deleted, and accepts no new job.",
-                evidence=["its phase is Terminating", *namespace["deletion"]],
-                fix="A deletion cannot be undone, so let it finish and create the namespace again. If it is stuck, "
-                "restore the controller or the API service that the evidence names, or take off that finalizer.",
-                confidence="certain",
-                takes=[Loss.SETTINGS],
-                checks=[SETTINGS.id, *checks_in(_deleted(snapshot, name))],
-            )

@@ -1,9 +1,9 @@
-"""Namespaces beside each other: those that are alike share a trial, and one that cannot take jobs is named."""
+"""Namespaces that are set up alike share a trial."""
 
 import pytest
 
-from seatrial.kube import CONFIG_MAPS, NAMESPACES
-from tests.lab.support import causes, check, create, kubectl, lab_section, probe_leftovers, project_with
+from seatrial.kube import NAMESPACES
+from tests.lab.support import check, create, kubectl, lab_section, probe_leftovers, project_with
 
 pytestmark = pytest.mark.slow(area="causes")
 
@@ -22,15 +22,3 @@ def test_thirty_teams_get_one_trial_for_each_way_in_which_they_are_set_up(tmp_pa
         (each["id"], name, f"only compared, and set up like {first}") for each in (policy, jobs) for name in alike
     ]
     assert probe_leftovers(at_once=True) == []
-
-
-def test_a_namespace_that_is_stuck_in_its_deletion_is_the_cause():
-    kubectl("create", "namespace", "leaving")
-    metadata = {"name": "kept", "namespace": "leaving", "finalizers": ["tests.invalid/keep"]}
-    create({**CONFIG_MAPS.header, "metadata": metadata})
-    try:
-        kubectl("delete", "namespace", "leaving", "--wait=false")
-        report = check("-n", "leaving", "--only", "dns.names,operator.jobs", expect=1)
-    finally:
-        kubectl("-n", "leaving", "patch", "configmap", "kept", "--type=merge", "-p", '{"metadata":{"finalizers":[]}}')
-    assert causes(report) == [("namespace.terminating", "namespace/leaving")]

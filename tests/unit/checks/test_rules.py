@@ -467,21 +467,13 @@ def each_rank_trained_alone(recording):
         result |= {"rank": 0, "world_size": 1}
 
 
-def with_settings(recording, *settings, deletion=None):
-    plain = {"settings": [], "unread": [], "dns_blocked_by": [], "deletion": None}
-    namespaces = {"team-a": plain | {"settings": list(settings), "deletion": deletion}, "team-b": plain}
-    recording.put("namespace.settings", "observed", {"namespaces": namespaces, "dns": None, "largest": {}})
-
-
-@case("namespace.terminating namespace/team-a")
-def a_namespace_is_being_deleted(recording):
-    with_settings(recording, deletion=[])
-
-
 @case("namespace.stops-jobs namespace/team-a")
 def a_limit_range_refuses_the_pods_of_one_team(recording):
     recording.refuse("maximum memory usage per Container is 64Mi, but limit is 4Gi")
-    with_settings(recording, {"kind": "LimitRange", "name": "small", "value": "Container max memory 64Mi"})
+    plain = {"settings": [], "unread": [], "dns_blocked_by": []}
+    limit = {"kind": "LimitRange", "name": "small", "value": "Container max memory 64Mi"}
+    namespaces = {"team-a": plain | {"settings": [limit]}, "team-b": plain}
+    recording.put("namespace.settings", "observed", {"namespaces": namespaces, "dns": None, "largest": {}})
 
 
 @pytest.mark.parametrize("name", CASES)

@@ -205,16 +205,6 @@ def test_a_known_fault_stays_the_one_cause(teams, fault):
     assert recording.causes() == causes
 
 
-def test_a_namespace_that_is_being_deleted_is_named_with_what_that_waits_for(teams):
-    waits = {"status": "True", "message": "Some content in the namespace has finalizers remaining: example.org/keep"}
-    teams.namespaces[ODD]["status"] = {"phase": "Terminating", "conditions": [waits]}
-    recording = without_room()
-    refusal = f"unable to create new content in namespace {ODD} because it is being terminated"
-    recording["operator.jobs"]["incomplete"] = {f"TFJob in {ODD}": refusal}
-    (cause,) = judged(teams, recording).report().findings
-    assert (cause.id, cause.evidence[-1]) == ("namespace.terminating", waits["message"])
-
-
 def test_a_bundle_holds_no_value_of_an_unknown_label(teams):
     teams.label(ODD, "cost-centre", "blue-heron")
     assert "blue-heron" not in str(judged(teams, hung())[SETTINGS.id])
