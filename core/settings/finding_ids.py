@@ -33,6 +33,8 @@ FINDING_IDS = (
     "mesh.ambient",
     "mesh.opt-out-misplaced",
     "mesh.sidecar",
+    "namespace.stops-jobs",
+    "namespace.terminating",
     "network.foreign-cni",
     "network.mtu",
     "network.no-pod-network",
