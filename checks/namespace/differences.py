@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from seatrial.checks.engine.failures import checks_in, matching
 from seatrial.checks.engine.links import Link, Loss
 from seatrial.checks.engine.rule import Claim, apply, rules_in
 from seatrial.checks.engine.snapshot import Snapshot
@@ -12,14 +11,12 @@ from seatrial.checks.harness.namespace_settings import Setting
 from seatrial.checks.harness.network_policies import NAMESPACE_NAME
 from seatrial.checks.jobs import last_resort
 from seatrial.checks.namespace.effects import described, effect_of
-from seatrial.checks.namespace.settings import SETTINGS, Comparison, lacks_room, trained_in
+from seatrial.checks.namespace.settings import SETTINGS, Comparison, trained_in
 from seatrial.checks.network.policy import are_policies_enforced
 from seatrial.checks.network.policy_fixes import allow_command
 from seatrial.checks.report.wording import at_most, listed
 from seatrial.checks.smoke import stages
 from seatrial.checks.smoke.causes import SMOKE_JOBS, stopped_jobs
-from seatrial.kube import LIMIT_RANGES
-from seatrial.quantities import quantity
 
 OOM = "OOMKilled"
 MESH_WEBHOOK = re.compile("istio|linkerd")  # mesh.proxy judges what these do
@@ -57,10 +54,11 @@ def stops_jobs(seen: Comparison, snapshot: Snapshot) -> Iterator[Claim]:
     errors = [claim for _, claim in apply(rules_in(stages), snapshot).claims if claim.severity == "error"]
     for name in seen["namespaces"]:
         symptoms = [claim for claim in errors if Link(Loss.SETTINGS, f"namespace/{name}") in claim.lacks]
+        if not symptoms:
+            continue
         case = _compare(seen, snapshot, name, symptoms)
         claim = (
-            _default_too_large(case, seen, snapshot)
-            or _named_by_the_cluster(case, snapshot)
+            _named_by_the_cluster(case, snapshot)
             or _kept_from_dns(case, seen, snapshot)
             or _only_different(case, snapshot)
         )
@@ -83,28 +81,8 @@ def _compare(seen: Comparison, snapshot: Snapshot, name: str, symptoms: list[Cla
     )
 
 
-def _default_too_large(case: Case, seen: Comparison, snapshot: Snapshot) -> Claim | None:
-    """A cluster that is full for now is no fault. A request that no node could ever meet is one."""
-    for setting in case.own:
-        if setting["kind"] != LIMIT_RANGES.kind or seen["largest"] is None:
-            continue
-        _, field, resource, amount = setting["value"].split()
-        calls = matching(lacks_room(snapshot, case.name), f"Insufficient {re.escape(resource)}")
-        if field == "defaultRequest" and calls and quantity(amount) > seen["largest"].get(resource, 0):
-            claim = case.claim(
-                summary=f"The LimitRange {setting['name']} makes pods in {case.name} ask for {amount} of {resource}, "
-                "which no node has.",
-                evidence=[f"{calls[0].what}: {calls[0].message}"],
-                fix=f"In the LimitRange {setting['name']}, give {resource} a small defaultRequest. Without one, its "
-                "default or its max becomes the request.",
-                is_certain=True,
-            )
-            return replace(claim, checks=[SETTINGS.id, *checks_in(calls)])
-    return None
-
-
 def _named_by_the_cluster(case: Case, snapshot: Snapshot) -> Claim | None:
-    said = _said_of_jobs(snapshot, case.name) if case.symptoms else []
+    said = _said_of_jobs(snapshot, case.name)
     for setting in case.own:
         effect = effect_of(setting)
         if effect and (signs := [line for line in said if re.search(effect.sign, line)]):
@@ -152,7 +130,7 @@ def _kept_from_dns(case: Case, seen: Comparison, snapshot: Snapshot) -> Claim | 
 
 def _only_different(case: Case, snapshot: Snapshot) -> Claim | None:
     """No job trains there, and nothing points to one setting."""
-    if not case.symptoms or not case.peers or any(trained_in(snapshot)[case.name]):
+    if not case.peers or any(trained_in(snapshot)[case.name]):
         return None
     symptom = case.symptoms[0]
     mutating = [each for each in case.own if "Mutating" in each["kind"] and not MESH_WEBHOOK.search(each["name"])]

@@ -1,25 +1,22 @@
 """namespace.settings: the settings of each namespace in which a job did not train, and of those in which jobs did."""
 
-
 from typing_extensions import TypedDict
 
 from seatrial import workloads
 from seatrial.checks.dns.server import DnsServer, read_server
 from seatrial.checks.engine.check import FollowUp
-from seatrial.checks.engine.failures import FailedCall, failed_calls, matching
 from seatrial.checks.engine.rights import CLUSTER, TEAMS, Right
 from seatrial.checks.engine.snapshot import Snapshot
 from seatrial.checks.harness import reads
 from seatrial.checks.harness.namespace_settings import ADMISSION, LABEL, POLICIES, Setting, read_settings
 from seatrial.checks.harness.network_policies import BlockingPolicy, Endpoint, blocking_policies
-from seatrial.checks.harness.run import Run, if_allowed
+from seatrial.checks.harness.run import Run
 from seatrial.checks.jobs.observers.reach import NOWHERE
 from seatrial.checks.redaction.allowed_fields import is_allowed_label
 from seatrial.checks.report.wording import counted
 from seatrial.checks.smoke.causes import SMOKE_JOBS
 from seatrial.checks.smoke.records import namespace_of, results
 from seatrial.kube import LIMIT_RANGES, QUOTAS
-from seatrial.quantities import quantity
 from seatrial.threads import each_in_background
 
 
@@ -32,18 +29,10 @@ class Namespace(TypedDict):
 class Comparison(TypedDict):
     namespaces: dict[str, Namespace]
     dns: DnsServer | None
-    largest: dict[str, float] | None  # by resource, the most that a node offers; None if we may not see the nodes
 
 
 def is_due(run: Run, snapshot: Snapshot) -> bool:
-    has_stopped = any(not results(job) for own in SMOKE_JOBS.seen(snapshot).values() for job in own["jobs"])
-    return has_stopped or any(lacks_room(snapshot, each) for each in run.namespaces)
-
-
-def lacks_room(snapshot: Snapshot, namespace: str) -> list[FailedCall]:
-    """Our jobs there that the scheduler found no room for."""
-    calls = matching(failed_calls(snapshot), "Insufficient ")
-    return [call for call in calls if call.what.endswith(f" in {namespace}")]
+    return not all(map(all, trained_in(snapshot).values()))
 
 
 def trained_in(snapshot: Snapshot) -> dict[str, list[bool]]:
@@ -60,7 +49,7 @@ def observe(run: Run, snapshot: Snapshot) -> Comparison:
     default service account, and the webhooks and admission policies that select it."""
     dns = run.shared(read_server)
     described = each_in_background(lambda each: _describe(run, each, dns), run.namespaces)
-    return {"namespaces": dict(zip(run.namespaces, described, strict=True)), "dns": dns, "largest": _largest(run)}
+    return {"namespaces": dict(zip(run.namespaces, described, strict=True)), "dns": dns}
 
 
 def _describe(run: Run, name: str, dns: DnsServer | None) -> Namespace:
@@ -87,16 +76,6 @@ def _against_dns(run: Run, name: str, dns: DnsServer | None) -> list[BlockingPol
     return blocking_policies(reads.known_policies(run, name), rank, server, replica["port"], "UDP")
 
 
-def _largest(run: Run) -> dict[str, float] | None:
-    if (nodes := if_allowed(run.all_nodes)) is None:
-        return None
-    largest: dict[str, float] = {}
-    for node in nodes:
-        for resource, amount in node["status"].get("allocatable", {}).items():
-            largest[resource] = max(largest.get(resource, 0), quantity(amount))
-    return largest
-
-
 SETTINGS = FollowUp(
     id="namespace.settings",
     statement="no setting of a namespace stops its jobs",
@@ -112,5 +91,5 @@ SETTINGS = FollowUp(
         ),
         Right(where=TEAMS, resources="serviceaccounts", verbs="get", names="default"),
     ),
-    order=1,
+    order=2,
 )

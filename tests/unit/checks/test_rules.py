@@ -467,13 +467,19 @@ def each_rank_trained_alone(recording):
         result |= {"rank": 0, "world_size": 1}
 
 
+@case("namespace.default-unusable namespace/team-a")
+def a_default_request_is_larger_than_any_node(recording):
+    default = {"namespace": "team-a", "name": "big", "resource": "cpu", "request": "100", "limit": None, "most": None}
+    recording.put("namespace.defaults", "observed", {"defaults": [default], "largest": {"cpu": 8}, "untested": {}})
+
+
 @case("namespace.stops-jobs namespace/team-a")
 def a_limit_range_refuses_the_pods_of_one_team(recording):
     recording.refuse("maximum memory usage per Container is 64Mi, but limit is 4Gi")
     plain = {"settings": [], "unread": [], "dns_blocked_by": []}
     limit = {"kind": "LimitRange", "name": "small", "value": "Container max memory 64Mi"}
     namespaces = {"team-a": plain | {"settings": [limit]}, "team-b": plain}
-    recording.put("namespace.settings", "observed", {"namespaces": namespaces, "dns": None, "largest": {}})
+    recording.put("namespace.settings", "observed", {"namespaces": namespaces, "dns": None})
 
 
 @pytest.mark.parametrize("name", CASES)

@@ -16,7 +16,6 @@ from tests.unit.teams import Teams
 ODD = "team-b"
 CAUSE = [f"namespace.stops-jobs namespace/{ODD}"]
 NO_NODE = "0/3 nodes are available: 3 node(s) didn't match Pod's node affinity/selector."
-NO_ROOM = "the cluster has no room for the job now: 0/3 nodes are available: 2 Insufficient ephemeral-storage."
 
 
 @pytest.fixture
@@ -79,14 +78,6 @@ def not_pulled():
     return in_state({"waiting": waiting})
 
 
-def without_room():
-    recording = Recording()
-    trials = recording["operator.jobs"]
-    trials["jobs"] = [job for job in trials["jobs"] if job["job"]["metadata"]["namespace"] != ODD]
-    trials["incomplete"] = {f"TFJob in {ODD}": NO_ROOM}
-    return recording
-
-
 def block_dns(teams):
     dns = {"metadata": {"name": "kube-dns", "labels": {"k8s-app": "kube-dns"}}, "spec": {}}
     labels = {"kubernetes.io/service-name": "kube-dns"}
@@ -133,12 +124,6 @@ CASES = {
         "certain",
     ),
     "low default": (lambda teams: teams.limit(ODD, default={"memory": "8Mi"}), killed, "memory 8Mi", "likely"),
-    "high default": (
-        lambda teams: teams.limit(ODD, defaultRequest={"ephemeral-storage": "1Pi"}),
-        without_room,
-        "ask for 1Pi of ephemeral-storage",
-        "certain",
-    ),
     "quota": (
         lambda teams: teams.add(ODD, QUOTAS, "disk", spec={"hard": {"limits.ephemeral-storage": "1Ti"}}),
         lambda: refused("failed quota: disk: must specify limits.ephemeral-storage"),
@@ -182,12 +167,6 @@ def test_a_team_that_differs_in_every_way_and_trains_raises_nothing(teams):
     assert not SETTINGS.is_due(run, snapshot)
     recording.put(SETTINGS.id, "observed", SETTINGS.observe(run, snapshot))
     assert recording.causes() == []
-
-
-def test_a_default_that_a_node_could_meet_leaves_a_full_cluster_inconclusive(teams):
-    teams.cluster.lists["/api/v1/nodes"][0]["status"]["allocatable"]["ephemeral-storage"] = "100Gi"
-    teams.limit(ODD, defaultRequest={"ephemeral-storage": "50Gi"})
-    assert judged(teams, without_room()).report().verdict == "inconclusive"
 
 
 def test_a_default_is_not_blamed_for_a_container_that_has_its_own_limit(teams):
