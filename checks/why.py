@@ -10,6 +10,7 @@ from pathlib import Path
 
 from seatrial.checks.engine.rule import describe_bug
 from seatrial.checks.engine.schedule import Schedule, say_when_done
+from seatrial.checks.engine.selection import Selection
 from seatrial.checks.engine.snapshot import Snapshot
 from seatrial.checks.engine.table import all_checks
 from seatrial.checks.harness.run import Run, Say, Scope, if_allowed, open_run
@@ -162,7 +163,9 @@ def _check_platform(run: Run, snapshot: Snapshot, *, probe: bool) -> None:
                         f"we may not list nodes; an administrator can test them with `{command}`"
                     )
     on_done = partial(say_when_done, run.progress) if probe else None
-    Schedule(run, snapshot, on_done).finish([check for check in all_checks() if check in wanted])
+    schedule = Schedule(run, snapshot, on_done)
+    schedule.finish([check for check in all_checks() if check in wanted])
+    schedule.follow_up(Selection(run=[], left_out=[], skipped=[], required=[], must_train=False))
 
 
 def _may_list_nodes(run: Run) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from seatrial.checks.dns.lookups import LOOKUPS, Lookup, Lookups, Resolver, lookup_line, replicas_of, whole_round
-from seatrial.checks.engine.links import CLUSTER, Loss, on_nodes
+from seatrial.checks.engine.links import CLUSTER, DNS_SERVER, Loss, on_nodes
 from seatrial.checks.engine.rule import Claim
 from seatrial.checks.engine.snapshot import Snapshot
 from seatrial.checks.engine.subjects import failed, grouped, where
@@ -39,9 +39,12 @@ def no_server(by_check: dict[str, Lookups], snapshot: Snapshot) -> Iterator[Clai
         command = scale_command(namespace, scaled_down[-1], replicas=2)
         lacks = []
     else:
-        fix = f"Get its pods in {namespace} Ready. Their events and logs say why they are not."
+        fix = f"Get its pods in {namespace} Ready, or undo the last change to them."
         command = None
-        lacks = [*Loss.SERVER.on(subject), *on_nodes((pod["node"] for pod in server["unready_pods"]), Loss.NEW_PODS)]
+        lacks = [
+            *Loss.SERVER.on(subject, DNS_SERVER),
+            *on_nodes((pod["node"] for pod in server["unready_pods"]), Loss.NEW_PODS),
+        ]
     yield Claim(
         subject=subject,
         summary="The cluster's DNS is down: no DNS server is ready.",
@@ -52,7 +55,7 @@ def no_server(by_check: dict[str, Lookups], snapshot: Snapshot) -> Iterator[Clai
             *(f"the Deployment {name} is scaled to zero" for name in scaled_down),
         ],
         fix=fix,
-        confidence="certain",
+        confidence="certain" if scaled_down else "likely",
         takes=Loss.NAMES.on(CLUSTER),
         lacks=lacks,
         fix_command=command,
@@ -75,7 +78,7 @@ def loop(by_check: dict[str, Lookups], snapshot: Snapshot) -> Iterator[Claim]:
             ],
             fix="Point `forward` in the Corefile, or the kubelet's resolvConf, at a real upstream server.",
             confidence="certain",
-            takes=[Loss.SERVER, *Loss.NAMES.on(CLUSTER)],
+            takes=[Loss.SERVER, *Loss.PREREQUISITES.on(DNS_SERVER), *Loss.NAMES.on(CLUSTER)],
             node_count=len(seen["resolvers"]),
         )
 
@@ -138,11 +141,10 @@ def lookup_fails(by_check: dict[str, Lookups], snapshot: Snapshot) -> Iterator[C
         asked = listed(seen["resolvers"][own[0]["from"]]["servers"]) or "a name server"
         lacks = Loss.NAMES.on(subject, f"namespace/{seen['namespace']}")
         if any(lookup["outcome"] in ANSWERS for lookup in own):
-            fix = (
-                f"{asked} gives wrong answers. Check that it is the cluster's DNS, and read its configuration and log."
-            )
+            fix = f"{asked} gives wrong answers. Correct its configuration, or the kubelet's clusterDNS if it is not "
+            fix += "the cluster's DNS."
         else:
-            fix = f"Check that pods can reach {asked} on port 53 and that it is the cluster's DNS. Then read its log."
+            fix = f"Let pods reach {asked} on port 53, or correct the kubelet's clusterDNS if it is not the cluster's."
             # A lost path explains only a server that is silent.
             lacks += on_nodes(nodes, Loss.TRAFFIC, Loss.SERVICES)
             lacks += on_nodes((replica["node"] for replica in replicas_of(seen)), Loss.TRAFFIC)

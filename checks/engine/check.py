@@ -74,6 +74,7 @@ class FollowUp(Check[Seen]):
 
     observe: Callable[[Run, Snapshot], Seen]  # type: ignore[assignment]
     is_due: Callable[[Run, Snapshot], bool]  # then it runs, whatever --only says
+    runs_if_selected: bool = False  # even when it is not due
     if_not_due: str = ""  # why it was skipped. With no such reason it is left out of the report.
 
 

@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 CLUSTER = "cluster"  # what is taken from the cluster is taken from every subject
+# Parts of the platform, whatever their workloads are called. An operator is "operator/NAME".
+DNS_SERVER, POD_NETWORK, DEVICE_PLUGIN = "dns-server", "pod-network", "device-plugin"
 
 
 class Loss(StrEnum):
@@ -22,6 +24,7 @@ class Loss(StrEnum):
     IMAGES = "images that can be pulled"
     REGISTRY = "the stack's registry"
     VOLUMES = "volumes that mount"
+    DRIVER = "a GPU driver that containers can use"
     DEVICES = "its GPUs"
     WHOLE_DEVICES = "GPUs that are not slices"
     # From a node or a namespace
@@ -40,6 +43,7 @@ class Loss(StrEnum):
     NO_AMBIENT_MESH = "pods outside the ambient mesh"
     # From a part of the platform
     DEFINITIONS = "its CRDs"
+    PREREQUISITES = "what its pods need in order to run"
     SERVER = "a pod that serves it"
     CONTROLLER = "a controller that acts on jobs"
     SCHEDULING = "a scheduler that places pods"

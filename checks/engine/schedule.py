@@ -54,7 +54,7 @@ class Schedule:
         for check in sorted(all_checks().values(), key=lambda check: check.order):
             if not isinstance(check, FollowUp) or check.id in selection.skipped:
                 continue
-            if check.is_due(self._run, self._snapshot):
+            if (check.runs_if_selected and check.id in selection.run) or check.is_due(self._run, self._snapshot):
                 self._take(check.id, [])
             elif check.if_not_due and check.id in selection.run:
                 self._snapshot.checks[check.id] = Observation("skipped", reason=check.if_not_due)

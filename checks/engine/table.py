@@ -13,7 +13,20 @@ from seatrial.checks.engine.snapshot import Snapshot
 API = "cluster.api"  # which reports a cluster that cannot be reached
 SMOKE = "smoke.pytorch"  # without whose job a whole run cannot pass
 # In the order of the report. Any other prefix comes before the last.
-PREFIXES = ("cluster", "stack", "network", "dns", "webhook", "mesh", "operator", "registry", "storage", "gpu", "smoke")
+PREFIXES = (
+    "cluster",
+    "stack",
+    "parts",
+    "network",
+    "dns",
+    "webhook",
+    "mesh",
+    "operator",
+    "registry",
+    "storage",
+    "gpu",
+    "smoke",
+)
 FOLDERS_WITHOUT_CHECKS = (
     "engine",
     "files",

@@ -9,7 +9,7 @@ from seatrial import devices
 from seatrial.checks.cluster.hosts import host_facts
 from seatrial.checks.engine import rights
 from seatrial.checks.engine.check import Check
-from seatrial.checks.engine.links import CLUSTER, Loss, on_nodes
+from seatrial.checks.engine.links import CLUSTER, DEVICE_PLUGIN, Loss, on_nodes
 from seatrial.checks.engine.rights import Right
 from seatrial.checks.engine.rule import Claim
 from seatrial.checks.engine.snapshot import Snapshot
@@ -183,7 +183,8 @@ def no_driver(seen: Seen, snapshot: Snapshot) -> Iterator[Claim]:
             evidence=[*at_most(logged), *proof],
             fix=fix,
             confidence="certain" if proof else "likely",
-            takes=[Loss.DEVICES],
+            takes=[Loss.DEVICES, *Loss.PREREQUISITES.on(DEVICE_PLUGIN)],
+            lacks=on_nodes((node["name"] for node in nodes), Loss.DRIVER),
             node_count=len(nodes),
         )
 
@@ -224,6 +225,8 @@ def missing(seen: Seen, snapshot: Snapshot) -> Iterator[Claim]:
         lacks = on_nodes([name], Loss.DEVICES)
         if not offered:
             lacks += on_nodes([name], Loss.NEW_PODS)
+        if not node["plugin"]:
+            lacks += Loss.SERVER.on(DEVICE_PLUGIN)
         if not is_certain:  # the peer may offer more only because its GPUs are sliced
             lacks += on_nodes([peer["name"]], Loss.WHOLE_DEVICES)
         yield Claim(
@@ -245,10 +248,7 @@ def _plugin_evidence(node: Node, *, saw_pods: bool) -> list[str]:
 
 def _plugin_fix(node: Node, *, saw_pods: bool) -> str:
     if (plugin := node["plugin"]) and plugin["trouble"]:
-        logs = kubectl("logs", plugin["name"], namespace=plugin["namespace"])
-        return (
-            f"The plugin most often fails because the driver or NVIDIA's runtime is missing. Its log says why: {logs}"
-        )
+        return f"Get {plugin['name']} Ready. Most often it needs NVIDIA's driver or runtime on {node['name']}."
     if saw_pods and not plugin:
         return f"Change the device plugin's node selector or tolerations, so that it runs on {node['name']}."
     return ""

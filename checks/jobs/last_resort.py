@@ -41,7 +41,7 @@ def too_few_pods(job: JobView, *, expected: int) -> Claim:
         controllers = listed(products.OPERATORS[name].title for name in job.kind.operators()) or job.kind.controller
         fix = (
             f"Make sure that each controller of this kind ({controllers}) runs, holds its lease and may watch "
-            f"{job.namespace}. Its log says which of these fails."
+            f"{job.namespace}. If so, restart it."
         )
     return Claim(
         subject=job.subject,

@@ -7,6 +7,8 @@ from seatrial.checks.jobs.view import JobView
 def of_operator(job: JobView) -> list[Link]:
     """What it needs in order to get its pods."""
     operators = [*job.kind.operators(), *job.kind.rival_operators]
+    if job.kind.group.endswith("volcano.sh"):
+        operators.append("volcano")
     return [Link(Loss.CONTROLLER, f"operator/{name}") for name in operators]
 
 

@@ -8,6 +8,7 @@ from seatrial.checks.jobs.failure import Failure
 from seatrial.checks.jobs.records import STOPPING, Event, Pod, timestamp
 from seatrial.checks.jobs.view import FORGET_FAILURE_SECONDS, JobView
 from seatrial.kube import Object
+from seatrial.workloads.other import SERVERS
 
 PROBE_KILL = re.compile(r"Container (?P<container>\S+) failed (?P<kind>liveness|startup) probe")
 PROBE_FAILURE = re.compile(r"(?P<kind>Liveness|Startup) probe (failed|errored)")
@@ -134,7 +135,8 @@ def probe_kill(job: JobView) -> ProbeKill | None:
     if job.state not in ("active", "failed"):
         return None
     own = [each for each in job.failures if not each.is_victim and not each.is_unconnected]
-    if any(each.is_oom_kill or each.signal != "SIGKILL" for each in own):
+    # A server ends itself when it is told to stop, and with any code.
+    if any(each.is_oom_kill or (each.signal != "SIGKILL" and job.kind.kind not in SERVERS) for each in own):
         return None
     for event in reversed(job.record.get("stops", [])):
         if (found := PROBE_KILL.match(event["message"])) and _is_still_killed(job, event):

@@ -12,7 +12,7 @@ from seatrial.checks.cluster.hosts import FIRST_CNI_FILE, host_difference
 from seatrial.checks.cluster.nodes import JOINING, NodeHealth, health_of
 from seatrial.checks.cluster.pod_starts import PROBED, checks_of, unstarted
 from seatrial.checks.engine.check import Check
-from seatrial.checks.engine.links import Loss
+from seatrial.checks.engine.links import POD_NETWORK, Loss
 from seatrial.checks.engine.rights import CLUSTER, Right
 from seatrial.checks.engine.rule import Claim
 from seatrial.checks.engine.snapshot import Snapshot
@@ -116,8 +116,8 @@ def no_pod_network(seen: Plugin, snapshot: Snapshot) -> Iterator[Claim]:
             summary="There is no pod network: no CNI is running.",
             evidence=[f"no node has one ({listed(node['name'] for node in lacking)})", lacking[0]["message"]],
             fix="Install one: set seatrial:network to `install` and run `seatrial up`. "
-            "If one is installed, read its logs.",
-            confidence="certain",
+            "If one is installed, get its DaemonSet running.",
+            confidence="likely" if seen["troubled_pods"] else "certain",
             takes=[Loss.NEW_PODS],
             lacks=[Loss.POD_ADDRESSES],
             node_count=len(lacking),
@@ -132,8 +132,8 @@ def no_pod_network(seen: Plugin, snapshot: Snapshot) -> Iterator[Claim]:
             subject=f"node/{node['name']}",
             summary=f"There is no pod network on {node['name']}.",
             evidence=evidence,
-            fix=f"Get the CNI's pod running on {node['name']}. Its events and its log say why it is not.",
-            confidence="certain",
+            fix=f"Get the CNI's pod running on {node['name']}: its DaemonSet must select and tolerate that node.",
+            confidence="likely",
             takes=[Loss.NEW_PODS],
             lacks=[Loss.POD_ADDRESSES],
             severity="warning" if node.get("joining") else "error",
@@ -159,7 +159,7 @@ def range_mismatch(seen: Plugin, snapshot: Snapshot) -> Iterator[Claim]:
                 fix=f"Set Network in the ConfigMap {cnis.FLANNEL_CONFIG} (seatrial:network.podCidr) to the controller "
                 "manager's --cluster-cidr, which must overlap nothing, and restart Flannel.",
                 confidence="certain",
-                takes=[Loss.POD_ADDRESSES],
+                takes=[Loss.POD_ADDRESSES, *Loss.PREREQUISITES.on(POD_NETWORK)],
                 node_count=len(seen["addresses"]),
             )
 

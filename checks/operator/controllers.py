@@ -21,8 +21,9 @@ from seatrial.checks.operator.discovery import (
     Flag,
     Operator,
     find_operators,
+    is_running,
 )
-from seatrial.checks.report.commands import kubectl, scale_command
+from seatrial.checks.report.commands import scale_command
 from seatrial.checks.report.wording import at_most, listed
 from seatrial.products.training_operator import SCOPE_VARIABLE
 from seatrial.workloads import MPI, MPI_V1, Workload
@@ -103,7 +104,7 @@ def not_installed(seen: Controllers, snapshot: Snapshot) -> Iterator[Claim]:
                 evidence=["the stack names it, and the API server serves none of its job kinds in the right version"],
                 fix=f"Set seatrial:operators.{name} to `install`, and run `seatrial up`.",
                 confidence="certain",
-                takes=[Loss.CONTROLLER, Loss.SERVER],
+                takes=[Loss.CONTROLLER, Loss.SERVER, Loss.PREREQUISITES],
                 # Nothing can be installed on a cluster that starts no pods.
                 lacks=[Loss.DEFINITIONS, *Loss.NEW_PODS.on(CLUSTER)],
             )
@@ -114,7 +115,7 @@ def down(seen: Controllers, snapshot: Snapshot) -> Iterator[Claim]:
     """An operator's Deployment has no ready pod. Its jobs are refused, or get no pods, events or status."""
     for operator in seen["operators"]:
         deployments = _deployments(seen, operator)
-        if not deployments or any(each["ready"] for each in deployments):
+        if not deployments or any(map(is_running, deployments)):
             continue
         deployment = max(deployments, key=lambda each: each["replicas"])
         name, namespace, pods = deployment["name"], deployment["namespace"], deployment["pods"]
@@ -125,7 +126,7 @@ def down(seen: Controllers, snapshot: Snapshot) -> Iterator[Claim]:
         else:
             troubles = at_most(f"its pod {pod['name']} is {pod['trouble']}" for pod in pods)
             evidence = [f"the Deployment {name} in {namespace} has no ready pod", *troubles]
-            fix, command = f"Its log says why: {kubectl('logs', f'deployment/{name}', namespace=namespace)}", None
+            fix, command = f"Get a pod of {name} in {namespace} Ready, or undo the last change to it.", None
             lacks = on_nodes((pod["node"] for pod in pods), Loss.NEW_PODS)
         yield Claim(
             subject=f"operator/{operator}",
@@ -133,7 +134,7 @@ def down(seen: Controllers, snapshot: Snapshot) -> Iterator[Claim]:
             evidence=evidence,
             fix=fix,
             fix_command=command,
-            confidence="certain",
+            confidence="certain" if command else "likely",
             takes=[Loss.CONTROLLER, Loss.SERVER, _server(deployment)],
             lacks=[Loss.SERVER, *lacks],
         )
@@ -182,7 +183,7 @@ def gang_api_missing(seen: Controllers, snapshot: Snapshot) -> Iterator[Claim]:
                 fix=f"Install the scheduler, or remove {setting}.",
                 fix_command=remove_flags(deployment, flags),
                 confidence="certain",
-                takes=[Loss.CONTROLLER, Loss.SERVER, _server(deployment), Loss.SCHEDULING],
+                takes=[Loss.CONTROLLER, Loss.SERVER, Loss.PREREQUISITES, _server(deployment), Loss.SCHEDULING],
             )
 
 
@@ -210,7 +211,7 @@ def mpijobs_contested(seen: Controllers, snapshot: Snapshot) -> Iterator[Claim]:
             # With its last such flag removed, it would run every kind again.
             fix_command=remove_flags(deployment, mpi_flags) if len(mpi_flags) < len(flags) else None,
             confidence="certain",
-            takes=[Loss.CONTROLLER, *Loss.SERVER.on(*both), *Loss.DEFINITIONS.on(*both)],
+            takes=[Loss.CONTROLLER, *Loss.SERVER.on(*both), *Loss.PREREQUISITES.on(*both), *Loss.DEFINITIONS.on(*both)],
         )
 
 

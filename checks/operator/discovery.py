@@ -58,6 +58,11 @@ def find_operators(run: Run) -> dict[str, Operator]:
     return found
 
 
+def is_running(deployment: Deployment) -> bool:
+    """A Deployment's status lags behind its pods when the controller manager is busy."""
+    return deployment["ready"] > 0 or any(not pod["trouble"] for pod in deployment["pods"])
+
+
 def tried_kinds(run: Run) -> list[Workload]:
     """For each operator, the best served kind by which to try it."""
     served = run.shared(reads.served_kinds)

@@ -21,7 +21,7 @@ from seatrial.checks.webhook.status import Evidence, WebhookStatus, statuses, wo
 from seatrial.names import GUARD_WEBHOOK
 
 NO_CONNECTION = re.compile("deadline|time(d )?out|refused|no route", re.IGNORECASE)
-GENERAL_FIX = "Make sure that its pod is Ready and that the control plane reaches its port. Then read its log."
+GENERAL_FIX = "Let the control plane reach the port of its pods. If it does, restart them, or give them more CPU."
 
 
 class Calls(TypedDict):
@@ -91,7 +91,7 @@ def lacked_by(snapshot: Snapshot, message: str) -> list[Link]:
     links = []
     for webhook in statuses(WEBHOOK_CHECKS.seen(snapshot).values()):
         if webhook.name in names:
-            links += [Link(Loss.ADMISSION, webhook.subject), *webhook.path_links()]
+            links += [Link(Loss.ADMISSION, webhook.subject), *webhook.server_links(), *webhook.path_links()]
     return links
 
 
@@ -99,12 +99,15 @@ def lacked_by(snapshot: Snapshot, message: str) -> list[Link]:
 def untrusted(seen: Calls, snapshot: Snapshot) -> Iterator[Claim]:
     """The API server does not trust a webhook's certificate: its caBundle or the certificate's name is wrong."""
     for webhook in worst_per_configuration([_evidence(seen)], _evidence_of_distrust):
+        source = "that it serves"
+        if webhook.service and (mounts := webhook.service.get("mounts")):
+            source = f"in the Secret {' or '.join(mounts)} of {webhook.service['namespace']}"
         yield Claim(
             subject=webhook.subject,
             summary=f"The API server does not trust the certificate of the webhook {webhook.name}.",
             evidence=_evidence_of_distrust(webhook),
-            fix="Put the CA of the certificate that it serves into its caBundle. If its controller writes the caBundle "
-            "itself, restart that controller.",
+            fix=f"Put the CA of the certificate {source} into its caBundle. If it is there already, or its controller "
+            "writes the caBundle itself, restart that controller.",
             confidence="certain",
             severity=webhook.severity,
             takes=[Loss.ADMISSION],

@@ -100,7 +100,10 @@ def down(seen: dict[str, Evidence], snapshot: Snapshot) -> Iterator[Claim]:
         if stopped:
             fix, command = f"Scale {stopped[0]} up again.", scale_command(namespace, stopped[0])
         else:
-            fix, command = f"Find out why its pods in {namespace} are not Ready.", None
+            fix, command = (
+                f"Get a pod behind {webhook.backend} Ready, or reinstall the product that it belongs to.",
+                None,
+            )
             lacks += on_nodes(webhook.service["nodes"], Loss.NEW_PODS)
         yield Claim(
             subject=webhook.subject,
@@ -112,7 +115,7 @@ def down(seen: dict[str, Evidence], snapshot: Snapshot) -> Iterator[Claim]:
             ],
             fix=fix,
             fix_command=command,
-            confidence="certain",
+            confidence="certain" if stopped else "likely",
             severity=webhook.severity,
             takes=[Loss.ADMISSION],
             lacks=lacks,

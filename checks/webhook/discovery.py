@@ -44,6 +44,7 @@ class Service(TypedDict):
     port: NotRequired[int | None]  # on the pods
     endpoints: NotRequired[list[Endpoint]]  # the ready ones
     deployments: NotRequired[dict[str, int]]  # those that it selects, with their replicas
+    mounts: NotRequired[list[str]]  # the Secrets of those, among which is its certificate
 
 
 class Webhook(TypedDict):
@@ -138,14 +139,17 @@ def _read_service(run: Run, namespace: str, name: str, port: str) -> Service:
     seen["endpoints"] = [
         {"address": each["addresses"][0], "node": each.get("nodeName")} for each in ready_endpoints(slices)
     ]
-    seen["deployments"] = _selected_deployments(run, namespace, spec.get("selector"))
+    selected = _selected_deployments(run, namespace, spec.get("selector"))
+    seen["deployments"] = {name_of(each): each["spec"]["replicas"] for each in selected}
+    volumes = (volume for each in selected for volume in each["spec"]["template"]["spec"].get("volumes", []))
+    seen["mounts"] = sorted({volume["secret"]["secretName"] for volume in volumes if "secret" in volume})
     return seen
 
 
-def _selected_deployments(run: Run, namespace: str, selector: dict[str, str] | None) -> dict[str, int]:
+def _selected_deployments(run: Run, namespace: str, selector: dict[str, str] | None) -> list[Object]:
     deployments = [each for each in run.shared(reads.deployments) or [] if each["metadata"]["namespace"] == namespace]
-    return {
-        name_of(each): each["spec"]["replicas"]
+    return [
+        each
         for each in deployments
         if selector and matches({"matchLabels": selector}, labels_of(each["spec"]["template"]))
-    }
+    ]

@@ -53,11 +53,12 @@ class WebhookStatus:
         return "error" if stops_jobs or self.failure or self.name == GUARD_WEBHOOK else "warning"
 
     def server_links(self) -> list[Link]:
-        """A pod of each Deployment behind its Service."""
+        """A pod behind its Service, and one of each Deployment that the Service selects."""
         if not self.service:
             return []
         namespace, deployments = self.service["namespace"], self.service.get("deployments", {})
-        return Loss.SERVER.on(*(f"namespace/{namespace}/deployment/{name}" for name in deployments))
+        servers = [f"service/{self.service['name']}", *(f"deployment/{name}" for name in deployments)]
+        return Loss.SERVER.on(*(f"namespace/{namespace}/{each}" for each in servers))
 
     def path_links(self) -> list[Link]:
         """All that a call needs on its way from the API server to the webhook's pods."""

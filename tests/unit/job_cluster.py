@@ -59,6 +59,7 @@ class Cluster:
         self.lists["/api/v1/nodes"] = [node("a"), node("b")]
         self.lists["/api/v1/namespaces"] = [{"metadata": {"name": NAMESPACE}}]
         self.forbidden, self.logs, self.kubeconfig = set(), {}, None
+        self.posts = {}  # by plural, the answer to a request that creates one
 
     def submit(self, *, command=PYTHON, workers=1, age=100, limits=None, **spec):
         self.container = {"name": "pytorch", "image": "torch", "command": command}
@@ -148,6 +149,11 @@ def serving(folder):
         def do_GET(self):
             url = urlsplit(self.path)
             self.answer(*cluster.answer(url.path, dict(parse_qsl(url.query))))
+
+        def do_POST(self):
+            self.rfile.read(int(self.headers["Content-Length"]))
+            made = cluster.posts.get(urlsplit(self.path).path.rpartition("/")[2])
+            self.answer(*((201, made) if made else (501, {"message": "not supported"})))
 
     class Server(ThreadingHTTPServer):
         request_queue_size = 64

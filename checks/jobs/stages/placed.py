@@ -63,7 +63,7 @@ def no_scheduler(job: JobView) -> Iterator[Claim]:
             evidence=[_describe_ignored(job, pod), *pod["changes"]],
             fix=f"Remove schedulerName from the pod templates, or have {scheduler} started.",
             confidence="likely",
-            lacks=Loss.SCHEDULING.on(f"operator/{job.kind.operator}"),
+            lacks=Loss.SCHEDULING.on(f"operator/{job.kind.operator}", f"scheduler/{scheduler}"),
             merge_key=scheduler,
         )
 
@@ -79,6 +79,7 @@ def scheduler_down(job: JobView) -> Iterator[Claim]:
             evidence=[_describe_ignored(job, pod)],
             fix="See that kube-scheduler runs, and that it holds its lease.",
             confidence="likely",
+            lacks=Loss.SCHEDULING.on(f"scheduler/{DEFAULT_SCHEDULER}"),
             merge_key="scheduler",
         )
 

@@ -111,7 +111,7 @@ def ignored(job: JobView) -> Iterator[Claim]:
     if not has_status:
         state += " and no status"
     evidence: list[str] = []
-    fix = f"See that {job.kind.controller} is running, and read its log for this job."
+    fix = f"Start or restart {job.kind.controller}, and let it watch {job.namespace}."
     if job.kind.operator:
         evidence, fix = _about_operator(job)
     summary, merge_key = f"No controller makes the pods of {job.title}.", job.kind.operator or job.kind.controller

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterator
 
+from seatrial.checks.engine.links import Loss
 from seatrial.checks.engine.rule import Claim, rule
 from seatrial.checks.jobs.cluster_records import Node
 from seatrial.checks.jobs.node_fit import allocatable
@@ -120,6 +121,7 @@ def not_queued(job: JobView) -> Iterator[Claim]:
             evidence=[f"after {lasting(job.age)} it is suspended, and has no Workload"],
             fix=f"See that Kueue runs, and that it manages {job.kind.kind}s in {job.namespace}.",
             confidence="likely",
+            lacks=Loss.CONTROLLER.on("operator/kueue"),
             merge_key="kueue",
         )
 

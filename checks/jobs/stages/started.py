@@ -179,7 +179,7 @@ def no_dns(job: JobView) -> Iterator[Claim]:
             summary="The cluster's DNS is down, so the ranks cannot find each other.",
             evidence=[*waiting[:2], f"the Service {server['service']} has no ready endpoint", *server["loop"]],
             fix=f"Start or repair the DNS server's pods in {server['namespace']}.",
-            confidence="certain",
+            confidence="certain" if stopped else "likely",
             lacks=Loss.NAMES.on(CLUSTER),
             fix_command=scale_command(server["namespace"], stopped[0], replicas=2) if stopped else None,
             merge_key="dns",
