@@ -34,7 +34,7 @@ def _scheduling(name: str) -> tuple[Link, ...]:
 
 BACKEND, PROVISIONER, MOUNTER = "backend", "provisioner", "mounter"
 TOOLKIT, VALIDATOR = "gpu-toolkit", "gpu-validator"
-# By role. A finding that knows why a part cannot start takes Loss.PREREQUISITES from its role. The first that fits counts.
+# By role; the first that fits counts. A finding that knows why a part cannot run takes its role's PREREQUISITES.
 DUTIES = {
     **{f"operator/{name}": _operator(name) for name in products.OPERATORS},
     "operator/kueue": Duty(
