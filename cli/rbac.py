@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from seatrial import facts, stacks
-from seatrial.checks.engine.rights import CLUSTER, TEAMS, TO_START, Right, merged
+from seatrial.checks.engine.rights import CLUSTER, TEAMS, TO_GO_DEEP, TO_START, Right, merged
 from seatrial.cli.terminal import show_verbatim
 from seatrial.errors import UsageError
 from seatrial.kube import Object
@@ -60,7 +60,7 @@ def rbac(
     read_only: Annotated[
         bool, typer.Option("--read-only", help="For `check --read-only`, or `why` with no --probe or -f.")
     ] = False,
-    deep: Annotated[bool, typer.Option("--deep", help="Add a role for `why --deep`, which is root on nodes.")] = False,
+    deep: Annotated[bool, typer.Option("--deep", help="Add a role for --deep, which is root on nodes.")] = False,
     users: Annotated[list[str] | None, typer.Option("--user", metavar="NAME", help="Bind the roles to it.")] = None,
     groups: Annotated[list[str] | None, typer.Option("--group", metavar="NAME", help="Bind the roles to it.")] = None,
     accounts: Annotated[
@@ -73,8 +73,8 @@ def rbac(
     settings = stacks.load(stack) if stack else Settings()
     if read_only and command not in (Command.CHECK, Command.WHY):
         raise UsageError("--read-only goes only with check and why")
-    if deep and (command is not Command.WHY or read_only):
-        raise UsageError("--deep goes only with why, and not with --read-only")
+    if deep and (command not in (Command.CHECK, Command.WHY) or read_only):
+        raise UsageError("--deep goes only with check and why, and not with --read-only")
     installs = command in INSTALLING
     teams = namespaces or sorted(settings.teams)
     if not installs and not teams:
@@ -92,9 +92,8 @@ def rbac(
         for place in places:
             rules.setdefault((role, place), []).append(right.rule)
     if deep:
-        from seatrial.checks.ranks.deep import NAMESPACE, RIGHTS
-
-        rules[f"{name}-deep", NAMESPACE] = [right.rule for right in RIGHTS]
+        for right in TO_GO_DEEP:
+            rules.setdefault((f"{name}-deep", right.where), []).append(right.rule)
         show_verbatim(f"# Whoever holds the role {name}-deep can become root on any node: treat it as cluster-admin.")
     subjects = [
         *({"apiGroup": API, "kind": "User", "name": user} for user in users or []),

@@ -1,5 +1,6 @@
 """Pod networks: how each is recognised, how it carries traffic between nodes, and where that is configured."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -68,6 +69,12 @@ def of_node(annotations: Mapping[str, str], cilium: Mapping[str, str] | None) ->
     if address := annotations.get("projectcalico.org/IPv4Address"):
         return NodeNetwork(cni=CALICO, announced=address.partition("/")[0], tunnel=_calico_tunnel(annotations))
     return NodeNetwork(cni=None, announced=None, tunnel=None)
+
+
+def tunnel_mac(annotations: Mapping[str, str]) -> str | None:
+    """The MAC address that the other nodes are given for this one's VXLAN device."""
+    flannel = re.search(r'"VtepMAC": ?"(.+?)"', annotations.get("flannel.alpha.coreos.com/backend-data", ""))
+    return flannel[1] if flannel else annotations.get("projectcalico.org/VXLANTunnelMACAddr")
 
 
 def _default_tunnel(cni: str, encapsulation: str) -> Tunnel | None:

@@ -1,13 +1,14 @@
-"""cluster.hosts: the machines themselves, as --hosts reads them. Other checks' rules take their proof from here."""
+"""cluster.hosts: the machines themselves, as --hosts or --deep reads them. Other checks' rules take their proof from here."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator
 
 from seatrial.checks.cluster.host_facts import BRIDGE_FILTER, FORWARDING, HostFacts, Hosts, read_hosts
-from seatrial.checks.engine.check import Check
+from seatrial.checks.engine.check import FollowUp
 from seatrial.checks.engine.links import CLUSTER, Loss
 from seatrial.checks.engine.rule import Claim
 from seatrial.checks.engine.snapshot import Snapshot
+from seatrial.checks.harness.node_shell import may_enter_nodes
 from seatrial.checks.report.wording import counted
 
 
@@ -15,9 +16,11 @@ def summarize(seen: Hosts) -> str:
     return counted(len(seen["hosts"]), "machine")
 
 
-HOSTS = Check(
+HOSTS = FollowUp(
     id="cluster.hosts",
     statement="the machines are set up alike",
+    is_due=lambda run, _: may_enter_nodes(run),
+    if_not_due="only with --hosts or --deep",
     observe=read_hosts,
     summarize=summarize,
     rights=(),
@@ -27,7 +30,7 @@ HOSTS = Check(
 
 
 def host_facts(snapshot: Snapshot, node: str | None) -> HostFacts | None:
-    """None without --hosts, or if the machine could not be reached."""
+    """None without --hosts or --deep, or if the machine was not read."""
     seen = HOSTS.seen(snapshot)
     return seen["hosts"].get(node) if seen and node else None
 

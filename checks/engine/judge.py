@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from seatrial.checks.engine import coverage
+from seatrial.checks.engine.deep_hint import with_deep_hints
 from seatrial.checks.engine.failures import with_remedy
 from seatrial.checks.engine.ranking import causes
 from seatrial.checks.engine.rule import Judgement, apply, describe_bug
@@ -20,7 +21,8 @@ def judge(snapshot: Snapshot) -> Report:
     """It may be called while observers are still adding to the snapshot."""
     snapshot = replace(snapshot, checks=dict(snapshot.checks))
     judgement = apply_rules(snapshot)
-    findings = [with_waiver(lowered_if_about_a_peer(each, snapshot), snapshot) for each in causes(judgement.claims)]
+    claims = with_deep_hints(judgement.claims, snapshot)
+    findings = [with_waiver(lowered_if_about_a_peer(each, snapshot), snapshot) for each in causes(claims)]
     findings.sort(key=lambda finding: finding.waived or finding.severity == "note")
     standing = {
         (each.id, each.subject)

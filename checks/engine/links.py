@@ -34,6 +34,7 @@ class Loss(StrEnum):
     OLD_PODS_TRAFFIC = "traffic to the pods that run already"
     RANDOM_PORTS = "the random ports that ranks use"
     LARGE_PACKETS = "full-size packets"
+    SPEED = "the speed of the other paths"
     SERVICES = "the addresses of Services"
     NAMES = "names that resolve"
     # From a namespace

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 from seatrial import facts
+from seatrial.checks.harness import privileged
 
 CLUSTER, TEAMS = "", "*"  # beside the name of a namespace, where a right may hold
 
@@ -68,3 +69,11 @@ TO_RUN_PODS = (
     Right(where=TEAMS, group="kueue.x-k8s.io", resources="localqueues", verbs="list"),
 )
 TO_ASK_PROBES = (*TO_RUN_PODS, Right(where=TEAMS, resources="pods/exec", verbs="create get"))
+# For --deep. Whoever has these can become root on any node, so no check lists them.
+TO_GO_DEEP = (
+    Right(where=privileged.NAMESPACE, group="batch", resources="jobs", verbs="create delete patch"),
+    Right(where=privileged.NAMESPACE, resources="configmaps", verbs="create delete"),
+    Right(where=privileged.NAMESPACE, resources="pods", verbs="create delete list watch"),
+    Right(where=privileged.NAMESPACE, resources="pods/exec", verbs="create get"),
+    Right(where=privileged.NAMESPACE, resources="events", verbs="list"),
+)

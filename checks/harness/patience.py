@@ -28,6 +28,7 @@ class Patience:
     new_policy: float = _at_least(6)
     endpoints: float = 30
     answer: float = _at_least(60)  # to one question to a probe
+    kubelet_config: float = 5
     host_command: float = _at_least(20)
 
     # Our pods

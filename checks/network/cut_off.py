@@ -24,7 +24,7 @@ class Diagnosis:
     summary: str
     fix: str
     evidence: list[str] = field(default_factory=list)  # what the probes saw
-    proof: list[str] = field(default_factory=list)  # what --hosts saw, which makes it certain
+    proof: list[str] = field(default_factory=list)  # what --hosts or --deep saw, which makes it certain
 
 
 @PAIRS.rule("network.node-cut-off")
@@ -135,7 +135,7 @@ def _fault_between_nodes(seen: Pairs, paths: list[PairPath]) -> Diagnosis:
     if not (tunnel and all(node["tunnel"] for node in nodes) and a_host_answers(paths)):
         return Diagnosis(
             summary="Pod traffic between nodes is lost.",
-            fix="Check the firewall between the nodes, and read the CNI's logs.",
+            fix="Allow the pods' traffic in the firewall between the nodes.",
         )
     if closed := sorted({path["to"] for path in paths if path.get("overlay") == "refused"}):
         return Diagnosis(

@@ -116,7 +116,7 @@ def service_unreachable(seen: Services, snapshot: Snapshot) -> Iterator[Claim]:
                 "the same pods answer on their own addresses",
                 *at_most(f"{pod['name']} is {pod['trouble']}" for pod in proxies),
             ],
-            fix=f"Restart kube-proxy, or what stands in for it, on {where(subject)}, and read its log.",
+            fix=f"Restart kube-proxy, or what stands in for it, on {where(subject)}.",
             confidence="likely",
             takes=[Loss.SERVICES],
             lacks=[Loss.SERVICES, Loss.POD_ADDRESSES],
@@ -156,7 +156,7 @@ def same_node_service_fails(seen: Services, snapshot: Snapshot) -> Iterator[Clai
             fix=fix,
             confidence="certain" if proof else "likely",
             takes=[Loss.SERVICES],
-            lacks=on_nodes(nodes, Loss.TRAFFIC),
+            lacks=[Loss.SERVICES, *on_nodes(nodes, Loss.TRAFFIC)],
             node_count=len(nodes),
         )
 

@@ -15,6 +15,7 @@ from seatrial.checks.harness.run import NotObserved, Run
 from seatrial.checks.network.addresses import TO_READ_ADDRESSES, NodeAddresses, addresses_of
 from seatrial.checks.network.paths import PolicedPath
 from seatrial.checks.probe import PORT
+from seatrial.cnis import tunnel_mac
 from seatrial.kube.nodes import address as address_of
 from seatrial.kube.objects import name_of
 
@@ -50,6 +51,7 @@ class SweptPath(PairPath):
 
 class ProbedNode(NodeAddresses):
     pod_address: str
+    tunnel_mac: NotRequired[str | None]  # as its annotations give it
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,7 +75,11 @@ def sweep(run: Run, namespace: str) -> Sweep:
     paths = pairing.survey(list(sweeper.probes), sweeper.connect, _is_healthy)
     sweeper.examine(paths)
     nodes: dict[str, ProbedNode] = {
-        name: {**addresses_of(run, sweeper.nodes[name]), "pod_address": probe.address}
+        name: {
+            **addresses_of(run, sweeper.nodes[name]),
+            "pod_address": probe.address,
+            "tunnel_mac": tunnel_mac(sweeper.nodes[name]["metadata"].get("annotations", {})),
+        }
         for name, probe in sweeper.probes.items()
     }
     return Sweep(paths=paths, nodes=nodes, coverage=sweeper.prober.coverage(fleet))

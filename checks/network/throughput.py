@@ -120,6 +120,7 @@ def slow(seen: Throughput, snapshot: Snapshot) -> Iterator[Claim]:
             evidence=[*at_most(f"{each['from']} to {each['to']}: {each['gbps']:.3g} Gbit/s" for each in own), expected],
             fix="Check the link's speed and error counters, traffic shaping, and what else uses the link.",
             confidence="likely",
-            lacks=[*on_nodes(ends(own), Loss.LARGE_PACKETS), Loss.POD_ADDRESSES],
+            takes=[Loss.SPEED],
+            lacks=[Loss.SPEED, *on_nodes(ends(own), Loss.LARGE_PACKETS), Loss.POD_ADDRESSES],
             severity="error" if seen["floor"] else "warning",
         )

@@ -1,19 +1,28 @@
-"""Rules of network.pairs: a node is cut off because the wrong CNI runs there, or the CNI uses the wrong interface."""
+"""Rules of network.pairs: a node is cut off by the wrong CNI, the wrong interface, or an address that another has."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 
 from seatrial.checks.cluster.hosts import FIRST_CNI_FILE, host_difference
-from seatrial.checks.engine.links import CLUSTER, Loss
+from seatrial.checks.engine.links import CLUSTER, Loss, on_nodes
 from seatrial.checks.engine.rule import Claim
 from seatrial.checks.engine.snapshot import Snapshot
-from seatrial.checks.engine.subjects import grouped, where
+from seatrial.checks.engine.subjects import ends, failed, grouped, where
 from seatrial.checks.network.addresses import overlap
-from seatrial.checks.network.pairs import PAIRS, Pairs
-from seatrial.checks.network.paths import Path
+from seatrial.checks.network.pairs import PAIRS, Pairs, between_nodes
+from seatrial.checks.network.paths import Path, path_line
 from seatrial.checks.network.plugin import remove_leftovers
 from seatrial.checks.network.sweep import ProbedNode
 from seatrial.checks.report.wording import at_most, listed
 from seatrial.cnis import CALICO, CNIS, FLANNEL
+
+OVERLAY_MAC, NODE_ADDRESS, POD_RANGE = "MAC address on the overlay", "node address", "pod range"
+DUPLICATE_FIXES = {
+    OVERLAY_MAC: "On all but one of them, delete the overlay's device and the Node's annotation with that address, and "
+    "restart the CNI's pod. If they were cloned, first give each a new /etc/machine-id, from which systemd derives it.",
+    NODE_ADDRESS: "Give each kubelet its own address with --node-ip, and have the CNI use that interface.",
+    POD_RANGE: "Drain all but one of them, delete their Nodes, and join them again, so that each gets a new range.",
+}
 
 
 class NamedNode(ProbedNode):
@@ -72,6 +81,39 @@ def wrong_interface(seen: Pairs, snapshot: Snapshot) -> Iterator[Claim]:
             takes=[*Loss.TRAFFIC.on(_extent(seen, subject)), Loss.LOCAL_TRAFFIC],
             node_count=len(own),
         )
+
+
+@PAIRS.rule("network.duplicate-address")
+def duplicate_address(seen: Pairs, snapshot: Snapshot) -> Iterator[Claim]:
+    """Paths fail at nodes that share an overlay's MAC address, a node address or a pod range, as cloned ones may."""
+    holders: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for name, node in seen["nodes"].items():
+        for kind, value in _unique_addresses(node):
+            holders[kind, value].append(name)
+    broken = failed(between_nodes(seen, snapshot))
+    for (kind, value), names in holders.items():
+        own = [path for path in broken if ends([path]).intersection(names)]
+        if len(names) > 1 and own:
+            yield Claim(
+                subject=CLUSTER,
+                summary=f"{listed(names)} have the same {kind}, {value}, so packets for one go to another.",
+                evidence=[f"each of their Nodes gives {value}", *at_most(map(path_line, own))],
+                fix=DUPLICATE_FIXES[kind],
+                confidence="certain",
+                takes=on_nodes([] if own == broken else ends(own), Loss.TRAFFIC),
+                node_count=len(names),
+                merge_key=kind,
+            )
+
+
+def _unique_addresses(node: ProbedNode) -> Iterator[tuple[str, str]]:
+    """Those that are in use, and that no other node may have."""
+    if mac := node.get("tunnel_mac"):
+        yield OVERLAY_MAC, mac
+    if node["announced"] == node["address"]:
+        yield NODE_ADDRESS, node["address"]
+    if node["cni"] == FLANNEL:
+        yield from ((POD_RANGE, each) for each in node["pod_ranges"])
 
 
 def _is_outside_range(node: ProbedNode) -> bool:

@@ -1,6 +1,7 @@
 """Reaches other probes in several ways, and makes sure that the right one answers."""
 
 import socket
+import struct
 import time
 from collections.abc import Callable
 from typing import Any
@@ -61,6 +62,8 @@ def datagram(target: Target, data: bytes) -> bytes:
 
 
 def _send_one_full_segment(connection: socket.socket) -> None:
+    # Closing it then resets it. Else a lost segment is sent on and on, and would blur a firewall's counters.
+    connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
     # Exactly one: several would leave as one offloaded packet, which virtual links pass whatever its size.
     connection.sendall(bytes(connection.getsockopt(socket.IPPROTO_TCP, socket.TCP_MAXSEG) - 1) + b"\n")
 

@@ -6,9 +6,10 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 
+from seatrial.checks.harness import privileged
 from seatrial.checks.harness.pod_specs import CONTAINER
 from seatrial.checks.harness.run import Run
-from seatrial.checks.ranks import deep, stragglers
+from seatrial.checks.ranks import stragglers
 from seatrial.checks.ranks.group import RankGroup
 from seatrial.checks.ranks.observation import InspectedPod, Inspection, Look
 from seatrial.checks.ranks.session import Session
@@ -64,8 +65,8 @@ class Visit:
         self._is_deep = True
         if not self._container_id:
             raise KubeError("its container has no id yet")
-        name = self._run.shared(deep.pod_on, self.target.node)
-        self._open(pod=name, namespace=deep.NAMESPACE, container=CONTAINER)
+        name = self._run.shared(privileged.pod_on, self.target.node)
+        self._open(pod=name, namespace=privileged.NAMESPACE, container=CONTAINER)
         self.load_py_spy()
 
     def _open(self, *, pod: str, namespace: str, container: str) -> None:

@@ -10,7 +10,7 @@ from typing import Any
 from seatrial.kube import config, streams
 from seatrial.kube.errors import Absent, Refused, Unreachable
 from seatrial.kube.objects import Object
-from seatrial.kube.resources import NAMESPACES, PODS, Resource, group_path, known_resource
+from seatrial.kube.resources import NAMESPACES, NODES, PODS, Resource, group_path, known_resource
 from seatrial.kube.transport import Query, Transport
 
 FIRST_CONTACT_SECONDS = 6.0
@@ -184,6 +184,9 @@ class Kube:
         """One connection to a pod's port, through the kubelet."""
         path = PODS.path(namespace, pod) + "/portforward"
         return self._transport.over_websocket(path, {"ports": port}, KUBELET_SECONDS, streams.tunnel)
+
+    def kubelet_config(self, node: str, *, seconds: float) -> Object:
+        return dict(self._json("GET", NODES.path(name=node) + "/proxy/configz", {}, seconds).get("kubeletconfig", {}))
 
     def metrics(self) -> str:
         return self._transport.request("GET", "/metrics", {}, READ_SECONDS).decode(errors="replace")

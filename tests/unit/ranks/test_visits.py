@@ -7,7 +7,8 @@ import pytest
 from ruamel.yaml import YAML
 
 from seatrial.checks.harness.patience import Patience
-from seatrial.checks.ranks import deep, visits
+from seatrial.checks.harness import privileged
+from seatrial.checks.ranks import visits
 from seatrial.kube import Forbidden, KubeError
 from tests.support import seatrial
 from tests.unit.ranks.test_rules import recorded
@@ -95,6 +96,6 @@ def test_the_rights_for_deep_are_a_role_apart():
         return {(each["metadata"]["name"], each["metadata"].get("namespace")): each["rules"] for each in printed}
 
     with_deep = roles("--deep")
-    assert with_deep.pop(("seatrial-why-deep", deep.NAMESPACE))
+    assert with_deep.pop(("seatrial-why-deep", privileged.NAMESPACE))
     assert with_deep == roles()
-    seatrial("rbac", "check", "-n", "team", "--deep", expect=2)
+    seatrial("rbac", "lint", "-n", "team", "--deep", expect=2)

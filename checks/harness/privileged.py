@@ -1,27 +1,19 @@
-"""For `why --deep`: a privileged pod on a node, which may read the memory of the ranks there."""
+"""For --deep: a privileged pod on a node, from which `check` reads the machine, and `why` the ranks' memory."""
 
 from seatrial import products
-from seatrial.checks.engine.rights import Right
 from seatrial.checks.harness import pods
 from seatrial.checks.harness.pod_specs import ANYWHERE, CONTAINER
 from seatrial.checks.harness.run import Run
 from seatrial.kube import KubeError, Object
 from seatrial.meshes import NO_ISTIO_LABELS
 
-# Never the job's own namespace: its team may exec into any pod there, and this one is root on the node.
+# Never a team's namespace: the team may exec into any pod there, and this one is root on the node.
 NAMESPACE = "kube-system"
 LIFETIME_SECONDS = 600
-RIGHTS = (
-    Right(where=NAMESPACE, group="batch", resources="jobs", verbs="create delete patch"),
-    Right(where=NAMESPACE, resources="configmaps", verbs="create delete"),
-    Right(where=NAMESPACE, resources="pods", verbs="create delete list watch"),
-    Right(where=NAMESPACE, resources="pods/exec", verbs="create get"),
-    Right(where=NAMESPACE, resources="events", verbs="list"),
-)
 
 
 def pod_on(run: Run, node: str) -> str:
-    """Its name, once it runs. It belongs to the run's workspace, so it goes even if we are killed."""
+    """Its name, once it runs. Call through `run.shared`. It belongs to a lease, so it goes even if we are killed."""
     role = f"deep-{[each['metadata']['name'] for each in run.all_nodes()].index(node)}"
     body = {"apiVersion": "v1", "kind": "Pod", "spec": spec(node, image=run.image(products.python.IMAGE))}
     made = run.space(NAMESPACE).create(body, name=role, role=role, labels=NO_ISTIO_LABELS)
