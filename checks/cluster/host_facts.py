@@ -100,7 +100,9 @@ def links_in(outputs: Outputs) -> list[Object]:
 
 
 def link_with(links: list[Object], wanted: str) -> Object | None:
-    return next((link for link in links if any(each.get("local") == wanted for each in link.get("addr_info", []))), None)
+    return next(
+        (link for link in links if any(each.get("local") == wanted for each in link.get("addr_info", []))), None
+    )
 
 
 def cni_files_in(outputs: Outputs) -> list[CniFile]:

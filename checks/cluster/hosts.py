@@ -1,4 +1,4 @@
-"""cluster.hosts: the machines themselves, as --hosts or --deep reads them. Other checks' rules take their proof from here."""
+"""cluster.hosts: the machines themselves, as --hosts or --deep reads them. Other checks take proof from here."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator

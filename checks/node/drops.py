@@ -144,7 +144,7 @@ def kernel_drops(seen: Trials, snapshot: Snapshot) -> Iterator[Claim]:
             summary = f"Packets reach {nodes} with a bad checksum, so {what} are lost."
             fix = "On the nodes that send them, run `ethtool -K DEVICE tx-checksum-ip-generic off` for the overlay."
         else:
-            summary = f"The reverse path filter on {nodes} drops {what}: they come in by another link than replies take."
+            summary = f"The reverse path filter on {nodes} drops {what}: replies would leave by another link."
             fix = f"On {nodes}, run `sysctl -w net.ipv4.conf.all.rp_filter=2`, and keep it in /etc/sysctl.d."
         yield culprit.claim(summary=summary, fix=fix)
 

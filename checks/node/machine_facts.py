@@ -27,7 +27,7 @@ COMMANDS = {
     "queues": "tc qdisc",
     "speeds": "cd /sys/class/net && grep -s '' */speed",
     "offloads": f"for link in {LINKS}; do ethtool -k $link | grep -E 'checksum|offload' | sed \"s/^/$link /\"; done",
-    "reservations": 'cd /var/lib/cni/networks && for name in *; do echo "$name" $(ls "$name" | grep -cE "^[0-9]+\\."); done',
+    "reservations": 'cd /var/lib/cni/networks && for name in *; do echo "$name" $(ls "$name" | grep -c "^[0-9]"); done',
     "resolver": "awk '$1 == \"nameserver\" {print $2}' /etc/resolv.conf",
     "disks": "stat -f -c '%n %a %S %d %c' /var/lib/kubelet /var/lib/containerd /run",
 }

@@ -55,6 +55,8 @@ def observe(run: Run, snapshot: Snapshot) -> Trials:
             break
         run.progress(f"  trying {retries[0].what} again, and watching the nodes' counters")
         seen["trials"].append(_trial(run, shell, symptom, retries))
+        if not seen["trials"][-1]["nodes"] and not shell.failures:
+            seen["untested"][retries[0].what] = "they work now, or only root may read the firewall"
     return seen
 
 

@@ -117,7 +117,9 @@ TRAITS = (
         explains=(Loss.SPEED,),
         fix="Remove it on {node}, with `tc qdisc del dev DEVICE root`.",
     ),
-    Trait(fact="^the speed of ", explains=(Loss.SPEED,), fix="Reseat or replace its cable, or set its port to {usual}."),
+    Trait(
+        fact="^the speed of ", explains=(Loss.SPEED,), fix="Reseat or replace its cable, or set its port to {usual}."
+    ),
     Trait(
         fact="^the offload tx-checksum-ip-generic of (flannel|vxlan)",
         harmful="on",

@@ -164,7 +164,9 @@ def one_node_without_cni(recording):
 @case("network.split cluster")
 def two_racks(recording):
     pairs, racks = recording["network.pairs"], {"a1": "a", "a2": "a", "b1": "b", "b2": "b"}
-    pairs["nodes"] = dict.fromkeys(racks, pairs["nodes"]["worker-1"])
+    pairs["nodes"] = dict.fromkeys(
+        racks, pairs["nodes"]["worker-1"] | {"cni": None, "announced": None, "tunnel_mac": None}
+    )
     pairs["paths"] = [pairs["paths"][0] | {"from": one, "to": other} for one in racks for other in racks]
     recording.fail("network.pairs", lambda path: racks[path["from"]] != racks[path["to"]])
 

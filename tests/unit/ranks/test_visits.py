@@ -6,8 +6,8 @@ from types import SimpleNamespace
 import pytest
 from ruamel.yaml import YAML
 
-from seatrial.checks.harness.patience import Patience
 from seatrial.checks.harness import privileged
+from seatrial.checks.harness.patience import Patience
 from seatrial.checks.ranks import visits
 from seatrial.kube import Forbidden, KubeError
 from tests.support import seatrial
