@@ -152,8 +152,49 @@ def jumbo_frames_on_one_host(recording):
 
 @case("cluster.no-forwarding node/worker-2", recorded="hosts-overlay-blocked")
 def forwarding_off(recording):
+    recording.put("node.paths", "skipped")
     host = recording["cluster.hosts"]["hosts"]["worker-2"]
     host["settings"]["net.ipv4.ip_forward"], host["overlay_drops"] = "0", []
+
+
+CUT_OFF = {"id": "network.node-cut-off", "subject": "node/worker-2", "severity": "error", "confidence": "likely"}
+CUT_OFF |= {"loss": "TRAFFIC", "place": "node/worker-2"}
+
+
+def tried_again(recording, *, hops=(), **dropper):
+    drop = {"node": "worker-2", "writer": "", "while_tried": [60, 60, 60], "while_idle": [0, 0], **dropper}
+    trial = {"symptom": CUT_OFF, "tried": ["connections"], "nodes": [], "uncounted": {}, "hops": hops}
+    recording.put("node.paths", "observed", {"trials": [trial | {"drops": [drop] if dropper else []}]})
+
+
+@case("node.firewall-drops node/worker-2", recorded="overlay-blocked")
+def a_rules_counter_rises(recording):
+    tried_again(recording, program="iptables", table="raw", rule="-A PREROUTING -p udp --dport 8472 -j DROP")
+
+
+@case("node.kernel-drops node/worker-2", recorded="overlay-blocked")
+def the_reverse_path_filter_drops(recording):
+    tried_again(recording, program="kernel", table="", rule="IPReversePathFilter")
+
+
+@case("node.route-wrong node/worker-2", recorded="overlay-blocked")
+def a_route_discards(recording):
+    nodes = recording["network.pairs"]["nodes"]
+    hop = {"node": "worker-2", "toward": "worker-1", "near": nodes["worker-2"], "far": nodes["worker-1"]}
+    tried_again(recording, hops=[hop | {"route": "blackhole 10.244.0.0/23"}])
+
+
+@case("node.differs node/worker-2", recorded="overlay-blocked")
+def the_overlay_has_another_port(recording):
+    difference = {"node": "worker-2", "fact": "the VXLAN port and id of flannel.1", "own": "4789", "usual": "8472"}
+    seen = {"symptoms": [CUT_OFF], "nodes": ["worker-2"], "differences": [difference]}
+    recording.put("node.settings", "observed", seen)
+
+
+@case("network.duplicate-address cluster", recorded="overlay-blocked")
+def two_nodes_have_one_pod_range(recording):
+    nodes = recording["network.pairs"]["nodes"]
+    nodes["worker-1"]["pod_ranges"] = nodes["worker-2"]["pod_ranges"]
 
 
 @case("network.no-pod-network node/worker-1")
@@ -287,6 +328,8 @@ def gke_gives_one_shared_gpu_to_a_pod(recording):
 
 def test_calicos_own_rule_proves_no_blocked_overlay():
     recording = Recording("hosts-overlay-blocked")
+    recording.put("node.paths", "skipped")
+    recording["cluster.hosts"]["hosts"]["worker-2"]["overlay_drops"] = ["udp dport 8472 drop"]
     assert recording.report().findings[0].confidence == "certain"
     recording["cluster.hosts"]["hosts"]["worker-2"]["overlay_drops"] = ["-A cali-INPUT -p udp --dport 8472 -j DROP"]
     assert recording.report().findings[0].confidence == "likely"

@@ -22,7 +22,11 @@ DNS_POD = {"addresses": ["10.0.0.53"], "nodeName": "a", "targetRef": {"name": "d
 
 
 def node(index, name):
-    annotations = {"backend-type": "vxlan", "public-ip": f"192.0.2.{index}", "backend-data": f'{{"VtepMAC":"m{index}"}}'}
+    annotations = {
+        "backend-type": "vxlan",
+        "public-ip": f"192.0.2.{index}",
+        "backend-data": f'{{"VtepMAC":"m{index}"}}',
+    }
     return {
         "metadata": {
             "name": name,
@@ -93,7 +97,11 @@ class Site:
             kubelet_config=lambda name, seconds: self.kubelets[name],
             execute=self._execute,
         )
-        run, snapshot, selection = Run(kube, Settings(), {}, "team", Scope(deep=deep), print), Snapshot(), select(only, (), ())
+        run, snapshot, selection = (
+            Run(kube, Settings(), {}, "team", Scope(deep=deep), print),
+            Snapshot(),
+            select(only, (), ()),
+        )
         self._monkeypatch.setattr(run.space("team"), "create", _create)
         schedule = Schedule(run, snapshot, None)
         schedule.finish(selection.run)

@@ -15,7 +15,9 @@ from tests.unit.node.site import Site, causes, said
 CUT_OFF, FIREWALL = "network.node-cut-off node/c likely", "node.firewall-drops node/c certain"
 MANGLE = "*mangle\n[{lost}:0] -A FORWARD -i flannel.1 -o cni0 -m conntrack --ctstate NEW -j DROP"
 NATIVE = "table inet site { # handle 4\n\tchain in { # handle 1\n\t\tudp dport 8472 counter packets {lost} bytes 0 drop # handle 3"
-IN_NFT = "table ip mangle { # handle 1\n\tchain FORWARD { # handle 1\n\t\tcounter packets {lost} bytes 0 drop # handle 2"
+IN_NFT = (
+    "table ip mangle { # handle 1\n\tchain FORWARD { # handle 1\n\t\tcounter packets {lost} bytes 0 drop # handle 2"
+)
 
 
 def test_a_sound_cluster_is_sampled_and_nothing_is_tried_again(monkeypatch):
@@ -53,7 +55,9 @@ def test_a_rule_that_other_traffic_raises_is_not_blamed(site):
         ({"iptables": "*filter\n:FORWARD DROP [{lost}:0]\n:DOCKER - [0:0]"}, ["by Docker", "-P FORWARD ACCEPT"]),
         ({"iptables": "*filter\n:INPUT DROP [{lost}:0]\n:ufw-before-input - [0:0]"}, ["by ufw", "accept UDP 8472"]),
         (
-            {"iptables": "*filter\n:INPUT_ZONES - [0:0]\n[{lost}:0] -A INPUT -j REJECT --reject-with icmp-host-prohibited"},
+            {
+                "iptables": "*filter\n:INPUT_ZONES - [0:0]\n[{lost}:0] -A INPUT -j REJECT --reject-with icmp-host-prohibited"
+            },
             ["by firewalld", "firewall-cmd"],
         ),
         ({"nft": NATIVE}, ["`nft delete rule inet site in handle 3`"]),
@@ -115,7 +119,11 @@ def test_counters_that_are_set_back_once_still_tell():
     [
         ({"kernel": "TcpExt: A IPReversePathFilter\nTcpExt: 5 {lost}"}, "kernel-drops", "rp_filter=2"),
         ({"kernel": "Udp: InCsumErrors\nUdp: {lost}"}, "kernel-drops", "ethtool -K"),
-        ({"tc": "qdisc netem 1: dev eth0 root loss 100%\n Sent 0 pkt (dropped {lost}, 0)"}, "kernel-drops", "del dev eth0"),
+        (
+            {"tc": "qdisc netem 1: dev eth0 root loss 100%\n Sent 0 pkt (dropped {lost}, 0)"},
+            "kernel-drops",
+            "del dev eth0",
+        ),
         ({"routes": "default via 192.0.2.254 dev eth0"}, "route-wrong", "has lost its route"),
         ({"routes": "10.0.0.0/16 dev flannel.1\nblackhole 10.0.0.0/20 "}, "route-wrong", "del blackhole 10.0.0.0/20"),
         ({"routes": "10.0.0.0/20 dev docker0 proto kernel scope link"}, "route-wrong", "Give docker0"),
