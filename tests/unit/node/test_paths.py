@@ -14,7 +14,8 @@ from tests.unit.node.site import Site, causes, said
 
 CUT_OFF, FIREWALL = "network.node-cut-off node/c likely", "node.firewall-drops node/c certain"
 MANGLE = "*mangle\n[{lost}:0] -A FORWARD -i flannel.1 -o cni0 -m conntrack --ctstate NEW -j DROP"
-NATIVE = "table inet site { # handle 4\n\tchain in { # handle 1\n\t\tudp dport 8472 counter packets {lost} bytes 0 drop # handle 3"
+PROHIBITED = "--reject-with icmp-host-prohibited"
+NATIVE = "table inet site { # handle 4\n\tchain in { # handle 1\n\t\tcounter packets {lost} bytes 0 drop # handle 3"
 IN_NFT = (
     "table ip mangle { # handle 1\n\tchain FORWARD { # handle 1\n\t\tcounter packets {lost} bytes 0 drop # handle 2"
 )
@@ -55,9 +56,7 @@ def test_a_rule_that_other_traffic_raises_is_not_blamed(site):
         ({"iptables": "*filter\n:FORWARD DROP [{lost}:0]\n:DOCKER - [0:0]"}, ["by Docker", "-P FORWARD ACCEPT"]),
         ({"iptables": "*filter\n:INPUT DROP [{lost}:0]\n:ufw-before-input - [0:0]"}, ["by ufw", "accept UDP 8472"]),
         (
-            {
-                "iptables": "*filter\n:INPUT_ZONES - [0:0]\n[{lost}:0] -A INPUT -j REJECT --reject-with icmp-host-prohibited"
-            },
+            {"iptables": "*filter\n:INPUT_ZONES - [0:0]\n[{lost}:0] -A INPUT -j REJECT " + PROHIBITED},
             ["by firewalld", "firewall-cmd"],
         ),
         ({"nft": NATIVE}, ["`nft delete rule inet site in handle 3`"]),
