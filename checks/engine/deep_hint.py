@@ -7,7 +7,7 @@ from seatrial.checks.engine.rule import Claim, Claims
 from seatrial.checks.engine.snapshot import Snapshot
 from seatrial.checks.engine.table import HOSTS
 
-HINT = "`seatrial check --deep` can settle this, since it reads the nodes' own firewalls, routes and settings."
+HINT = "Checking again with --deep can settle this, since it reads the nodes themselves."
 SEEN_ON_NODES = {
     Loss.POD_ADDRESSES,
     Loss.TRAFFIC,

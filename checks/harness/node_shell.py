@@ -5,6 +5,7 @@ import subprocess
 from collections.abc import Iterable, Mapping
 
 from seatrial.checks.harness import privileged
+from seatrial.checks.harness.limits import Limited
 from seatrial.checks.harness.pod_specs import CONTAINER
 from seatrial.checks.harness.run import Run
 from seatrial.checks.redaction.gate import masked
@@ -55,7 +56,7 @@ class NodeShell:
             try:
                 return outputs_in(*self._execute(node, script_of(commands[node])))
             except (KubeError, OSError, subprocess.TimeoutExpired) as error:
-                is_refusal = isinstance(error, Refused) and error.status < 500
+                is_refusal = isinstance(error, Limited) or (isinstance(error, Refused) and error.status < 500)
                 self.failures[node] = REFUSED.format(error) if is_refusal else str(error)
                 return None
 

@@ -4,7 +4,7 @@ from seatrial import products
 from seatrial.checks.harness import pods
 from seatrial.checks.harness.pod_specs import ANYWHERE, CONTAINER
 from seatrial.checks.harness.run import Run
-from seatrial.kube import KubeError, Object
+from seatrial.kube import Forbidden, KubeError, Object
 from seatrial.meshes import NO_ISTIO_LABELS
 
 # Never a team's namespace: the team may exec into any pod there, and this one is root on the node.
@@ -16,6 +16,8 @@ def pod_on(run: Run, node: str) -> str:
     """Its name, once it runs. Call through `run.shared`. It belongs to a lease, so it goes even if we are killed."""
     role = f"deep-{[each['metadata']['name'] for each in run.all_nodes()].index(node)}"
     body = {"apiVersion": "v1", "kind": "Pod", "spec": spec(node, image=run.image(products.python.IMAGE))}
+    if not run.space(NAMESPACE).owner():
+        raise Forbidden(403, f"we may not create the Job in {NAMESPACE} that would remove the pod after a kill")
     made = run.space(NAMESPACE).create(body, name=role, role=role, labels=NO_ISTIO_LABELS)
     found = pods.await_pods(
         run,

@@ -32,7 +32,7 @@ def test_without_the_flag_no_node_is_entered_and_the_finding_names_it(site):
     site.cut_off("c")
     report = site.check(deep=False)
     assert (causes(report), site.entered) == ([CUT_OFF], set())
-    assert "--deep` can settle this" in said(report)
+    assert "--deep can settle this" in said(report)
 
 
 def test_a_rule_that_other_traffic_raises_is_not_blamed(site):
