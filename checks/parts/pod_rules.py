@@ -15,13 +15,15 @@ from seatrial.checks.parts.health import HEALTH, PartView, views
 from seatrial.checks.parts.records import Parts
 from seatrial.checks.report.wording import at_most, counted, listed
 
+OF_LOAD = re.compile(r"leader ?election lost|deadline exceeded|Client\.Timeout")
+
 
 def _claims(seen: Parts, snapshot: Snapshot, step: Step) -> Iterator[Claim]:
     """Pods that fail alike are one finding."""
     for view in views(seen, snapshot):
         alike: dict[str, list[tuple[Pod, Claim]]] = defaultdict(list)
         for pod in view.troubled:
-            if (found := diagnose(view, pod)) and found.step is step:
+            if (found := diagnose(view, pod)) and found.step is step and not _may_be_load(view, found.claim):
                 own_names = re.compile(rf"\b({pod['name']}|{pod['node']})\b")
                 alike[ALIKE.sub("", own_names.sub("", found.claim.summary))].append((pod, found.claim))
         for failures in alike.values():
@@ -35,6 +37,11 @@ def _claims(seen: Parts, snapshot: Snapshot, step: Step) -> Iterator[Claim]:
             if step in (Step.CRASH, Step.PROBE):
                 lacks += [*view.prerequisites, *on_nodes(nodes, *view.duty.needs_node)]
             yield _about_part(view, replace(claim, lacks=lacks), nodes)
+
+
+def _may_be_load(view: PartView, claim: Claim) -> bool:
+    """On a busy cluster a part loses its lease or fails a probe, and comes back by itself."""
+    return not view.symptom and any(map(OF_LOAD.search, (claim.summary, *claim.evidence)))
 
 
 def _about_part(view: PartView, claim: Claim, nodes: list[str]) -> Claim:

@@ -261,6 +261,11 @@ def test_a_part_that_does_its_work_is_no_finding_whatever_it_has_logged(platform
     assert (report.verdict, ids(report)) == ("pass", [])
 
 
+def test_a_lease_that_is_lost_under_load_is_no_finding_by_itself(platform):
+    platform.crash(platform.pod, "F0102 03:04:05.6 1 server.go:1] leader election lost")
+    assert ids(platform.check("parts")) == []
+
+
 def test_a_stale_status_does_not_make_a_ready_operator_down(platform):
     platform.operator["status"] = {}
     assert ids(platform.check("parts,operator.controllers")) == []
