@@ -1,21 +1,27 @@
 """The rules that are shared by the checks that start probe pods: nodes on which such a pod does not start."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from ipaddress import ip_address
 
+from seatrial.checks.cluster.known_errors import KnownError
+from seatrial.checks.cluster.start_errors import CNI_ERRORS, RANGE_FULL, RUNTIME_ERRORS, start_error
 from seatrial.checks.engine.check import Group
 from seatrial.checks.engine.links import Loss, on_nodes
 from seatrial.checks.engine.rule import Claim
 from seatrial.checks.engine.snapshot import Snapshot
-from seatrial.checks.engine.subjects import grouped, where
+from seatrial.checks.engine.subjects import grouped, merged, where
 from seatrial.checks.harness.pod_records import (
     NO_KUBELET,
     NO_SANDBOX,
     PULL_FAILURES,
-    UNEXPLAINED,
+    VOLUME_FAILURES,
     PodRecord,
     ProbeStarts,
 )
-from seatrial.checks.report.wording import at_most, listed
+from seatrial.checks.report.commands import kubectl
+from seatrial.checks.report.wording import at_most, counted, listed
 
 PROBED = Group[ProbeStarts]()
 
@@ -24,15 +30,23 @@ class UnstartedProbe(PodRecord):
     checks: list[str]  # those whose probe on this node did not start
 
 
-def unstarted(seen: dict[str, ProbeStarts], has_reason: Callable[[str], bool]) -> dict[str, list[UnstartedProbe]]:
-    """By subject, the probe pods that did not start for such a reason: one for each node."""
+def unstarted(
+    seen: dict[str, ProbeStarts], has_reason: Callable[[str], bool], *, error: KnownError | None = None
+) -> dict[str, list[UnstartedProbe]]:
+    """By subject, the probe pods that did not start for such a reason, and with this known error or with none."""
     by_node: dict[str | None, UnstartedProbe] = {}
     for check, starts in seen.items():
         for pod in starts["unstarted"]:
-            if has_reason(pod["reason"]):
+            if has_reason(pod["reason"]) and _error_of(pod) is error:
                 by_node.setdefault(pod["node"], {**pod, "checks": []})["checks"].append(check)
     started = [node for starts in seen.values() for node in starts["probed"]]
     return grouped(list(by_node.values()), [*started, *by_node])
+
+
+def _error_of(pod: PodRecord) -> KnownError | None:
+    if pod["reason"] in (*VOLUME_FAILURES, "InitFailed"):  # those are not the node's own words
+        return None
+    return start_error(pod["message"])
 
 
 def checks_of(pods: list[UnstartedProbe]) -> list[str]:
@@ -45,7 +59,7 @@ def pull_failure(subject: str, pods: Sequence[PodRecord], *, checks: Sequence[st
         subject=subject,
         summary=f"{listed(nodes)} cannot pull an image that the checks need.",
         evidence=at_most(f"{pod['node']}: {pod['message']}" for pod in pods),
-        fix="Let the nodes reach that registry, or name a mirror in the stack's seatrial:mirror.images.",
+        fix="Let the nodes reach that registry, or name a mirror with --image-mirror or seatrial:mirror.images.",
         confidence="certain",
         takes=[Loss.IMAGES],
         node_count=len(nodes),
@@ -64,7 +78,7 @@ def kubelet_silent(seen: dict[str, ProbeStarts], snapshot: Snapshot) -> Iterator
                 "a probe pod bound there got no status at all",
                 "a node is marked NotReady only after about a minute",
             ],
-            fix=f"Make sure that the kubelet runs on {where(subject)}, and that it reaches the API server.",
+            fix=f"Restart the container runtime and the kubelet on {where(subject)}, and let it reach the API server.",
             confidence="likely",
             takes=[Loss.KUBELET],
             lacks=[Loss.KUBELET],
@@ -80,6 +94,60 @@ def image_pull_fails(seen: dict[str, ProbeStarts], snapshot: Snapshot) -> Iterat
         yield pull_failure(subject, pods, checks=checks_of(pods))
 
 
+@PROBED.rule("network.cni-fails")
+def cni_fails(seen: dict[str, ProbeStarts], snapshot: Snapshot) -> Iterator[Claim]:
+    """A node's CNI gives new pods no network, for a known reason, such as addresses that have leaked or are used up."""
+    claims = _explained(seen, CNI_ERRORS)
+    yield from merged((replace(claim, takes=[Loss.NEW_PODS], lacks=[Loss.POD_ADDRESSES]) for claim in claims), snapshot)
+
+
+@PROBED.rule("cluster.runtime-fails")
+def runtime_fails(seen: dict[str, ProbeStarts], snapshot: Snapshot) -> Iterator[Claim]:
+    """A node starts no pod, because of its container runtime, its disk or a limit of its kernel."""
+    yield from merged(_explained(seen, RUNTIME_ERRORS), snapshot)
+
+
+def _explained(seen: dict[str, ProbeStarts], errors: Sequence[KnownError]) -> Iterator[Claim]:
+    present = {_error_of(pod) for starts in seen.values() for pod in starts["unstarted"]}
+    for error in (each for each in errors if each in present):
+        for subject, pods in unstarted(seen, lambda _: True, error=error).items():
+            reading = error.read(pods[0]["message"], where(subject))
+            claim = Claim(
+                subject=subject,
+                summary=f"New pods do not start on {where(subject)}: {reading.cause}.",
+                evidence=at_most((f"{pod['node']}: {pod['message']}" for pod in pods), 3),
+                fix=reading.fix,
+                confidence=error.confidence,
+                takes=[Loss.NEW_PODS, Loss.IMAGES],
+                lacks=on_nodes((pod["node"] for pod in pods), Loss.KUBELET, Loss.ROOM),
+                node_count=len(pods),
+                merge_key=error.cause,
+                checks=checks_of(pods),
+            )
+            yield _with_leak(claim, pods[0]) if error is RANGE_FULL else claim
+
+
+def _with_leak(claim: Claim, pod: PodRecord) -> Claim:
+    """Says that the reservations have leaked, if they far outnumber the node's pods."""
+    found = re.search(RANGE_FULL.pattern, pod["message"])
+    if not found or "addresses_in_use" not in pod:
+        return claim
+    size, used = int(ip_address(found["last"])) - int(ip_address(found["first"])) + 1, pod["addresses_in_use"]
+    evidence = [*claim.evidence, f"the range has {size} addresses, and {counted(used, 'pod')} on {pod['node']} use one"]
+    if used > size / 2:
+        return replace(claim, evidence=evidence)
+    listing = kubectl("get", "pods", "-A", "-o", "wide", "--field-selector", f"spec.nodeName={pod['node']}")
+    return replace(
+        claim,
+        summary=f"New pods do not start on {where(claim.subject)}: leaked reservations use up the pod addresses.",
+        evidence=evidence,
+        fix=f"On {where(claim.subject)}, stop the kubelet. Each reservation is a file in /var/lib/cni/networks/*/ that "
+        f"is named after its address: remove those whose address `{listing}` does not show, and start the kubelet. "
+        "Keep the others, or two pods will get one address.",
+        merge_key="leak",
+    )
+
+
 @PROBED.rule("cluster.pod-does-not-start")
 def pod_does_not_start(seen: dict[str, ProbeStarts], snapshot: Snapshot) -> Iterator[Claim]:
     """A node is Ready, and yet a small pod bound to it does not run."""
@@ -91,10 +159,11 @@ def pod_does_not_start(seen: dict[str, ProbeStarts], snapshot: Snapshot) -> Iter
             evidence=at_most(
                 f"{pod['node']} is Ready; a probe pod there shows {pod['reason']}: {pod['message']}" for pod in pods
             ),
-            fix=f"Read the logs of the kubelet and the container runtime on {where(subject)}.",
-            confidence="likely" if all(pod["reason"] in UNEXPLAINED for pod in pods) else "certain",
+            fix=f"Correct what the evidence names on {where(subject)}, and restart the container runtime and the "
+            "kubelet there.",
+            confidence="likely",
             takes=[Loss.NEW_PODS],
-            lacks=on_nodes((pod["node"] for pod in pods), Loss.KUBELET),
+            lacks=on_nodes((pod["node"] for pod in pods), Loss.KUBELET, Loss.ROOM),
             node_count=len(pods),
             checks=checks_of(pods),
         )

@@ -17,7 +17,7 @@ LIMITS = {
     r'is forbidden: User ".*" cannot ': "`seatrial rbac` prints the roles that allow this.",
     r"(?i)HTTP 429|too many requests": "The API server throttles this account. Check again when it is quieter, or "
     "give the account a FlowSchema with a higher priority level.",
-    r"(?i)upgrade request required|exec failed: the connection closed early": "A proxy before the API server must "
+    r"(?i)upgrade request required": "A proxy before the API server must "
     "let WebSockets through. Allow them there, or use a kubeconfig that goes around it.",
     r"(exec|portforward) gave no result": "If the node is only busy, give --patience 3. Otherwise let WebSockets "
     "through to the API server, and let that reach TCP port 10250 of the node.",

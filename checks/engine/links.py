@@ -21,6 +21,7 @@ class Loss(StrEnum):
     KUBELET = "a kubelet that answers"
     KUBELET_ACCESS = "exec and logs, for which the API server calls the kubelet"
     NEW_PODS = "new pods that start"
+    ROOM = "the disk, memory and process ids that a pod needs"
     IMAGES = "images that can be pulled"
     REGISTRY = "the stack's registry"
     VOLUMES = "volumes that mount"
@@ -39,6 +40,7 @@ class Loss(StrEnum):
     NAMES = "names that resolve"
     # From a namespace
     SETTINGS = "settings under which a job can run"
+    DELETION = "a deletion that ends"
     # From a namespace or a job
     NO_SIDECAR = "pods without a mesh sidecar"
     NO_AMBIENT_MESH = "pods outside the ambient mesh"

@@ -2,6 +2,7 @@
 
 import inspect
 import os
+import sys
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from types import ModuleType
@@ -12,6 +13,7 @@ from seatrial.checks.report.results import Confidence, Finding, Owner, Severity
 
 T = TypeVar("T")
 BUG = "seatrial itself failed here"
+ALL_NODES = sys.maxsize  # as a claim's node_count
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -13,7 +13,7 @@ from seatrial.checks.engine.judge import judge
 from seatrial.checks.engine.rule import describe_bug
 from seatrial.checks.engine.selection import Selection
 from seatrial.checks.engine.snapshot import Observation, Snapshot
-from seatrial.checks.engine.table import all_checks
+from seatrial.checks.engine.table import CONTROLLERS, all_checks
 from seatrial.checks.harness.run import NotObserved, Run, Say
 from seatrial.checks.report.results import Report
 from seatrial.errors import SeatrialError
@@ -34,6 +34,7 @@ class Schedule:
         self._status = status or (lambda *_: None)
         self._reports_status = bool(status)
         self._gpu_turn = threading.Lock()
+        self._controllers_fail: Future[bool] | None = None
 
     def finish(self, checks: list[str]) -> None:
         """Follow-ups are left to `follow_up`."""
@@ -41,6 +42,10 @@ class Schedule:
         started: dict[str, Future[None]] = {}
         for name in checks:
             self._status(name, "waiting")
+        if CONTROLLERS in checks:
+            started[CONTROLLERS] = in_background(partial(self._take, CONTROLLERS, []))
+            self._controllers_fail = in_background(partial(self._fails, CONTROLLERS, started[CONTROLLERS]))
+            checks = [name for name in checks if name != CONTROLLERS]
         reading = [name for name in checks if all_checks()[name].only_reads]
         for name in dict.fromkeys([*reading, *checks]):
             needs = all_checks()[name].needs
@@ -64,12 +69,23 @@ class Schedule:
             future.result()
         if self._run.scope.read_only and not all_checks()[name].only_reads:
             self._snapshot.checks[name] = Observation("skipped", reason="--read-only: it would create objects")
+        elif self._lacks_controllers(name):
+            self._snapshot.checks[name] = Observation("blocked", reason=f"blocked by {CONTROLLERS}")
         elif first and (blocked := self._blocked(all_checks()[name].needs)):
             self._snapshot.checks[name] = blocked
         else:
             self._snapshot.checks[name] = self._observe(name)
         if self._reports_status:
             self._status(name, next(each.status for each in judge(self._snapshot).checks if each.id == name))
+
+    def _fails(self, name: str, taking: Future[None]) -> bool:
+        taking.result()
+        return any(each.id == name and each.status == "fail" for each in judge(self._snapshot).checks)
+
+    def _lacks_controllers(self, name: str) -> bool:
+        if name == CONTROLLERS or all_checks()[name].only_reads or not self._controllers_fail:
+            return False
+        return self._controllers_fail.result()
 
     def _blocked(self, needs: Iterable[str]) -> Observation | None:
         report = judge(self._snapshot)

@@ -2,9 +2,13 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import TypeVar
 
 from seatrial.checks.engine.links import CLUSTER
+from seatrial.checks.engine.rule import Claim
+from seatrial.checks.engine.snapshot import Snapshot
+from seatrial.checks.report.wording import listed
 
 Record = TypeVar("Record", bound=Mapping[str, object])  # any TypedDict. A path is one that has these two keys:
 ENDS = ("from", "to")
@@ -44,6 +48,27 @@ def grouped(broken: Sequence[Record], tried: Iterable[str | None], key: str = "n
     if len(groups) > 1 and len(groups) >= len(set(tried)):
         return {CLUSTER: list(broken)}
     return dict(groups)
+
+
+def merged(claims: Iterable[Claim], snapshot: Snapshot) -> list[Claim]:
+    """Makes one finding of the claims on nodes that share a merge key and a severity.
+
+    A node that has a waiver, or is the one under test, stays apart, since the verdict treats it apart.
+    """
+    apart = {f"node/{snapshot.node}", *(waiver["subject"] for waiver in snapshot.waivers)}
+    groups: dict[str, list[Claim]] = defaultdict(list)
+    for claim in claims:
+        groups[claim.subject if claim.subject in apart else f"{claim.severity} {claim.merge_key}"].append(claim)
+    found = []
+    for key, own in groups.items():
+        count = sum(claim.node_count for claim in own)
+        nodes = f"{count} nodes have this fault: {listed(where(claim.subject) for claim in own)}"
+        for claim in own:
+            if claim.subject in apart or len(own) == 1:
+                found.append(replace(claim, merge_key=""))
+            else:
+                found.append(replace(claim, evidence=[*claim.evidence, nodes], merge_key=key, node_count=count))
+    return found
 
 
 def where(subject: str) -> str:

@@ -12,6 +12,7 @@ from seatrial.checks.engine.snapshot import Snapshot
 
 API = "cluster.api"  # which reports a cluster that cannot be reached
 HOSTS = "cluster.hosts"  # which says whether the machines themselves were read
+CONTROLLERS = "cluster.controllers"  # if it fails, every check that creates objects is blocked
 SMOKE = "smoke.pytorch"  # without whose job a whole run cannot pass
 # In the order of the report. Any other prefix comes before the last.
 PREFIXES = (

@@ -31,6 +31,10 @@ class Patience:
     kubelet_config: float = 5
     host_command: float = _at_least(20)
 
+    # The control plane
+    lease_renewal: float = _at_least(5)  # a leader renews every 2 s
+    controllers: float = _at_least(15)  # after `grace`, for kube-controller-manager to look at a new Job
+
     # Our pods
     pod_start: float = 45
     stall: float = 10  # with no pod making progress
