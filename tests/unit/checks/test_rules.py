@@ -9,6 +9,7 @@ from seatrial.cli.reports import text
 from seatrial.lab.faults import FAULTS
 from tests.faults import EXPECTED
 from tests.unit.parts import test_parts
+from tests.unit.cluster import evidence
 from tests.unit.recordings import HERE, Recording, proofs
 
 CASES = {}
@@ -125,6 +126,103 @@ def no_nodes(recording):
 def an_old_pod_from_a_leftover_cni(recording):
     pod = {"name": "validator", "namespace": "adaptdl", "node": "worker-2", "trouble": "", "address": "10.88.0.7"}
     recording["network.plugin"]["stray_pods"] = [pod]
+
+
+@case(verdict="pass")
+def a_sound_control_plane(recording):
+    evidence.control_plane(recording, kubelets={"v1.31.2-eks-1": ["worker-1"]})
+    evidence.controllers(recording, acts=True)
+    evidence.node_has(recording, "worker-2", seconds_since_lease=9, problems={})
+
+
+@case("cluster.controllers-down control-plane/kube-controller-manager")
+def a_stopped_controller_manager_explains_a_claim_without_a_volume(recording):
+    evidence.controllers(recording, acts=False)
+    recording["storage.shared"]["unbound"] = []
+
+
+@case("cluster.lease-lapsed control-plane/kube-controller-manager")
+def only_its_lease_was_read(recording):
+    recording.put("cluster.controllers", "skipped")
+    evidence.control_plane(recording, leaders={"kube-controller-manager": evidence.LAPSED})
+
+
+@case("cluster.scheduler-silent scheduler/default-scheduler", recorded="scheduler-down")
+def a_lapsed_lease_proves_that_the_scheduler_is_down(recording):
+    evidence.control_plane(recording, leaders={"kube-scheduler": evidence.LAPSED})
+    assert recording.report().findings[0].confidence == "certain"
+
+
+@case("cluster.api-not-ready control-plane/kube-apiserver", verdict="pass")
+def the_kms_plugin_is_down(recording):
+    evidence.control_plane(recording, failing=["kms-providers"])
+
+
+@case("cluster.api-unavailable apiservice/v1beta1.metrics.k8s.io", verdict="pass")
+def the_metrics_server_is_down(recording):
+    evidence.control_plane(recording, unavailable=[evidence.metrics_api()])
+
+
+@case("cluster.namespace-terminating namespace/team-a")
+def a_team_is_being_deleted(recording):
+    evidence.control_plane(recording, terminating={"team-a": []})
+
+
+@case("cluster.version-skew cluster", verdict="pass")
+def a_kubelet_was_upgraded_first(recording):
+    evidence.control_plane(recording, kubelets={"v1.35.0": ["worker-1"]})
+
+
+@case("cluster.etcd-full control-plane/etcd")
+def etcd_is_full(recording):
+    evidence.ends_with(recording, "etcdserver: mvcc: database space exceeded")
+
+
+@case("cluster.etcd-fails control-plane/etcd")
+def etcd_is_too_slow(recording):
+    evidence.ends_with(recording, "etcdserver: request timed out")
+    evidence.control_plane(recording, failing=["etcd"])
+
+
+@case("cluster.no-service-account namespace/team-a")
+def no_default_account(recording):
+    evidence.ends_with(recording, 'error looking up service account team-a/default: serviceaccount "default" not found')
+
+
+@case("cluster.service-range-full cluster")
+def no_address_for_a_service(recording):
+    evidence.ends_with(recording, "Internal error occurred: failed to allocate a serviceIP: range is full")
+
+
+@case("webhook.fails-requests webhook/services.example.org")
+def a_dead_webhook_on_services(recording):
+    evidence.ends_with(recording, 'failed calling webhook "services.example.org": no endpoints available for service')
+
+
+@case("cluster.kubelet-unreachable node/worker-2")
+def the_kubelets_port_is_blocked(recording):
+    evidence.exec_fails(recording, "error dialing backend: dial tcp 10.0.0.3:10250: i/o timeout")
+
+
+@case("network.cni-fails node/worker-2")
+def leaked_addresses(recording):
+    evidence.no_sandbox(recording, evidence.RANGE_FULL, addresses_in_use=2)
+
+
+@case("cluster.runtime-fails node/worker-1")
+def two_nodes_lack_the_pause_image(recording):
+    evidence.no_sandbox(recording, 'failed to get sandbox image "pause:3.8"', ["worker-1", "worker-2"])
+
+
+@case("cluster.node-unhealthy node/worker-2")
+def a_full_disk_explains_a_rejected_pod(recording):
+    evidence.node_has(recording, "worker-2", problems={"DiskPressure": "kubelet has disk pressure"})
+    recording["network.pairs"]["unstarted"] = [unstarted("worker-2", "Evicted")]
+
+
+@case("cluster.clock-skew node/worker-2", verdict="pass")
+def a_clock_runs_ahead(recording):
+    evidence.node_has(recording, "worker-2", seconds_since_lease=-600)
 
 
 @case("cluster.kubelet-silent node/worker-2")
