@@ -16,7 +16,7 @@ from seatrial.checks.cluster.leases import (
 )
 from seatrial.checks.cluster.scheduler import DEFAULT_SCHEDULER, SCHEDULED
 from seatrial.checks.engine.check import Check
-from seatrial.checks.engine.links import CLUSTER, Loss
+from seatrial.checks.engine.links import CLUSTER, Link, Loss
 from seatrial.checks.engine.rights import TEAMS, TO_RUN_PODS, Right
 from seatrial.checks.engine.rule import ALL_NODES, Claim
 from seatrial.checks.engine.snapshot import Snapshot
@@ -26,7 +26,7 @@ from seatrial.kube.objects import name_of
 
 SUBJECT = f"control-plane/{CONTROLLER_MANAGER}"
 TAKES = [*Loss.CONTROLLERS.on(CLUSTER), *Loss.CONTROLLER.on(CLUSTER)]
-NEEDS = [Loss.SERVER, *Loss.ETCD.on(CLUSTER), server_of("etcd")]
+NEEDS: list[Link | Loss] = [Loss.SERVER, *Loss.ETCD.on(CLUSTER), server_of("etcd")]
 
 
 class Controllers(TypedDict):

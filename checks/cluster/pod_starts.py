@@ -70,8 +70,9 @@ def pull_failure(subject: str, pods: Sequence[PodRecord], *, checks: Sequence[st
 @PROBED.rule("cluster.kubelet-silent")
 def kubelet_silent(seen: dict[str, ProbeStarts], snapshot: Snapshot) -> Iterator[Claim]:
     """A node still counts as Ready, and its kubelet does not start a pod that is bound to it."""
+    claims = []
     for subject, pods in unstarted(seen, lambda reason: reason == NO_KUBELET).items():
-        yield Claim(
+        claim = Claim(
             subject=subject,
             summary=f"The kubelet does not answer on {where(subject)}.",
             evidence=[
@@ -83,8 +84,11 @@ def kubelet_silent(seen: dict[str, ProbeStarts], snapshot: Snapshot) -> Iterator
             takes=[Loss.KUBELET],
             lacks=[Loss.KUBELET],
             node_count=len(pods),
+            merge_key="silent",
             checks=checks_of(pods),
         )
+        claims.append(claim)
+    yield from merged(claims, snapshot)
 
 
 @PROBED.rule("cluster.image-pull-fails")
@@ -152,8 +156,9 @@ def _with_leak(claim: Claim, pod: PodRecord) -> Claim:
 def pod_does_not_start(seen: dict[str, ProbeStarts], snapshot: Snapshot) -> Iterator[Claim]:
     """A node is Ready, and yet a small pod bound to it does not run."""
     known = (NO_KUBELET, NO_SANDBOX, *PULL_FAILURES)
+    claims = []
     for subject, pods in unstarted(seen, lambda reason: reason not in known).items():
-        yield Claim(
+        claim = Claim(
             subject=subject,
             summary=f"New pods do not start on {where(subject)}.",
             evidence=at_most(
@@ -165,5 +170,8 @@ def pod_does_not_start(seen: dict[str, ProbeStarts], snapshot: Snapshot) -> Iter
             takes=[Loss.NEW_PODS],
             lacks=on_nodes((pod["node"] for pod in pods), Loss.KUBELET, Loss.ROOM),
             node_count=len(pods),
+            merge_key=pods[0]["reason"],
             checks=checks_of(pods),
         )
+        claims.append(claim)
+    yield from merged(claims, snapshot)
