@@ -12,7 +12,8 @@ NO_SANDBOX = "FailedCreatePodSandBox"
 NO_SCHEDULER, NO_KUBELET = "NoScheduler", "NoKubelet"
 UNEXPLAINED = (NO_SCHEDULER, NO_KUBELET, "Pending")  # a slow cluster shows these too, so they make nothing certain
 
-KUBELET_CALL = re.compile(r"cannot (?:run the probe|read a log) on (\S+): ")  # how such an error names its node
+# How the error of a call that goes through a kubelet names its node
+KUBELET_CALL = re.compile(r"cannot (?:run the probe|read a log|forward a port) on (\S+): ")
 
 
 class PodRecord(TypedDict):

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from seatrial.checks.harness import mirrors, reads
+from seatrial.checks.harness import mirrors
 from seatrial.checks.harness.pod_records import NO_KUBELET, NO_SANDBOX, NO_SCHEDULER, PodRecord, WarningEvent
 from seatrial.checks.harness.run import Run, if_allowed
 from seatrial.checks.probe import RESULT_PREFIX
@@ -210,11 +210,6 @@ def describe(run: Run, pod: Object, container: str) -> PodRecord:
     reason, message = next(_reasons_not_started(run, pod))
     if reason in ("ErrImagePull", "ImagePullBackOff"):
         mirrors.require_access(run, pod["metadata"]["namespace"], described["image"], message)
-    if reason == NO_SANDBOX and (everywhere := run.shared(reads.all_pods)) is not None:
-        neighbours = (each for each in everywhere if each["spec"].get("nodeName") == described["node"])
-        described["addresses_in_use"] = sum(
-            not each["spec"].get("hostNetwork") for each in neighbours if "podIP" in each["status"]
-        )
     return described | {"reason": reason, "message": message}
 
 

@@ -9,7 +9,7 @@ from typing import Any
 from seatrial import products, workloads
 from seatrial.checks.harness import pods, reads
 from seatrial.checks.harness.conversation import Conversation, Ended
-from seatrial.checks.harness.pod_records import ProbeCoverage
+from seatrial.checks.harness.pod_records import NO_SANDBOX, PodRecord, ProbeCoverage
 from seatrial.checks.harness.pod_specs import ANYWHERE, CONTAINER, probe_command, probe_pod
 from seatrial.checks.harness.run import Run
 from seatrial.checks.probe import PORT
@@ -137,7 +137,7 @@ def bind(
     if nodes and len(unplaced) == count:
         raise KubeError(f"no probe pod got a node in {namespace}: they wait in a queue, or for the scheduler")
     not_done = [pod for pod in found if not done(pod) and "nodeName" in pod["spec"]]
-    rest = each_in_background(lambda pod: pods.describe(run, pod, CONTAINER), not_done)
+    rest = each_in_background(lambda pod: _describe(run, pod), not_done)
     full = {str(pod["node"]): "full" for pod in rest if pod["reason"].startswith("OutOf")}
     if nodes and len(full) == count:
         raise KubeError("no node has room for a probe pod")
@@ -149,6 +149,16 @@ def bind(
         "incomplete": incomplete,
         "unstarted": unstarted,
     }
+
+
+def _describe(run: Run, pod: Object) -> PodRecord:
+    record = pods.describe(run, pod, CONTAINER)
+    if record["reason"] == NO_SANDBOX and (everywhere := run.shared(reads.all_pods)) is not None:
+        there = [each for each in everywhere if each["spec"].get("nodeName") == record["node"]]
+        record["addresses_in_use"] = sum(
+            "podIP" in each["status"] for each in there if not each["spec"].get("hostNetwork")
+        )
+    return record
 
 
 def _job_labels(run: Run) -> dict[str, str]:
