@@ -189,6 +189,7 @@ def namespace_terminating(seen: ControlPlane, snapshot: Snapshot) -> Iterator[Cl
             fix="A deletion cannot be undone, so create the namespace again once it has gone. If it stays, start the "
             "controller that owns the finalizers in the evidence, or remove them from those objects.",
             confidence="certain",
+            takes=[Loss.SETTINGS],
             lacks=[Loss.DELETION],
         )
 

@@ -154,10 +154,9 @@ def bind(
 def _describe(run: Run, pod: Object) -> PodRecord:
     record = pods.describe(run, pod, CONTAINER)
     if record["reason"] == NO_SANDBOX and (everywhere := run.shared(reads.all_pods)) is not None:
-        there = [each for each in everywhere if each["spec"].get("nodeName") == record["node"]]
-        record["addresses_in_use"] = sum(
-            "podIP" in each["status"] for each in there if not each["spec"].get("hostNetwork")
-        )
+        specs = (each["spec"] for each in everywhere if "podIP" in each["status"])
+        there = [spec for spec in specs if spec["nodeName"] == record["node"] and not spec.get("hostNetwork")]
+        record["addresses_in_use"] = len(there)
     return record
 
 
