@@ -8,8 +8,8 @@ from seatrial.checks.engine.table import all_checks, all_rules
 from seatrial.cli.reports import text
 from seatrial.lab.faults import FAULTS
 from tests.faults import EXPECTED
-from tests.unit.parts import test_parts
 from tests.unit.cluster import evidence
+from tests.unit.parts import test_parts
 from tests.unit.recordings import HERE, Recording, proofs
 
 CASES = {}
@@ -136,9 +136,8 @@ def a_sound_control_plane(recording):
 
 
 @case("cluster.controllers-down control-plane/kube-controller-manager")
-def a_stopped_controller_manager_explains_a_claim_without_a_volume(recording):
+def a_stopped_controller_manager(recording):
     evidence.controllers(recording, acts=False)
-    recording["storage.shared"]["unbound"] = []
 
 
 @case("cluster.lease-lapsed control-plane/kube-controller-manager")
