@@ -22,6 +22,8 @@ def require_access(run: Run, namespace: str, image: str, message: str) -> None:
         cause, flag = f"{image} cannot be pulled, and the cluster may have a mirror", _mirror_flag(run)
     elif run.mirror and NO_LOGIN.search(message) and not run.settings.check.pull_secret:
         cause, flag = f"{run.mirror} wants a login for our images", "--pull-secret NAME"
+    elif run.settings.check.image_mirror:
+        cause, flag = f"no node can pull {image}", ANY_MIRROR
     else:
         return
     if not _runs_somewhere(run, namespace, image):  # else it is that node's fault

@@ -93,14 +93,15 @@ def _require_fair_chance(run: Run, kind: Workload, job: SmokeJob[Any]) -> None:
     """A queue, a policy, a full quota, a full cluster and a mirror that we could not learn of are no faults."""
     if kind.state(job["job"]) == "suspended" or any(pod["gates"] for pod in job["pods"]):
         raise NotObserved("skipped", "the job waits in a queue")
-    if len(job["pods"]) < TRIAL_RANKS and any("exceeded quota" in event["message"] for event in job["events"]):
-        raise NotObserved("error", f"the quota of {namespace_of(job)} has no room for the job")
     admission = run.space(namespace_of(job)).admission
-    for event in job["events"] if len(job["pods"]) < TRIAL_RANKS else []:
-        limit = policies.limit_in(event["message"])
-        # Our containers fit the LimitRanges that we could read, so it is the operator's own that does not.
-        if limit and not (admission.site.ranges and re.search(policies.LIMIT_RANGE, limit["said"])):
-            raise admission.limited_by(limit)
+    if len(job["pods"]) < TRIAL_RANKS:
+        if any("exceeded quota" in event["message"] for event in job["events"]):
+            raise NotObserved("error", f"the quota of {namespace_of(job)} has no room for the job")
+        for event in job["events"]:
+            limit = policies.limit_in(event["message"])
+            # Our containers fit the LimitRanges that we could read, so it is the operator's own that does not.
+            if limit and not (admission.site.ranges and re.search(policies.LIMIT_RANGE, limit["said"])):
+                raise admission.limited_by(limit)
     for pod in job["pods"]:
         if (said := pod["unschedulable"]) and ("Insufficient" in said or "Too many pods" in said):
             raise NotObserved("error", f"the cluster has no room for the job now: {said}")

@@ -143,10 +143,8 @@ def same_node(seen: SeenByCheck, snapshot: Snapshot) -> Iterator[Claim]:
         for job in own["jobs"]:
             if not results(job) or len(nodes_of(job)) != 1 or kind_of(job["job"]).places_pods:
                 continue
-            evidence, fix = (
-                "no other node takes jobs",
-                "Check again when there is a second node, or give --toleration if it is tainted.",
-            )
+            evidence = "no other node takes jobs"
+            fix = "Check again when there is a second node, or give --toleration if it is tainted."
             if not job["one_node"]:
                 evidence = f"the {kind_name(job)} asked for different nodes"
                 fix = "Find the webhook or scheduler that drops the pods' affinity, and stop it from doing so."

@@ -204,10 +204,19 @@ def test_a_failed_pull_is_a_limit_only_if_a_flag_may_lift_it():
     with pytest.raises(Limited, match=r"--image-mirror harbor\.example"):
         pull("harbor.example/a")
     mirrored = {"image": products.python.IMAGE.reference("harbor.example"), "image_mirror": "harbor.example"}
-    pull("harbor.example/a", **mirrored)
-    pull("harbor.example/a", message="401 Unauthorized", pull_secret="login", **mirrored)
+    with pytest.raises(Limited, match="no node can pull"):
+        pull("harbor.example/a", message="401 Unauthorized", pull_secret="login", **mirrored)
     with pytest.raises(Limited, match="--pull-secret"):
         pull("harbor.example/a", message="401 Unauthorized", **mirrored)
+
+
+def test_a_pull_that_fails_on_one_node_alone_is_its_fault():
+    run = Site(running("harbor.example/a")).run()
+    pulled = running(PYTHON) | {"status": {"phase": "Succeeded", "containerStatuses": [{"imageID": "sha256:1"}]}}
+    pulled["metadata"] |= {"namespace": "default", "labels": run.space("default").labels("agent")}
+    run.kube.objects.append(pulled)
+    mirrors.require_access(run, "default", PYTHON, "no such host")
+    assert run.limits == []
 
 
 def test_a_worker_waits_for_a_slow_master_before_upstreams_init_container_does():
