@@ -4,7 +4,7 @@ import pytest
 
 from seatrial.checks.engine.judge import judge
 from tests.unit.made_up import outcome, thing
-from tests.unit.smoke.test_launch import Operator
+from tests.unit.smoke.test_launch import RUNNING, Operator
 
 TOO_SMALL = "Error creating: pods is forbidden: minimum memory usage per Container is 64Mi, but request is 10Mi"
 UNSAFE = 'Error creating: pods is forbidden: violates PodSecurity "restricted:latest": (container "init-pytorch" must)'
@@ -35,7 +35,8 @@ def test_the_fix_for_its_image_is_the_operators_flag():
 
     def lack_alpine(job):
         operate(job)
-        worker = cluster.objects[-1]
+        master, worker = cluster.objects[-2:]
+        cluster.set(master, "Running", RUNNING)
         cluster.set(worker, "Pending", {"waiting": {"reason": "PodInitializing"}})
         worker["spec"]["initContainers"] = [{"name": "init-pytorch", "image": "alpine:3.10"}]
         state = {"waiting": {"reason": "ErrImagePull", "message": "no such host"}}
