@@ -27,8 +27,7 @@ def address_of(spec: Spec, host: str) -> Address | None:
     """None for an IP address, and for a name that may be outside the cluster."""
     if host in LOCAL_HOSTS or not NAME.fullmatch(host):
         return None
-    labels, namespace = host.split("."), ""
-    own_names = {name for member in spec.members for name in (member.name, member.hostname, member.subdomain)}
+    labels, namespace, own_names = host.split("."), "", spec.own_names
     if "svc" in labels[2:]:
         *labels, namespace = labels[: labels.index("svc", 2)]
     elif (len(labels) > 1 and labels[-1] == spec.namespace and labels[-1] not in own_names) or (
@@ -98,12 +97,14 @@ def _local_host(spec: Spec, group: Group) -> Claim | None:
 
 def _disagreement(spec: Spec, group: Group) -> Claim | None:
     first = first_of(group)
+    by_host = {member.launch.get("host"): member for member in group}  # a large job has many pods, and one master
+    masters = {host: _target(spec, member) for host, member in by_host.items()}
     for member in group:
         settings = {
             "rendezvous backend": (first.launch.get("backend"), member.launch.get("backend")),
             "port": (first.launch.get("port"), member.launch.get("port")),
             "--rdzv_id": (first.launch.get("run_id"), member.launch.get("run_id")),
-            "master": (_target(spec, first), _target(spec, member)),
+            "master": (masters[first.launch.get("host")], masters[member.launch.get("host")]),
         }
         for setting, (ours, theirs) in settings.items():
             if ours is None or theirs is None or ours == theirs:

@@ -73,6 +73,11 @@ class Spec(Manifest):
         return self.kind.roles(self.job)
 
     @cached_property
+    def own_names(self) -> set[str]:
+        """The names, hostnames and subdomains of its pods."""
+        return {name for member in self.members for name in (member.name, member.hostname, member.subdomain)}
+
+    @cached_property
     def members(self) -> list[Member]:
         """Its pods: those that it has if it is live, and otherwise those that it would get."""
         if self.is_live:
