@@ -141,3 +141,15 @@ def test_the_dns_checks_each_report_their_own_lookups(run_with):
     assert failing(headless.observe(run)["lookups"]) == [("b", None)]
     asked = servers.observe(run)["lookups"]
     assert (len(asked), failing(asked), {each.get("pod") for each in asked}) == (12, [], {None, "dns"})
+
+
+def test_a_compared_namespace_gets_no_probe_and_a_further_one_gives_its_probes_back(run_with, monkeypatch):
+    run, released = run_with(), []
+    run.namespaces += ["alike", "other"]
+    monkeypatch.setattr(policy, "stand_ins", lambda *_: {"alike": "team"})
+    for name in run.namespaces:
+        monkeypatch.setattr(run.space(name), "release", lambda role, name=name: released.append((name, role)))
+    seen = policy.observe(run)
+    assert ({path["namespace"] for path in seen["paths"]}, seen["compared"]) == ({"team", "other"}, {"alike": "team"})
+    assert "in team, other" in policy.summarize(seen)
+    assert released == [("other", probes.ROLE), ("other", probes.TWIN)]
