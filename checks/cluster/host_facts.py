@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+from typing import NotRequired
 
 from typing_extensions import TypedDict
 
@@ -14,7 +15,7 @@ from seatrial.checks.harness.node_shell import NodeShell, Outputs
 from seatrial.checks.harness.run import Run
 from seatrial.kube import Object
 from seatrial.kube.nodes import address
-from seatrial.kube.objects import name_of
+from seatrial.kube.objects import labels_of, name_of
 from seatrial.names import CONTAINERD_HOSTS_FOLDER
 
 CNI_FOLDER = "/etc/cni/net.d"
@@ -58,6 +59,7 @@ class HostFacts(TypedDict):
 
 class Hosts(TypedDict):
     hosts: dict[str, HostFacts]  # by node
+    pools: NotRequired[dict[str, str]]  # by node, the kind of machine
     incomplete: dict[str, str]
 
 
@@ -71,7 +73,15 @@ def read_hosts(run: Run, snapshot: Snapshot) -> Hosts:
     if ca := registry.get("ca"):
         commands["ca"] = shlex.join(["cat", f"{CONTAINERD_HOSTS_FOLDER}/{registry['address']}/ca.crt"])
     read = shell.read_alike(nodes, commands)
-    return {"hosts": {node: _facts(read[node], addresses[node], ca) for node in read}, "incomplete": shell.failures}
+    return {
+        "hosts": {node: _facts(read[node], addresses[node], ca) for node in read},
+        "pools": {name_of(node): _pool(node) for node in run.nodes() if name_of(node) in read},
+        "incomplete": shell.failures,
+    }
+
+
+def _pool(node: Object) -> str:
+    return labels_of(node).get("node.kubernetes.io/instance-type", "") + f"/{node['status']['capacity']['cpu']}"
 
 
 def _facts(outputs: Outputs, node_address: str, registry_ca: str | None) -> HostFacts:

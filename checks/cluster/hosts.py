@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator
+from itertools import product
 
 from seatrial.checks.cluster.host_facts import BRIDGE_FILTER, FORWARDING, HostFacts, Hosts, read_hosts
 from seatrial.checks.engine.check import FollowUp
@@ -59,14 +60,14 @@ TRAITS: dict[str, Callable[[HostFacts], str | None]] = {
 def host_difference(snapshot: Snapshot, node: str | None, trait: str) -> list[str]:
     """A line of evidence, if the node differs in one of TRAITS from most of the others."""
     seen = HOSTS.seen(snapshot)
-    differences = _differences(seen, trait) if seen else {}
+    differences = _differences(seen["hosts"], trait) if seen else {}
     return [differences[node]] if node in differences else []
 
 
-def _differences(seen: Hosts, trait: str) -> dict[str, str]:
+def _differences(hosts: dict[str, HostFacts], trait: str) -> dict[str, str]:
     """By node. There are none unless more than half of the machines agree."""
     values = {}
-    for node, facts in seen["hosts"].items():
+    for node, facts in hosts.items():
         if value := TRAITS[trait](facts):
             values[node] = value
     if not values:
@@ -83,10 +84,13 @@ def _differences(seen: Hosts, trait: str) -> dict[str, str]:
 
 @HOSTS.rule("cluster.host-differs")
 def host_differs(seen: Hosts, snapshot: Snapshot) -> Iterator[Claim]:
-    """A machine differs from most others in its first CNI file, its link's MTU or its bridge filter. A warning."""
+    """A machine differs from most of its kind in its first CNI file, its link's MTU or its bridge filter. A warning."""
     evidence: dict[str, list[str]] = {}
-    for trait in TRAITS:
-        for node, line in _differences(seen, trait).items():
+    pools: dict[str, dict[str, HostFacts]] = {}
+    for node, facts in seen["hosts"].items():
+        pools.setdefault(seen.get("pools", {}).get(node, ""), {})[node] = facts
+    for pool, trait in product(pools.values(), TRAITS):
+        for node, line in _differences(pool, trait).items():
             evidence.setdefault(node, []).append(line)
     for node, lines in evidence.items():
         yield Claim(

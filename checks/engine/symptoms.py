@@ -27,6 +27,8 @@ def standing_causes(snapshot: Snapshot) -> list[Finding]:
 def open_symptoms(snapshot: Snapshot) -> list[Symptom]:
     """In the order of the report."""
     claims = apply_rules(snapshot).claims
+    # A cause also stands for those of its id that were merged into it.
+    causes = [each for first in standing_causes(snapshot) for each in (first, *first.explains) if each.id == first.id]
     return [
         Symptom(
             id=cause.id,
@@ -36,7 +38,7 @@ def open_symptoms(snapshot: Snapshot) -> list[Symptom]:
             loss=link.loss.name,
             place=link.subject,
         )
-        for cause in standing_causes(snapshot)
+        for cause in causes
         for rule, claim in claims
         if (rule.id, claim.subject) == (cause.id, cause.subject)
         for link in sorted(_unexplained(claim), key=lambda link: (link.subject, link.loss))

@@ -27,20 +27,22 @@ class Drop(TypedDict):
     rule: str
     writer: str  # who probably wrote it; empty if nothing tells
     while_tried: list[int]  # the packets that it dropped during each try
-    while_idle: list[int]  # and during each pause between two tries
+    while_idle: list[int]  # and during the pause before each
 
 
 def read_around_tries(shell: NodeShell, nodes: list[str], retries: list[Retry]) -> dict[str, list[Outputs]]:
-    """By node, a reading before and after each try. A pause between tries is as long as a try.
+    """By node, the readings around a pause, a try, a pause as long as that try, and so on.
 
     There are none if the path has begun to work.
     """
-    readings, seconds = [], 0.0
+    readings, seconds = [shell.read_alike(nodes, COMMANDS)], max(retry.seconds for retry in retries)
+    if not readings[0]:
+        return {}
     for _ in range(TRIES):
         time.sleep(seconds)
         readings.append(shell.read_alike(nodes, COMMANDS))
         began = time.monotonic()
-        if not readings[-1] or not any(each_in_background(lambda retry: retry.still_fails(), retries)):
+        if not any(each_in_background(lambda retry: retry.still_fails(), retries)):
             return {}
         seconds = time.monotonic() - began
         readings.append(shell.read_alike(nodes, COMMANDS))
@@ -52,9 +54,8 @@ def rising(node: str, readings: list[Outputs]) -> list[Drop]:
     drops: list[Drop] = []
     for dropper in dict.fromkeys(dropper for count in counts for dropper in count):
         rises = [_rise(before[dropper], after[dropper]) for before, after in pairwise(counts)]
-        tried, idle = rises[::2], rises[1::2]
-        stands_out = sum(rise >= LEAST_RISE + 2 * max(idle) for rise in tried) >= 2
-        if stands_out and not any(_is_same_rule(dropper, drop) for drop in drops):
+        idle, tried = rises[::2], rises[1::2]
+        if _stands_out(tried, idle) and not any(_is_same_rule(dropper, drop) for drop in drops):
             drops.append(
                 {
                     "node": node,
@@ -67,6 +68,11 @@ def rising(node: str, readings: list[Outputs]) -> list[Drop]:
                 }
             )
     return drops
+
+
+def _stands_out(tried: list[int], idle: list[int]) -> bool:
+    """Only the quietest pause shows other traffic alone, since a peer sends its lost replies again after a try."""
+    return sum(rise >= LEAST_RISE + max(before, 2 * min(idle)) for before, rise in zip(idle, tried, strict=True)) >= 2
 
 
 def _rise(before: int, after: int) -> int:

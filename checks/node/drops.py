@@ -48,7 +48,7 @@ class Culprit:
     def claim(self, *, summary: str, fix: str) -> Claim:
         evidence = [
             f"on {drop['node']}, {_title(drop)} dropped {listed(map(str, drop['while_tried']))} packets in three "
-            f"tries, and {max(drop['while_idle'])} at most in a pause between them"
+            f"tries, and {listed(map(str, drop['while_idle']))} in the pauses before them"
             for drop in self.drops
         ]
         tried = dict.fromkeys(f"tried: {what}" for trial in self.trials for what in trial["tried"])
@@ -133,8 +133,9 @@ def _exception(drop: Drop, snapshot: Snapshot) -> str:
 @PATHS.rule("node.kernel-drops")
 def kernel_drops(seen: Trials, snapshot: Snapshot) -> Iterator[Claim]:
     """A link's queue, the reverse path filter or the check of checksums drops packets while a failing path is tried."""
-    # A wrong route makes the reverse path filter drop the replies.
-    trials = [trial for trial in seen["trials"] if not _route_faults(trial)]
+    # A wrong or lost route makes the reverse path filter drop the replies.
+    routed = (trial for trial in seen["trials"] if all(hop["is_overlay_up"] for hop in trial["hops"]))
+    trials = [trial for trial in routed if not _route_faults(trial)]
     for culprit in _culprits(trials, lambda drop: drop["program"] in (KERNEL, QUEUES)):
         first, nodes, what = culprit.drops[0], listed(culprit.nodes), culprit.trials[0]["tried"][0]
         if first["program"] == QUEUES:

@@ -27,6 +27,7 @@ from seatrial.kube import SERVICES as SERVICE_OBJECTS
 P = TypeVar("P", bound=Ends)
 ATTEMPTS = 20  # each loses at least one packet
 BRIEFLY = {"seconds": 0, "wait": 0.3}
+QUERY_SECONDS, DIAL_SECONDS = 4.5, 2
 MOST_FAR_ENDS = 2
 # By the key of a swept path that holds the outcome.
 SENT = {
@@ -43,6 +44,7 @@ class Retry:
     what: str
     nodes: list[str]  # at its ends
     still_fails: Callable[[], bool]
+    seconds: float = 1.5  # that a try takes, roughly
 
 
 def retries_for(run: Run, snapshot: Snapshot, symptom: Symptom) -> list[Retry]:
@@ -144,6 +146,7 @@ def _to_name_server(run: Run, snapshot: Snapshot, node: str | None) -> list[Retr
                 what=f"DNS queries from a pod on {lookup['from']}",
                 nodes=[lookup["from"], *servers[:MOST_FAR_ENDS]],
                 still_fails=partial(_queries_fail, run, lookup["from"], {}),
+                seconds=QUERY_SECONDS,
             )
             return [retry]
     return []
@@ -161,6 +164,7 @@ def _to_replica(run: Run, snapshot: Snapshot, node: str | None) -> list[Retry]:
                 what=f"DNS queries from a pod on {lookup['from']} to {replica['pod']}",
                 nodes=[lookup["from"], node],
                 still_fails=partial(_queries_fail, run, lookup["from"], dict(replica)),
+                seconds=QUERY_SECONDS,
             )
             return [retry]
     return []
@@ -178,6 +182,7 @@ def _to_webhook(run: Run, snapshot: Snapshot, subject: str) -> list[Retry]:
             what=f"connections from the control plane to the webhook {webhook.name}",
             nodes=[*callers, endpoint["node"] or callers[0]],
             still_fails=partial(_dials_fail, run, callers, targets),
+            seconds=DIAL_SECONDS,
         )
         return [retry]
     return []
@@ -193,6 +198,6 @@ def _addresses(run: Run, service: str, namespace: str) -> list[str]:
 
 
 def _dials_fail(run: Run, nodes: list[str], targets: list[str]) -> bool:
-    dial = """(timeout 2 bash -c ': </dev/tcp/$0' "$target" || echo failed) &"""
+    dial = f"""(timeout {DIAL_SECONDS} bash -c ': </dev/tcp/$0' "$target" || echo failed) &"""
     script = f"for target in {shlex.join(targets)}; do for _ in $(seq {ATTEMPTS}); do {dial} done; done; wait"
     return any(outputs["dials"] for outputs in NodeShell(run).read_alike(nodes, {"dials": script}).values())

@@ -13,7 +13,7 @@ from seatrial.checks.engine.rule import Claim
 from seatrial.checks.engine.snapshot import Snapshot
 from seatrial.checks.engine.symptoms import Symptom, link_of, node_in, open_symptoms, standing_causes
 from seatrial.checks.harness.node_shell import NodeShell, may_enter_nodes
-from seatrial.checks.harness.run import Run
+from seatrial.checks.harness.run import Run, if_allowed
 from seatrial.checks.network.addresses import LIST_DAEMON_SETS
 from seatrial.checks.node import cluster_facts
 from seatrial.checks.node.cluster_facts import ABSENT, PRESENT, Facts
@@ -54,7 +54,7 @@ def _fails_everywhere(run: Run, snapshot: Snapshot) -> bool:
 def is_due(run: Run, snapshot: Snapshot) -> bool:
     failing = [each.subject for each in standing_causes(snapshot) if each.severity == "error"]
     failing += [each["subject"] for each in _symptoms(snapshot)]
-    return any(map(node_in, failing)) or _fails_everywhere(run, snapshot)
+    return (any(map(node_in, failing)) or _fails_everywhere(run, snapshot)) and bool(if_allowed(run.all_nodes))
 
 
 def observe(run: Run, snapshot: Snapshot) -> Comparison:
@@ -137,8 +137,10 @@ SETTINGS = FollowUp(
 def differs(seen: Comparison, snapshot: Snapshot) -> Iterator[Claim]:
     """A node that fails differs from those that work in a setting that can explain its symptom."""
     for node in seen["nodes"]:
-        symptoms = [each for each in seen["symptoms"] if each["place"] in (f"node/{node}", CLUSTER)]
         differences = [each for each in seen["differences"] if each["node"] == node]
+        # What the sound nodes do not share cannot explain a loss of the whole cluster.
+        places = [f"node/{node}"] if any(each["usual"] for each in differences) else [f"node/{node}", CLUSTER]
+        symptoms = [each for each in seen["symptoms"] if each["place"] in places]
         for trait in TRAITS:
             explained = [each for each in symptoms if Loss[each["loss"]] in trait.explains]
             covered = [each for each in differences if trait.covers(each["fact"], each["own"])]
@@ -157,7 +159,9 @@ def _claim(trait: Trait, differences: list[Difference], symptoms: list[Symptom])
         subject=f"node/{first['node']}",
         summary=summary,
         evidence=[*at_most(map(_line, differences)), f"that can take away {losses}, which is what fails there"],
-        fix=trait.fix.format(node=first["node"], fact=first["fact"], usual=first["usual"]),
+        fix=trait.fix.format(
+            node=first["node"], fact=first["fact"], usual=first["usual"], link=first["fact"].split()[-1]
+        ),
         confidence="certain" if trait.is_always_wrong else "likely",
         severity=symptoms[0]["severity"],
         takes=[link_of(each) for each in symptoms],

@@ -19,7 +19,7 @@ class Trait:
     fact: str  # a pattern of its name
     harmful: str = ""  # a pattern of the values that can do harm; any, if it is empty
     explains: Collection[Loss]
-    fix: str
+    fix: str  # {link} is the last word of the fact
     is_always_wrong: bool = False  # such a value is a fault, even with no peer to compare it with
 
     def covers(self, fact: str, value: str) -> bool:
@@ -58,12 +58,17 @@ TRAITS = (
     Trait(fact="^the pod of the CNI's", explains=(*PACKETS, *PODS), fix=DAEMON),
     Trait(fact="^the pod of the Service proxy's", explains=(Loss.SERVICES, Loss.NAMES), fix=DAEMON),
     Trait(fact="^the pod of the DNS cache's", explains=(Loss.NAMES,), fix=DAEMON),
-    Trait(fact="^the process kube-proxy$", harmful="absent", explains=(Loss.SERVICES,), fix="Start it on {node}."),
+    Trait(
+        fact="^the process kube-proxy$",
+        harmful="absent",
+        explains=(Loss.SERVICES,),
+        fix="Start kube-proxy on {node}, by restarting its pod or its service.",
+    ),
     Trait(
         fact="^the state of (cni0|cbr0)$",
         harmful="down",
         explains=(*PACKETS, *PODS),
-        fix="Bring it up on {node}, with `ip link set DEVICE up`.",
+        fix="Bring it up on {node}, with `ip link set {link} up`.",
     ),
     Trait(
         fact="^the kubelet's clusterDNS$|^`nameserver` in its pods'",
@@ -115,7 +120,7 @@ TRAITS = (
         fact="^the traffic shaping on ",
         harmful="(?!none)",
         explains=(Loss.SPEED,),
-        fix="Remove it on {node}, with `tc qdisc del dev DEVICE root`.",
+        fix="Remove it on {node}, with `tc qdisc del dev {link} root`.",
     ),
     Trait(
         fact="^the speed of ", explains=(Loss.SPEED,), fix="Reseat or replace its cable, or set its port to {usual}."
@@ -124,6 +129,6 @@ TRAITS = (
         fact="^the offload tx-checksum-ip-generic of (flannel|vxlan)",
         harmful="on",
         explains=(Loss.TRAFFIC, Loss.SERVICES, Loss.NAMES, Loss.RANDOM_PORTS),
-        fix="Turn it off on {node}, with `ethtool -K DEVICE tx-checksum-ip-generic off`.",
+        fix="Turn it off on {node}, with `ethtool -K {link} tx-checksum-ip-generic off`.",
     ),
 )

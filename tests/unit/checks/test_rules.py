@@ -247,6 +247,12 @@ def jumbo_frames_on_one_host(recording):
     recording["cluster.hosts"]["hosts"]["worker-1"]["link"]["mtu"] = 9000
 
 
+@case(verdict="pass")
+def jumbo_frames_on_another_kind_of_machine(recording):
+    recording["cluster.hosts"]["hosts"]["worker-1"]["link"]["mtu"] = 9000
+    recording["cluster.hosts"]["pools"] = {"worker-1": "large"}
+
+
 @case("cluster.no-forwarding node/worker-2", recorded="hosts-overlay-blocked")
 def forwarding_off(recording):
     recording.put("node.paths", "skipped")
@@ -259,7 +265,7 @@ CUT_OFF |= {"loss": "TRAFFIC", "place": "node/worker-2"}
 
 
 def tried_again(recording, *, hops=(), **dropper):
-    drop = {"node": "worker-2", "writer": "", "while_tried": [60, 60, 60], "while_idle": [0, 0], **dropper}
+    drop = {"node": "worker-2", "writer": "", "while_tried": [60, 60, 60], "while_idle": [0, 0, 0], **dropper}
     trial = {"symptom": CUT_OFF, "tried": ["connections"], "nodes": [], "uncounted": {}, "hops": hops}
     recording.put("node.paths", "observed", {"trials": [trial | {"drops": [drop] if dropper else []}]})
 
@@ -278,7 +284,7 @@ def the_reverse_path_filter_drops(recording):
 def a_route_discards(recording):
     nodes = recording["network.pairs"]["nodes"]
     hop = {"node": "worker-2", "toward": "worker-1", "near": nodes["worker-2"], "far": nodes["worker-1"]}
-    tried_again(recording, hops=[hop | {"route": "blackhole 10.244.0.0/23"}])
+    tried_again(recording, hops=[hop | {"route": "blackhole 10.244.0.0/23", "is_overlay_up": True}])
 
 
 @case("node.differs node/worker-2", recorded="overlay-blocked")

@@ -13,6 +13,7 @@ from seatrial.checks.harness import privileged, probes
 from seatrial.checks.harness.node_shell import MARK
 from seatrial.checks.harness.probes import INDEX_LABEL, Fleet, Probe
 from seatrial.checks.harness.run import Run, Scope
+from seatrial.checks.node import counters
 from seatrial.checks.redaction.gate import redacted
 from seatrial.checks.replay import type_errors
 from seatrial.kube import Forbidden
@@ -78,6 +79,7 @@ class Site:
         monkeypatch.setattr(probes, "serving", self._serving)
         monkeypatch.setattr(probes, "_ask", self._ask)
         monkeypatch.setattr(privileged, "pod_on", self._pod_on)
+        monkeypatch.setattr(counters, "time", SimpleNamespace(sleep=lambda _: None, monotonic=lambda: 0))
         self._monkeypatch = monkeypatch
 
     def cut_off(self, *names, way=None):

@@ -105,12 +105,19 @@ def test_a_policy_agents_rule_is_only_evidence(site):
     assert (causes(report), "a rule of the network policy agent drops" in said(report)) == ([CUT_OFF], True)
 
 
-def test_counters_that_are_set_back_once_still_tell():
-    def reading(count):
-        return dict.fromkeys(counters.COMMANDS, "") | {"iptables": MANGLE.format(lost=count)}
-
-    assert counters.rising("c", [reading(count) for count in (900, 960, 960, 3, 3, 63)])
-    assert not counters.rising("c", [reading(count) for count in (900, 960, 960, 960, 960, 960)])
+@pytest.mark.parametrize(
+    ("counts", "is_blamed"),
+    [
+        ((900, 900, 960, 960, 3, 3, 63), True),
+        ((0, 0, 85, 150, 265, 370, 505), True),
+        ((900, 900, 960, 960, 960, 960, 960), False),
+        ((0, 900, 1900, 2800, 3800, 4700, 5700), False),
+    ],
+    ids=["set back once", "lost replies are sent again", "one burst", "busy anyway"],
+)
+def test_which_counters_tell(counts, is_blamed):
+    readings = [dict.fromkeys(counters.COMMANDS, "") | {"iptables": MANGLE.format(lost=count)} for count in counts]
+    assert bool(counters.rising("c", readings)) == is_blamed
 
 
 @pytest.mark.parametrize(
