@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 from seatrial.checks.cluster.firewall import KUBE_PROXY, NFT, POLICY_AGENT
-from seatrial.checks.engine.links import CLUSTER, Loss, on_nodes
+from seatrial.checks.engine.links import CLUSTER, Loss
 from seatrial.checks.engine.rule import Claim
 from seatrial.checks.engine.snapshot import Snapshot
 from seatrial.checks.engine.symptoms import link_of
@@ -171,6 +171,6 @@ def route_wrong(seen: Trials, snapshot: Snapshot) -> Iterator[Claim]:
             confidence=first.confidence,
             severity=_severity(trials),
             takes=[link_of(trial["symptom"]) for trial in trials],
-            lacks=on_nodes([node], Loss.POD_ADDRESSES),  # the CNI's pod owes the routes
+            lacks=[] if first.is_foreign else [Loss.POD_ADDRESSES],
             merge_key=first.summary,
         )

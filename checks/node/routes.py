@@ -37,6 +37,7 @@ class RouteFault:
     evidence: str
     fix: str
     confidence: Confidence = "certain"
+    is_foreign: bool = False  # someone else added it; else the CNI's pod has failed to write something
 
 
 def read_hops(shell: NodeShell, ends: dict[str, ProbedNode]) -> list[Hop]:
@@ -109,6 +110,7 @@ def faults_of(hop: Hop) -> Iterator[RouteFault]:
             summary="has a route that discards packets to other nodes' pods",
             evidence=taken,
             fix=f"On {node}, run `{delete}`, and take it out of whatever added it.",
+            is_foreign=True,
         )
         return
     # Only these write a route for each node. Calico does not in a pool without an overlay, so there it is less sure.
@@ -133,7 +135,7 @@ def faults_of(hop: Hop) -> Iterator[RouteFault]:
         if " proto kernel " in route:
             fix = f"Give {device} on {node} a network outside the pods' range, or remove it."
         summary = f"sends packets for other nodes' pods the wrong way, out of {device}"
-        yield RouteFault(node=node, summary=summary, evidence=taken, fix=fix, confidence=confidence)
+        yield RouteFault(node=node, summary=summary, evidence=taken, fix=fix, confidence=confidence, is_foreign=True)
 
 
 def _overlay_faults(hop: Hop) -> Iterator[RouteFault]:
