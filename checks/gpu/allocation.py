@@ -69,7 +69,7 @@ def not_allocated(seen: Seen, snapshot: Snapshot) -> Iterator[Claim]:
             continue
         node = pod["node"]
         if pod["gpus"] is None:
-            known = look_up(messages.STARTS, pod["message"], node=node)
+            known = look_up(messages.STARTS, pod["message"], node=str(node))
             summary = with_cause(f"A pod that asks for a GPU on {node} does not run", known)
             evidence = [f"it shows {pod['reason'] or 'no result'}: {pod['message']}".rstrip(": "), *pod.get("log", [])]
             fix = known.fix if known else f"Make sure that the device plugin and NVIDIA's runtime work on {node}."

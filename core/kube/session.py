@@ -67,8 +67,9 @@ def _verify_as_kubectl_does(manager: Any) -> None:
 
     Each connection gets its own context, since urllib3 changes the one that it is given while others use it.
     """
+    usual: Any = manager.pool_classes_by_scheme["https"]  # a SOCKS proxy has its own
 
-    class Pool(manager.pool_classes_by_scheme["https"]):  # type: ignore[misc]  # a SOCKS proxy has its own class
+    class Pool(usual):  # type: ignore[misc]
         def _new_conn(self) -> Any:
             connection = super()._new_conn()
             context = urllib3.util.create_urllib3_context(cert_reqs=connection.cert_reqs)
