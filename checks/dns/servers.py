@@ -4,12 +4,14 @@ from collections.abc import Iterator
 
 from seatrial.checks.cluster.pod_starts import PROBED
 from seatrial.checks.dns.lookups import LOOKUPS, TO_LOOK_UP, Lookups, look_up, lookup_line, replicas_of, summarize
+from seatrial.checks.dns.server import NAMESPACE
 from seatrial.checks.engine.check import Check
 from seatrial.checks.engine.links import CLUSTER, Loss, on_nodes
 from seatrial.checks.engine.rule import Claim
 from seatrial.checks.engine.snapshot import Snapshot
 from seatrial.checks.engine.subjects import failed, grouped, where
 from seatrial.checks.harness.run import Run
+from seatrial.checks.report.commands import kubectl
 from seatrial.checks.report.wording import at_most
 
 
@@ -39,11 +41,16 @@ def replica_fails(seen: Lookups, snapshot: Snapshot) -> Iterator[Claim]:
     for replica in replicas_of(seen):
         from_others = [each for each in asked if each["pod"] == replica["pod"] and each["from"] != replica["node"]]
         if from_others and failed(from_others) == from_others:
+            if all(each["outcome"] == "not found" for each in from_others):
+                reason = "it denies a new Service: it has lost the API server, or runs another Corefile than the others"
+            else:
+                reason = "it counts as Ready, so the Service still sends it queries"
+            delete = kubectl("delete", "pod", replica["pod"], namespace=NAMESPACE)
             yield Claim(
                 subject=f"pod/{replica['pod']}",
                 summary=f"The DNS replica {replica['pod']} on {replica['node']} fails its share of the lookups.",
-                evidence=[*at_most(map(lookup_line, from_others)), "another replica answers"],
-                fix="Read its log, and delete the pod so that a new one takes its place.",
+                evidence=[*at_most(map(lookup_line, from_others)), "another replica answers", reason],
+                fix=f"Delete the pod, so that a new one takes its place: {delete}",
                 confidence="likely",
                 takes=Loss.NAMES.on(CLUSTER),
                 lacks=on_nodes([replica["node"]], Loss.TRAFFIC, Loss.KUBELET),

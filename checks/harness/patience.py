@@ -22,10 +22,11 @@ class Patience:
 
     # Probes
     connection: float = 8  # rules and records take a moment to reach every node
-    new_service: float = 25  # GKE's kube-proxy writes its rules at most every 10 s
+    new_service: float = 15  # beyond those two, since GKE's kube-proxy writes its rules at most every 10 s
     retest: float = 2
     size_search: float = _at_least(8)  # for the largest packet that passes
     new_policy: float = _at_least(6)
+    upstream: float = _at_least(8)  # CoreDNS tries a resolver for 6 s before it logs an error
     endpoints: float = 30
     answer: float = _at_least(60)  # to one question to a probe
     kubelet_config: float = 5
@@ -42,6 +43,7 @@ class Patience:
     image_pull: float = _at_least(900)  # a first pull is no fault, and a PyTorch image is several GB
     pod_lifetime: float = _at_least(1800)
     binding: float = 120  # of a claim
+    mounting: float = 150  # a kubelet says nothing for two minutes of a server that does not answer
     provisioning: float = _at_least(900)  # by a cloud that is seen to be at work on a new file system
     gpu_driver: float = _at_least(600)  # for a cloud's new node to get one
     quota: float = _at_least(3)  # to give back the GPUs of a pod that has ended

@@ -33,6 +33,7 @@ class Probe:
     namespace: str
     address: str
     labels: dict[str, str] = field(compare=False)
+    second_address: str = ""  # on a dual-stack cluster
 
     @property
     def index(self) -> str:
@@ -70,7 +71,13 @@ def _nodes_for(run: Run, namespace: str) -> list[str]:
 
 
 def serving(
-    run: Run, namespace: str, role: str, nodes: list[str], adapt: Callable[[Object], None] = lambda _: None
+    run: Run,
+    namespace: str,
+    role: str,
+    nodes: list[str],
+    adapt: Callable[[Object], None] = lambda _: None,
+    *,
+    seconds: float | None = None,
 ) -> Fleet:
     """Starts probes that listen for connections. `adapt` may change the spec of each pod."""
 
@@ -84,9 +91,16 @@ def serving(
     def serves(pod: Object) -> bool:
         return is_ready(pod) and "podIP" in pod["status"]
 
-    found, coverage = bind(run, namespace, role, nodes, spec, done=serves)
+    found, coverage = bind(run, namespace, role, nodes, spec, done=serves, seconds=seconds)
     probes = [
-        Probe(node=node, pod=name_of(pod), namespace=namespace, address=pod["status"]["podIP"], labels=labels_of(pod))
+        Probe(
+            node=node,
+            pod=name_of(pod),
+            namespace=namespace,
+            address=pod["status"]["podIP"],
+            labels=labels_of(pod),
+            second_address=next((each["ip"] for each in pod["status"].get("podIPs", [])[1:]), ""),
+        )
         for node, pod in found.items()
     ]
     return Fleet(probes, coverage)
@@ -101,6 +115,7 @@ def bind(
     *,
     done: Callable[[Object], bool],
     has_failed: Callable[[Object], bool] = lambda _: False,
+    seconds: float | None = None,
     pull_seconds: float | None = None,
 ) -> tuple[dict[str, Object], ProbeCoverage]:
     """Makes a pod on each node. Returns those that became `done`, by node, and the coverage, which has the rest."""
@@ -125,7 +140,9 @@ def bind(
     def is_settled(pod: Object) -> bool:
         return done(pod) or has_failed(pod) or pods.cannot_start(pod)
 
-    found = pods.await_pods(run, namespace, role, is_settled, count, run.patience.pod_start, pull_seconds=pull_seconds)
+    found = pods.await_pods(
+        run, namespace, role, is_settled, count, seconds or run.patience.pod_start, pull_seconds=pull_seconds
+    )
     if len(found) < count:
         raise KubeError(f"someone deleted probe pods in {namespace}")
     found.sort(key=lambda pod: int(labels_of(pod)[INDEX_LABEL]))

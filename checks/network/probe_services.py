@@ -8,11 +8,11 @@ from seatrial.checks.harness import probes
 from seatrial.checks.harness.probes import Probe
 from seatrial.checks.harness.run import NotObserved, Run
 from seatrial.checks.probe import PORT
-from seatrial.kube import ENDPOINT_SLICES, SERVICES, KubeError, Object
+from seatrial.kube import ENDPOINT_SLICES, SERVICES, KubeError, Object, Refused
 from seatrial.kube.objects import name_of, ready_endpoints
 from seatrial.threads import each_in_background
 
-ROLE, LOCAL_ROLE = "service", "local-service"
+ROLE, LOCAL_ROLE, FAMILY_ROLE = "service", "local-service", "family-service"
 MOST_SERVICES = 8  # each one makes every node rewrite its rules
 LEAST_SERVICES = 3  # with fewer, a node that cannot be reached looks like a fault of all
 TO_START_SERVICES = (
@@ -72,6 +72,21 @@ def start_local(run: Run) -> dict[str, ProbeService]:
         twin.node: ProbeService(name=name_of(service), address=service["spec"]["clusterIP"], probe=twin)
         for twin in twins
     }
+
+
+def start_in_family(run: Run, probe: Probe, family: str) -> str | None:
+    """The address of a Service of that family, which leads to the probe. None if Services have no such range."""
+    space = run.space(run.namespace)
+    selector = space.labels(probes.ROLE) | {probes.INDEX_LABEL: probe.index}
+    spec = {"ports": [{"port": PORT}], "selector": selector, "ipFamilies": [family]}
+    try:
+        service = space.create({**SERVICES.header, "spec": spec}, family.lower(), FAMILY_ROLE)
+    except Refused as refusal:
+        if "ipFamilies" not in str(refusal):
+            raise
+        return None
+    _await_endpoints(run, FAMILY_ROLE, 1)
+    return str(service["spec"]["clusterIP"])
 
 
 def _await_endpoints(run: Run, role: str, count: int) -> None:

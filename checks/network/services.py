@@ -52,7 +52,7 @@ def observe(run: Run) -> Services:
     targets = {probe: [target for service in plan for target in _targets(service)] for probe, plan in plans.items()}
 
     paths, within = [], []
-    for probe, outcomes in prober.reach(targets).items():
+    for probe, outcomes in _reach(run, prober, targets).items():
         for service, outcome, direct in zip(plans[probe], outcomes[::2], outcomes[1::2], strict=True):
             path: ServicePath = {"from": probe.node, "to": service.probe.node, "outcome": outcome, "direct": direct}
             if service is not local.get(probe.node):
@@ -69,6 +69,20 @@ def observe(run: Run) -> Services:
         "within": within,
         "troubled_pods": reads.unready_daemon_pods(run, "^kube-proxy") if failed(paths) else [],
     }
+
+
+def _reach(run: Run, prober: Prober, targets: dict[Probe, list[Target]]) -> dict[Probe, list[str]]:
+    """Where only a Service's address fails, kube-proxy may have yet to write its rules, so that is tried for longer."""
+    outcomes = prober.reach(targets)
+    lagging = {
+        probe: [place for place in range(0, len(own), 2) if own[place] != "ok" and own[place + 1] == "ok"]
+        for probe, own in outcomes.items()
+    }
+    again = {probe: [targets[probe][place] for place in places] for probe, places in lagging.items() if places}
+    for probe, later in prober.each("connect", again, seconds=run.patience.new_service).items():
+        for place, outcome in zip(lagging[probe], later, strict=True):
+            outcomes[probe][place] = outcome
+    return outcomes
 
 
 def _some_for(probe: Probe, services: list[ProbeService]) -> list[ProbeService]:

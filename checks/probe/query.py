@@ -7,7 +7,8 @@ import struct
 from .attempts import ATTEMPT_SECONDS, family_of
 
 A, PTR, AAAA = 1, 12, 28
-RESPONSE_CODES = {2: "server failure", 3: "not found", 5: "refused"}
+SERVER_FAILURE = "server failure"
+RESPONSE_CODES = {2: SERVER_FAILURE, 3: "not found", 5: "refused"}
 
 
 class NoRecord(Exception):

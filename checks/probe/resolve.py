@@ -17,11 +17,16 @@ PRIVATE_TYPES = (65280, 65534)
 Target = dict[str, Any]
 
 
-def run(plan: dict[str, Any]) -> dict[str, Any]:
-    os.environ["RES_OPTIONS"] = "timeout:1 attempts:1"
+def settings() -> tuple[list[str], list[str]]:
+    """This pod's name servers and search domains."""
     lines = [line.split() for line in Path("/etc/resolv.conf").read_text().splitlines()]
     servers = [words[1] for words in lines if words[:1] == ["nameserver"]]
-    search = next((words[1:] for words in lines if words[:1] == ["search"]), [])
+    return servers, next((words[1:] for words in lines if words[:1] == ["search"]), [])
+
+
+def run(plan: dict[str, Any]) -> dict[str, Any]:
+    os.environ["RES_OPTIONS"] = "timeout:1 attempts:1"
+    servers, search = settings()
     domain = next((each.removeprefix("svc.").rstrip(".") for each in search if each.startswith("svc.")), "")
 
     def resolve(target: Target) -> str:

@@ -115,8 +115,11 @@ def down(seen: Seen, snapshot: Snapshot) -> Iterator[Claim]:
     if seen["replicas"] == 0:
         fix, command, lacks = "Scale it up again.", scale_command(REGISTRY_NAMESPACE, REGISTRY), []
     else:
-        fix, command = "Read the events of its pod and its claim, and run `seatrial up`.", None
-        lacks = on_nodes((pod["node"] for pod in seen["servers"]), Loss.NEW_PODS)
+        fix, command = "Run `seatrial up`, which sets its Deployment and its claim back.", None
+        lacks = [
+            *Loss.SERVER.on(f"deployment/{REGISTRY}"),
+            *on_nodes((pod["node"] for pod in seen["servers"]), Loss.NEW_PODS),
+        ]
     yield Claim(
         subject=f"deployment/{REGISTRY}",
         summary="The registry is not running.",
@@ -125,7 +128,7 @@ def down(seen: Seen, snapshot: Snapshot) -> Iterator[Claim]:
             *(f"{pod['name']} is {pod['trouble']}" for pod in seen["servers"]),
         ],
         fix=fix,
-        confidence="certain",
+        confidence="likely" if seen["replicas"] else "certain",
         lacks=lacks,
         fix_command=command,
     )
@@ -142,8 +145,8 @@ def push_fails(seen: Seen, snapshot: Snapshot) -> Iterator[Claim]:
             summary=with_cause("The registry does not accept an image", known),
             evidence=evidence,
             fix=known.fix if known else "Run `seatrial up`, which sets its configuration back, and delete its pod.",
-            confidence="certain" if known else "likely",
-            lacks=on_nodes((pod["node"] for pod in seen["servers"]), Loss.KUBELET),
+            confidence=known.confidence if known else "likely",
+            lacks=[] if known else [Loss.SERVER, *on_nodes((pod["node"] for pod in seen["servers"]), Loss.KUBELET)],
         )
 
 
@@ -242,7 +245,7 @@ def pull_fails(seen: Seen, snapshot: Snapshot) -> Iterator[Claim]:
             summary=with_cause(f"An image from the registry does not run on {where(subject)}", known),
             evidence=pull_errors.evidence(pulls),
             fix=known.fix if known else f"Let the container runtime on {where(subject)} reach {seen['address']}.",
-            confidence="certain" if known else "likely",
+            confidence=known.confidence if known else "likely",
             takes=[Loss.REGISTRY],
             lacks=lacks,
             node_count=len(pulls),

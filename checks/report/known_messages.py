@@ -4,11 +4,14 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from seatrial.checks.report.results import Confidence
+
 
 class Known(NamedTuple):
     pattern: str
     cause: str  # a clause
     fix: str
+    confidence: Confidence = "certain"
 
 
 def look_up(table: Iterable[Known], message: str, **names: str) -> Known | None:

@@ -4,6 +4,7 @@ import math
 
 import pytest
 
+from seatrial.checks.dns.corefile import parse
 from seatrial.checks.engine.table import all_checks, all_rules
 from seatrial.cli.reports import text
 from seatrial.lab.faults import FAULTS
@@ -373,6 +374,62 @@ def one_replica_of_two(recording):
 @case("dns.tcp-fails cluster", verdict="pass")
 def only_udp_53_is_open(recording):
     recording.fail("dns.servers", lambda lookup: lookup["protocol"] == "TCP", "no answer")
+
+
+def dns_config(recording, corefile=".:53 {\n kubernetes\n}", **changes):
+    address = recording["dns.servers"]["resolvers"]["worker-1"]["servers"][0]
+    service = {"name": "kube-dns", "addresses": [address], "selector": {"app": "dns"}, "selects_servers": True}
+    config = {"service": service | {"targets": {"UDP": 53}} | changes, "servers": ["coredns-1"], "port_names": []}
+    recording.put("dns.config", "observed", config | {"corefile": {"name": "coredns", "blocks": parse(corefile)}})
+
+
+@case("network.nodes-apart cluster", recorded="overlay-down")
+def a_sound_dns_configuration_is_not_blamed_for_the_network(recording):
+    dns_config(recording)
+
+
+@case("dns.wrong-domain cluster", recorded="dns-domain")
+def the_server_has_told_us_its_domain(recording):
+    dns_config(recording, "cluster.internal {\n kubernetes\n}")
+
+
+@case("dns.wrong-service service/kube-dns", recorded="dns-loop")
+def the_dns_service_selects_nothing(recording):
+    for check in DNS.split():
+        recording[check]["server"] |= {"loop": [], "unready_pods": []}
+    dns_config(recording, selects_servers=False)
+
+
+@case("dns.wrong-service service/kube-dns")
+def the_dns_service_leads_to_another_port(recording):
+    recording.fail(DNS, lambda _: True, "refused")
+    dns_config(recording, targets={"UDP": 5353})
+
+
+@case("dns.wrong-corefile configmap/coredns")
+def hosts_without_fallthrough(recording):
+    recording.fail(DNS, lambda _: True, "server failure")
+    dns_config(recording, ".:53 {\n kubernetes\n hosts\n}")
+
+
+@case("dns.wrong-server node/worker-1")
+def cluster_dns_is_not_the_services_address(recording):
+    recording.fail(DNS, lambda lookup: lookup["from"] == "worker-1" and lookup["kind"] != "replica")
+    dns_config(recording)
+    for check in DNS.split():
+        recording[check]["resolvers"]["worker-1"]["servers"] = ["10.43.0.10"]
+
+
+@case("dns.upstream-silent dns/upstream", verdict="pass")
+def the_sites_resolver_is_gone(recording):
+    trial = {"zone": ".", "upstreams": ["192.0.2.1"], "logs_errors": True, "outcomes": ["timeout"], "unanswered": []}
+    recording.put("dns.upstream", "observed", {"trials": [trial], "server_nodes": []})
+
+
+@case("network.second-family-fails cluster", verdict="pass")
+def ipv6_is_not_forwarded(recording):
+    paths = [{"from": "worker-1", "to": "worker-2", "first": "ok", "outcome": "timeout"}]
+    recording.put("network.families", "observed", {"second": "IPv6", "paths": paths, "service_paths": []})
 
 
 @case("dns.lookup-fails node/worker-1")

@@ -1,5 +1,7 @@
 """The observers of the network and of DNS, with made-up probes: each answer must land on the path that it is about."""
 
+from collections import Counter
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -9,7 +11,7 @@ from seatrial.checks.dns import headless, lookups, servers
 from seatrial.checks.harness import probes
 from seatrial.checks.harness.probes import HIGH_PORT, INDEX_LABEL, Fleet, Probe
 from seatrial.checks.harness.run import Run, Scope
-from seatrial.checks.network import packets, pairs, plugin, policy, services, throughput
+from seatrial.checks.network import families, packets, pairs, plugin, policy, services, throughput
 from seatrial.kube import ENDPOINT_SLICES, NODES, SERVICES, KubeError
 from seatrial.settings import Settings
 
@@ -99,6 +101,37 @@ def failing(records, key="outcome"):
 def test_an_observation_has_the_keys_of_its_type_and_no_others(run_with, observe, shape):
     seen = observe(run_with(lambda node, target: node == "a" and target.get("name") == "agent-b"))
     assert TypeAdapter(shape).validate_python(seen) == seen
+
+
+def test_a_service_whose_rules_come_late_is_no_fault(run_with):
+    tries = Counter()
+
+    def fails(node, target):
+        tries[node, target["address"]] += 1
+        return target["address"].startswith("service.") and tries[node, target["address"]] < 3
+
+    seen = services.observe(run_with(fails))
+    assert failing(seen["paths"] + seen["within"]) == []
+
+
+def test_with_one_address_family_nothing_more_is_tried(run_with):
+    assert families.observe(run_with(lambda *_: pytest.fail("a probe was asked")))["second"] is None
+
+
+@pytest.mark.parametrize(
+    ("broken", "paths", "service_paths"),
+    [("", [], []), ("fd00::b", [("a", "b"), ("c", "b")], []), ("service.ipv6", [], [("b", "a"), ("c", "a")])],
+)
+def test_the_second_family_is_tried_to_pods_and_to_a_service(run_with, monkeypatch, broken, paths, service_paths):
+    def dual(*arguments):
+        started = fleet(*arguments)
+        return replace(started, probes=[replace(each, second_address=f"fd00::{each.node}") for each in started.probes])
+
+    run = run_with(lambda _, target: target["address"] == broken)
+    monkeypatch.setattr(probes, "serving", dual)
+    seen = families.observe(run)
+    assert (seen["second"], len(seen["paths"])) == ("IPv6", 6)
+    assert (failing(seen["paths"]), failing(seen["service_paths"])) == (paths, service_paths)
 
 
 def test_each_kind_of_connection_is_reported_by_its_own_check(run_with):
