@@ -16,6 +16,9 @@ def run(plan: dict[str, Any]) -> list[str]:
                 file.write_text(target["name"])
             list(folder.iterdir())  # makes an NFS client refresh its cache
             return "ok" if file.read_text() == target["name"] else "wrong content"
+        except PermissionError:
+            status = folder.stat()
+            return f"permission denied: its folder is {status.st_uid}:{status.st_gid}, mode {status.st_mode & 0o777:o}"
         except OSError as error:
             return str(error.strerror).lower()
 

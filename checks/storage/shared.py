@@ -1,6 +1,5 @@
 """Whether the stack's storage class gives a volume that all nodes share."""
 
-import math
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import NotRequired
@@ -11,7 +10,7 @@ from seatrial.checks.cluster.hosts import host_facts
 from seatrial.checks.cluster.pod_starts import PROBED
 from seatrial.checks.engine import rights
 from seatrial.checks.engine.check import Check
-from seatrial.checks.engine.links import CLUSTER, Loss
+from seatrial.checks.engine.links import CLUSTER, Loss, on_nodes
 from seatrial.checks.engine.rights import TEAMS, TO_ASK_PROBES, Right
 from seatrial.checks.engine.rule import Claim
 from seatrial.checks.engine.snapshot import Snapshot
@@ -21,15 +20,15 @@ from seatrial.checks.harness.pairing import pairs
 from seatrial.checks.harness.pod_records import VOLUME_FAILURES, PodRecord, ProbeStarts, WarningEvent
 from seatrial.checks.harness.probes import Probe, Prober
 from seatrial.checks.harness.run import NotObserved, Run
+from seatrial.checks.report.known_messages import look_up, with_cause
 from seatrial.checks.report.wording import at_most, listed, tally
-from seatrial.kube import CLAIMS, PODS, STORAGE_CLASSES, Object
+from seatrial.checks.storage import messages, provisioning
+from seatrial.kube import PODS, STORAGE_CLASSES, Object
 from seatrial.kube.objects import name_of
 from seatrial.kube.storage import default_class
 
 ROLE = "share"
 FOLDER = "/share"
-LOOK_SECONDS = 10
-SELECTED_NODE = "volume.kubernetes.io/selected-node"
 
 
 class Write(TypedDict):
@@ -45,7 +44,10 @@ StorageClass = TypedDict("StorageClass", {"class": str | None, "exists": bool})
 class Seen(StorageClass):
     writes: list[Write]
     paths: list[Read]
-    unbound: NotRequired[list[WarningEvent]]  # only if the claim got no volume
+    classes: NotRequired[list[str]]  # the others, if it does not exist
+    # Only if the claim got no volume.
+    unbound: NotRequired[list[WarningEvent]]
+    provisioner: NotRequired[str]
     # The keys of ProbeCoverage, if it got one.
     node_count: NotRequired[int]
     probed: NotRequired[list[str]]
@@ -56,35 +58,43 @@ class Seen(StorageClass):
 
 def observe(run: Run) -> Seen:
     """Claims a ReadWriteMany volume. On each node that takes jobs, a pod that is not root writes a file to it, and
-    reads those of other nodes."""
-    if not run.settings.storage.present:
-        raise NotObserved("skipped", "no stack names shared storage")
+    reads those of other nodes. A class whose volumes may be billed is tested only if --storage-class names it."""
+    chosen = run.settings.check.storage_class
+    if not chosen and not run.settings.storage.present:
+        raise NotObserved("skipped", "no stack names shared storage; --storage-class names a class to test")
     if not (nodes := [name_of(node) for node in run.usable_nodes() if run.takes_jobs(node)]):
         raise NotObserved("skipped", "every node is cordoned or tainted")
-    name = run.settings.storage.class_name or default_class(run.kube)
+    name = chosen or run.settings.storage.class_name or default_class(run.kube)
     found = run.kube.find(STORAGE_CLASSES, name) if name else None
     seen: Seen = {"class": name, "exists": bool(found), "writes": [], "paths": []}
     if not found:
-        return seen
+        return {**seen, "classes": list(map(name_of, run.kube.items(STORAGE_CLASSES)))}
     if found.get("reclaimPolicy") == "Retain":
         raise NotObserved("skipped", f"the class {name} retains volumes, so each run would leave one behind")
-    claim, events = _create_claim(run, found, nodes[0])
+    if not chosen and not provisioning.is_free(run, found):
+        billed = f"a volume from {found['provisioner']} may be billed"
+        raise NotObserved("skipped", f"{billed}; to order one for this check, give --storage-class {name}")
+    claim, events = provisioning.claim_volume(run, found, role=ROLE, node=nodes[0])
     if claim["status"]["phase"] != "Bound":
-        return {**seen, "unbound": events}
+        return {**seen, "unbound": events, "provisioner": found["provisioner"]}
 
     def mount(pod: Object) -> None:
         pod["securityContext"]["fsGroup"] = pod["securityContext"]["runAsUser"]
         pod["volumes"].append({"name": ROLE, "persistentVolumeClaim": {"claimName": name_of(claim)}})
         pod["containers"][0]["volumeMounts"].append({"name": ROLE, "mountPath": FOLDER})
 
-    fleet, prober = probes.serving(run, run.namespace, ROLE, nodes, mount), Prober(run)
+    fleet, prober = probes.serving(run, run.namespace, ROLE, nodes, mount, seconds=run.patience.mounting), Prober(run)
     own_files = {probe: [{"verb": "write", "name": probe.pod}] for probe in fleet.probes}
     written = {probe: outcome for probe, (outcome,) in prober.each("share", own_files, folder=FOLDER).items()}
     writes = [Write(node=probe.node, outcome=outcome) for probe, outcome in written.items()]
     reads = _read_each_others_files(prober, [probe for probe, outcome in written.items() if outcome == "ok"])
     for probe in fleet.probes:  # now, so that the volume is free by the end of the run
         run.kube.delete(PODS, probe.pod, probe.namespace)
-    return {**seen, **prober.coverage(fleet), "writes": writes, "paths": reads}
+    coverage = prober.coverage(fleet)
+    slow = [pod for pod in coverage["unstarted"] if pods.TRANSIENT.search(pod["message"])]
+    coverage["unstarted"] = [pod for pod in coverage["unstarted"] if pod not in slow]
+    coverage["incomplete"] |= {str(pod["node"]): "its kubelet is slow; raise --patience" for pod in slow}
+    return {**seen, **coverage, "writes": writes, "paths": reads}
 
 
 def _read_each_others_files(prober: Prober, writers: list[Probe]) -> list[Read]:
@@ -98,29 +108,6 @@ def _read_each_others_files(prober: Prober, writers: list[Probe]) -> list[Read]:
         for reader, outcomes in prober.each("share", files, folder=FOLDER).items()
         for writer, outcome in zip(peers[reader], outcomes, strict=True)
     ]
-
-
-def _create_claim(run: Run, storage_class: Object, node: str) -> tuple[Object, list[WarningEvent]]:
-    """The claim, once it is bound, or has warnings, or the time is up; and those warnings."""
-    spec = {
-        "storageClassName": name_of(storage_class),
-        "accessModes": ["ReadWriteMany"],
-        "resources": {"requests": {"storage": "1Gi"}},
-    }
-    # Such a class waits for the scheduler to choose a node, and our pods bypass the scheduler.
-    waits = storage_class.get("volumeBindingMode") == "WaitForFirstConsumer"
-    body = {**CLAIMS.header, "metadata": {"annotations": {SELECTED_NODE: node} if waits else {}}, "spec": spec}
-    claim, events = run.space(run.namespace).create(body, ROLE, ROLE), []
-
-    def is_bound(claims: list[Object]) -> bool:
-        return all(each["status"]["phase"] == "Bound" for each in claims)
-
-    for _ in range(math.ceil(run.patience.binding / LOOK_SECONDS)):
-        found = run.kube.wait(CLAIMS, run.namespace, is_bound, LOOK_SECONDS, fields=f"metadata.name={name_of(claim)}")
-        claim = found[0] if found else claim
-        if is_bound([claim]) or (events := pods.warnings_about(run, run.namespace, name_of(claim))):
-            break
-    return claim, events
 
 
 def summarize(seen: Seen) -> str:
@@ -156,21 +143,30 @@ def no_volume(seen: Seen, snapshot: Snapshot) -> Iterator[Claim]:
     name = seen["class"]
     subject = f"storageclass/{name or 'default'}"
     if not seen["exists"]:
+        evidence = [f"the cluster lacks {name}" if name else "no class is marked as the default"]
+        if "classes" in seen:
+            evidence.append(f"its classes are: {listed(seen['classes']) or 'none'}")
         yield Claim(
             subject=subject,
-            summary="The stack's storage class does not exist.",
-            evidence=[f"the cluster lacks {name}" if name else "the cluster has no default storage class"],
-            fix="Install it, or correct seatrial:storage.className.",
+            summary=f"The storage class {name} does not exist." if name else "There is no default storage class.",
+            evidence=evidence,
+            fix="Install it, or name one that exists in seatrial:storage.className or with --storage-class.",
             confidence="certain",
         )
     elif "unbound" in seen:
-        warnings = at_most(f"{event['reason']}: {event['message']}" for event in seen["unbound"])
+        provisioner = seen.get("provisioner", "its provisioner")
+        warnings = [f"{event['reason']}: {event['message']}" for event in seen["unbound"]]
+        known = look_up(messages.CLAIMS, " ".join(warnings), where="the provisioner's node")
+        fix = f"Start {provisioner}, or make the class again with the name of a provisioner that runs."
+        if warnings:
+            fix = f"Correct what {provisioner} reports, in the class's parameters or on the storage's server."
         yield Claim(
             subject=subject,
-            summary=f"The storage class {name} gives no ReadWriteMany volume.",
-            evidence=warnings or ["a claim stays Pending"],
-            fix="Run a provisioner for it that offers ReadWriteMany, or set another seatrial:storage.className.",
-            confidence="likely",
+            summary=with_cause(f"The storage class {name} gives no ReadWriteMany volume", known),
+            evidence=at_most(warnings) or [f"a claim stays Pending, and {provisioner} has said nothing about it"],
+            fix=known.fix if known else fix,
+            confidence=known.confidence if known else "likely",
+            lacks=[] if known else [Loss.SERVER, *Loss.CONTROLLERS.on(CLUSTER)],
         )
 
 
@@ -183,20 +179,20 @@ def mount_fails(seen: Seen, snapshot: Snapshot) -> Iterator[Claim]:
         evidence = at_most((f"{pod['node']}: {pod['message']}" for pod in own), 2)
         if mounted:
             evidence.append(f"it mounts on {listed(mounted)}")
-        fix = f"Make sure that the storage's client or CSI pod runs on {where(subject)}, and can reach the server."
-        facts = host_facts(snapshot, own[0]["node"])
-        has_no_client = facts and "mount.nfs" not in facts["programs"] and "nfs" in own[0]["message"].lower()
-        if has_no_client:
+        facts, said = host_facts(snapshot, own[0]["node"]), own[0]["message"]
+        known = look_up(messages.MOUNTS, said, where=where(subject))
+        if not known and facts and "mount.nfs" not in facts["programs"] and "nfs" in said.lower():
             evidence.append("the host has no mount.nfs")
-            fix = f"Install the NFS client (nfs-common or nfs-utils) on {where(subject)}."
+            known = messages.NO_CLIENT
+        fix = f"Run the storage's client or CSI pod on {where(subject)}, and let it reach the server."
         yield Claim(
             subject=subject,
-            summary=f"The shared volume cannot be mounted on {where(subject)}.",
+            summary=with_cause(f"The shared volume cannot be mounted on {where(subject)}", known),
             evidence=evidence,
-            fix=fix,
-            confidence="certain" if has_no_client else "likely",
+            fix=known.fix if known else fix,
+            confidence=known.confidence if known else "likely",
             takes=[Loss.VOLUMES],
-            lacks=[Loss.NEW_PODS],
+            lacks=[Loss.NEW_PODS, *on_nodes((pod["node"] for pod in own), Loss.VOLUMES)],
             node_count=len(own),
         )
 
@@ -206,12 +202,13 @@ def not_writable(seen: Seen, snapshot: Snapshot) -> Iterator[Claim]:
     """A pod that is not root, and that has an fsGroup, cannot write to a new shared volume."""
     writes = seen["writes"]
     for subject, own in grouped(failed(writes), (each["node"] for each in writes)).items():
+        known = look_up(messages.WRITES, own[0]["outcome"], where=where(subject))
         yield Claim(
             subject=subject,
-            summary=f"A pod that is not root cannot write to the shared volume on {where(subject)}.",
+            summary=with_cause(f"A pod that is not root cannot write to the shared volume on {where(subject)}", known),
             evidence=at_most(f"{each['node']}: {each['outcome']}" for each in own),
-            fix="Make the share writable, with free space. New volumes must honour fsGroup or have mode 0777.",
-            confidence="certain",
+            fix=known.fix if known else f"Repair the share on its server, and mount it again on {where(subject)}.",
+            confidence=known.confidence if known else "likely",
             node_count=len(own),
         )
 
