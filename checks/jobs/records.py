@@ -12,6 +12,7 @@ from seatrial.checks.jobs.cluster_records import Holder, InstallerFacts, Namespa
 from seatrial.checks.jobs.failure_records import Reach, Setup, Workers
 from seatrial.checks.ranks.observation import Inspection
 from seatrial.checks.report.results import Confidence, Severity
+from seatrial.checks.storage.provisioning import UnboundClaim
 from seatrial.checks.webhook.injection import MeshFacts
 from seatrial.kube import Object
 from seatrial.launch import Flaw, Launch
@@ -228,6 +229,7 @@ class JobRecord(TypedDict):
     services: NotRequired[list[ServiceFacts]]  # behind the names at which its ranks meet; absent if not read
     saw_workloads: NotRequired[bool]  # whether we could list Kueue's Workloads, if we tried
     barred: NotRequired[list[BlockingPolicy]]  # the network policies that block traffic between its pods
+    unbound_claim: NotRequired[UnboundClaim]  # for which a pod waits
     nccl: NotRequired[list[str]]  # NCCL's status, read twice
     inspection: NotRequired[Inspection]  # only with --probe
 

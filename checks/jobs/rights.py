@@ -7,7 +7,8 @@ from seatrial.kube import CLUSTER_RUNTIMES, DEPLOYMENTS, REPLICA_SETS, RUNTIMES,
 # To read live jobs.
 TO_DIAGNOSE = (
     Right(where=TEAMS, resources="events pods resourcequotas serviceaccounts services", verbs="list"),
-    Right(where=TEAMS, resources="namespaces pods pods/log", verbs="get"),
+    Right(where=TEAMS, resources="namespaces persistentvolumeclaims pods pods/log", verbs="get"),
+    Right(where=CLUSTER, group="storage.k8s.io", resources="storageclasses", verbs="list"),
     Right(where=TEAMS, group="networking.k8s.io", resources="networkpolicies", verbs="list"),
     Right(where=TEAMS, group="kueue.x-k8s.io", resources="workloads", verbs="list"),
     Right(where="kube-system", resources="services", verbs="list"),  # to find the DNS server

@@ -58,9 +58,14 @@ def observe(run: Run) -> Seen:
         "pulls": [],
     }
     logins = {namespace: login for namespace, login in logins.items() if login}
-    ready = [name_of(pod) for pod in servers if is_ready(pod)]
+    ready = [pod for pod in servers if is_ready(pod)]
     if logins and ready:
-        return {**seen, **push_and_pull(run, ready[0], logins=logins, architectures=architectures)}
+        return {
+            **seen,
+            **push_and_pull(
+                run, name_of(ready[0]), logins=logins, architectures=architectures, node=ready[0]["spec"]["nodeName"]
+            ),
+        }
     return seen
 
 

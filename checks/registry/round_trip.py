@@ -1,7 +1,7 @@
 """Pushes a tiny image to the registry with each team's login, and runs it on the nodes."""
 
 import re
-from functools import partial
+import socket
 from typing import Literal, final
 
 from typing_extensions import TypedDict
@@ -61,8 +61,10 @@ class RoundTrip(TypedDict, total=False):
     incomplete: dict[str, str]
 
 
-def push_and_pull(run: Run, server: str, *, logins: dict[str, str], architectures: dict[str, str]) -> RoundTrip:
-    """`server` is the registry's pod. The logins are by team, and the architectures by node."""
+def push_and_pull(
+    run: Run, server: str, *, logins: dict[str, str], architectures: dict[str, str], node: str = ""
+) -> RoundTrip:
+    """`server` is the registry's pod, on `node`. The logins are by team, and the architectures by node."""
     supported = {node: each for node, each in architectures.items() if each in tiny_image.MACHINES}
     registry = run.facts["registry"]
     teams: list[str] = []  # whose push was accepted
@@ -73,7 +75,12 @@ def push_and_pull(run: Run, server: str, *, logins: dict[str, str], architecture
         repository = f"{registry['address']}/{repository_of(team)}"
         return _pull_with_retry(run, team, {node: f"{repository}:{run.name}-{supported[node]}" for node in nodes})
 
-    forward = partial(run.kube.forward, server, REGISTRY_NAMESPACE, REGISTRY_PORT)
+    def forward() -> socket.socket:
+        try:
+            return run.kube.forward(server, REGISTRY_NAMESPACE, REGISTRY_PORT)
+        except KubeError as error:
+            raise KubeError(f"cannot forward a port on {node}: {error}") from None
+
     with registry_client.connected(forward, registry["ca"], logins) as client:
         for team in logins:
             try:

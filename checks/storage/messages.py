@@ -1,6 +1,8 @@
 """What it means when a volume is not made, is not mounted or cannot be written to."""
 
-from seatrial.checks.report.known_messages import Known
+from seatrial.checks.harness.pod_records import WarningEvent
+from seatrial.checks.report.known_messages import Known, look_up
+from seatrial.checks.report.wording import at_most
 
 # A provisioner mounts the share too, to make a volume's folder in it.
 SERVERS = (
@@ -60,13 +62,14 @@ DISKS = (
     Known(r"stale (NFS )?file handle", "the mount has gone stale", "Unmount the share on {where}, and mount it again."),
 )
 
+ONE_NODE = Known(
+    r"ReadWriteOnce|MULTI_NODE_MULTI_WRITER|multi.?node access|invalid AccessModes"
+    r"|(access modes?|capabilit\w+).{0,60}(not supported|unsupported)|unsupported access mode",
+    "its volumes can be used by only one node",
+    "Name a class of a shared file system, such as NFS or CephFS, in seatrial:storage.className.",
+)
 CLAIMS = (
-    Known(
-        r"ReadWriteOnce|MULTI_NODE_MULTI_WRITER|multi.?node access|invalid AccessModes"
-        r"|(access modes?|capabilit\w+).{0,60}(not supported|unsupported)|unsupported access mode",
-        "its volumes can be used by only one node",
-        "Name a class of a shared file system, such as NFS or CephFS, in seatrial:storage.className.",
-    ),
+    ONE_NODE,
     Known(
         "no volume plugin matched",
         "it has no provisioner",
@@ -139,3 +142,17 @@ WRITES = (
         "File, and export the share with no_root_squash.",
     ),
 )
+
+
+def event_lines(warnings: list[WarningEvent]) -> list[str]:
+    return at_most(f"{event['reason']}: {event['message']}" for event in warnings)
+
+
+def why_no_volume(provisioner: str, warnings: list[WarningEvent]) -> Known:
+    """For a claim whose class exists."""
+    if not warnings:
+        fix = f"Start {provisioner}, or make the class again with the name of a provisioner that runs."
+        return Known("", f"{provisioner} does not act on it", fix, "likely")
+    fix = f"Correct what {provisioner} reports, in the class's parameters or on the storage's server."
+    known = look_up(CLAIMS, " ".join(event_lines(warnings)), where="the provisioner's node")
+    return known or Known("", f"{provisioner} fails", fix, "likely")

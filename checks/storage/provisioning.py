@@ -1,11 +1,13 @@
-"""Orders one volume, if that costs nothing or the user has asked for it."""
+"""Orders one volume, if that costs nothing or the user has asked for it, and reads why a claim has none."""
 
 import re
 import time
 
+from typing_extensions import TypedDict
+
 from seatrial.checks.harness.pod_records import WarningEvent
 from seatrial.checks.harness.run import Run, if_allowed
-from seatrial.kube import CLAIMS, EVENTS, KubeError, Object
+from seatrial.kube import CLAIMS, EVENTS, STORAGE_CLASSES, KubeError, Object
 from seatrial.kube.objects import name_of
 
 LOOK_SECONDS = 10
@@ -18,6 +20,36 @@ FREE_PROVISIONERS = re.compile(
 )
 # What a provisioner reports while it waits for its storage, whether that is slow or dead.
 STILL_WAITING = re.compile(r"code = (DeadlineExceeded|Aborted)|context deadline exceeded")
+
+
+class UnboundClaim(TypedDict):
+    """A user's."""
+
+    name: str
+    created: str
+    storage_class: str | None  # None if it names none, and "" if it wants a volume that has none
+    classes: list[str] | None  # those that exist; None if we may not list them
+    provisioner: str | None
+    waits_for_pod: bool  # its class makes a volume only once the pod has a node
+    is_at_work: bool
+    warnings: list[WarningEvent]
+
+
+def describe_unbound(run: Run, claim: Object) -> UnboundClaim:
+    classes, wanted = if_allowed(lambda: run.kube.items(STORAGE_CLASSES)), claim["spec"].get("storageClassName")
+    own = next((each for each in classes or [] if name_of(each) == wanted), {})
+    events = _events(run, claim)
+    warnings = _warnings(events)
+    return {
+        "name": name_of(claim),
+        "created": claim["metadata"]["creationTimestamp"],
+        "storage_class": wanted,
+        "classes": None if classes is None else list(map(name_of, classes)),
+        "provisioner": own.get("provisioner") or claim["metadata"].get("annotations", {}).get(HANDED_OVER),
+        "waits_for_pod": any(event["reason"] == "WaitForFirstConsumer" for event in events),
+        "is_at_work": _has_begun(events) and not _has_failed(warnings),
+        "warnings": warnings,
+    }
 
 
 def is_free(run: Run, storage_class: Object) -> bool:
@@ -37,21 +69,16 @@ def claim_volume(run: Run, storage_class: Object, *, role: str, node: str) -> tu
         if _is_bound([claim]):
             return claim, []
         events, waited = _events(run, claim), time.monotonic() - began
-        warnings = [
-            WarningEvent(reason=event["reason"], message=event.get("message", ""))
-            for event in events
-            if event.get("type") == "Warning"
-        ]
-        if not all(STILL_WAITING.search(warning["message"]) for warning in warnings):
+        warnings = _warnings(events)
+        if _has_failed(warnings):
             return claim, warnings
 
         is_ignored = not events and HANDED_OVER not in claim["metadata"].get("annotations", {})
-        has_begun = any(event["reason"] == "Provisioning" for event in events)
         is_stuck = warnings and is_free(run, storage_class)  # it has only a folder to make
         if is_ignored:
             if waited >= run.patience.endpoints:
                 raise KubeError(f"a new claim was not looked at in {waited:.0f} s: is kube-controller-manager running?")
-        elif is_stuck or not has_begun:
+        elif is_stuck or not _has_begun(events):
             if waited >= run.patience.binding:
                 return claim, warnings
         elif waited >= run.patience.provisioning:
@@ -85,5 +112,18 @@ def _look_again(run: Run, claim: Object) -> Object:
 
 
 def _events(run: Run, claim: Object) -> list[Object]:
-    about = f"involvedObject.name={name_of(claim)}"
-    return if_allowed(lambda: run.kube.items(EVENTS, run.namespace, fields=about)) or []
+    namespace, about = claim["metadata"]["namespace"], f"involvedObject.uid={claim['metadata']['uid']}"
+    return if_allowed(lambda: run.kube.items(EVENTS, namespace, fields=about)) or []
+
+
+def _warnings(events: list[Object]) -> list[WarningEvent]:
+    own = (event for event in events if event.get("type") == "Warning")
+    return [{"reason": event["reason"], "message": event.get("message", "")} for event in own]
+
+
+def _has_begun(events: list[Object]) -> bool:
+    return any(event["reason"] == "Provisioning" for event in events)
+
+
+def _has_failed(warnings: list[WarningEvent]) -> bool:
+    return not all(STILL_WAITING.search(warning["message"]) for warning in warnings)

@@ -154,19 +154,14 @@ def no_volume(seen: Seen, snapshot: Snapshot) -> Iterator[Claim]:
             confidence="certain",
         )
     elif "unbound" in seen:
-        provisioner = seen.get("provisioner", "its provisioner")
-        warnings = [f"{event['reason']}: {event['message']}" for event in seen["unbound"]]
-        known = look_up(messages.CLAIMS, " ".join(warnings), where="the provisioner's node")
-        fix = f"Start {provisioner}, or make the class again with the name of a provisioner that runs."
-        if warnings:
-            fix = f"Correct what {provisioner} reports, in the class's parameters or on the storage's server."
+        known = messages.why_no_volume(seen.get("provisioner", "its provisioner"), seen["unbound"])
         yield Claim(
             subject=subject,
             summary=with_cause(f"The storage class {name} gives no ReadWriteMany volume", known),
-            evidence=at_most(warnings) or [f"a claim stays Pending, and {provisioner} has said nothing about it"],
-            fix=known.fix if known else fix,
-            confidence=known.confidence if known else "likely",
-            lacks=[] if known else [Loss.SERVER, *Loss.CONTROLLERS.on(CLUSTER)],
+            evidence=messages.event_lines(seen["unbound"]) or ["a claim stays Pending, with no warning"],
+            fix=known.fix,
+            confidence=known.confidence,
+            lacks=[Loss.SERVER, *Loss.CONTROLLERS.on(CLUSTER)] if known.confidence == "likely" else [],
         )
 
 

@@ -22,6 +22,7 @@ from seatrial.checks.jobs.observers import (
     reach,
     removed_pods,
     stops,
+    volumes,
 )
 from seatrial.checks.jobs.observers import events as job_events
 from seatrial.checks.jobs.observers import pods as job_pods
@@ -165,6 +166,7 @@ def add_logs_and_policies(run: Run, records: list[JobRecord], *, is_one_job: boo
     for record in records:
         with bugs.isolating(record["job"], unread):
             reach.add_to(run, record)
+            volumes.add_to(run, record)
     return unread
 
 

@@ -31,6 +31,7 @@ from seatrial.checks.jobs.stages import (
     trains,
     unsubmitted,
     untrained,
+    volumes,
 )
 
 STAGES = (submit.STAGE, pods.STAGE, placed.STAGE, started.STAGE, alive.STAGE, meet.STAGE, trains.STAGE)
@@ -45,6 +46,7 @@ JOB_RULES = [
         pods,
         quota,
         placed,
+        volumes,
         constraints,
         capacity,
         started,

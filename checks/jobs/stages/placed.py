@@ -1,4 +1,4 @@
-"""The scheduler gives every pod a node. capacity.py and constraints.py are of this stage too."""
+"""The scheduler gives every pod a node. capacity.py, constraints.py and volumes.py are of this stage too."""
 
 import json
 import re
@@ -81,19 +81,6 @@ def scheduler_down(job: JobView) -> Iterator[Claim]:
             confidence="likely",
             lacks=Loss.SCHEDULING.on(f"scheduler/{DEFAULT_SCHEDULER}"),
             merge_key="scheduler",
-        )
-
-
-@rule("job.claim-not-bound", PLACED, owner="job")
-def claim_not_bound(job: JobView) -> Iterator[Claim]:
-    """A pod mounts a PersistentVolumeClaim that does not exist, has no volume, or is tied to other nodes."""
-    if pod := blocked_pod(job, Obstacle.VOLUME_CLAIM):
-        yield Claim(
-            subject=job.subject,
-            summary=f"A pod of {job.title} waits for a PersistentVolumeClaim.",
-            evidence=scheduler_evidence(job, pod),
-            fix=f"Create the claim, or read why it has no volume: kubectl -n {job.namespace} describe pvc",
-            confidence="certain",
         )
 
 

@@ -59,7 +59,10 @@ def run_on(architectures, mirror=None, node=None):
         {"metadata": {"name": f"n{index}"}, "spec": {}, "status": ready | {"nodeInfo": {"architecture": each}}}
         for index, each in enumerate(architectures.split())
     ]
-    kube, settings = SimpleNamespace(namespace="a", items=lambda _: nodes), {"mirror": {"images": mirror}}
+    kube, settings = (
+        SimpleNamespace(namespace="a", items=lambda _: nodes, serves=lambda _: False),
+        {"mirror": {"images": mirror}},
+    )
     return Run(kube, Settings.model_validate(settings), {}, None, Scope(node=node), print)
 
 

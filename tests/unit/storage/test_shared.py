@@ -89,7 +89,7 @@ def test_a_claim_that_no_controller_looks_at_is_not_blamed_on_the_class(check):
         ("failed to make subdirectory: mkdir /tmp/pvc-1/pvc-1: permission denied", "root_squash"),
         ("failed to mount nfs server: mount.nfs: access denied by server while mounting", "refuses the client"),
         ('error getting secret a in namespace b: secrets "ceph-admin" not found', "Secret ceph-admin"),
-        ("something new", "gives no ReadWriteMany volume."),
+        ("something new", "nfs.csi.k8s.io fails"),
     ],
 )
 def test_the_provisioners_event_says_why_there_is_no_volume(check, message, says):
