@@ -97,7 +97,7 @@ CLAIMS = (
 NO_CLIENT = Known(
     r"bad option; for several filesystems|mount\.<type> helper",
     "the node has no client for that file system",
-    "Install the client there: for NFS, the package nfs-common or nfs-utils.",
+    "Install the client on that node: for NFS, the package nfs-common or nfs-utils.",
 )
 MOUNTS = (
     NO_CLIENT,

@@ -13,7 +13,9 @@ from seatrial.checks.jobs.stages.meet import waiting_lines
 from seatrial.checks.jobs.stages.stage import STARTED, Outcome, Stage, outcome_if_idle, with_probe_hint
 from seatrial.checks.jobs.view import JobView
 from seatrial.checks.report.commands import scale_command
+from seatrial.checks.report.known_messages import look_up
 from seatrial.checks.report.wording import lasting
+from seatrial.checks.storage.messages import MOUNTS
 
 
 def outcome(job: JobView) -> Outcome:
@@ -112,16 +114,18 @@ def mount_fails(job: JobView) -> Iterator[Claim]:
                 subject=job.subject,
                 summary=f"{pod['name']} cannot mount a volume on {pod['node']}{cause}.",
                 evidence=[messages[0]],
-                fix=reading.fix if reading else _mount_fix(messages[0]),
+                fix=reading.fix if reading else _mount_fix(messages[0], node=str(pod["node"])),
                 confidence="certain",
                 lacks=on_nodes([pod["node"]], Loss.VOLUMES),
             )
             return
 
 
-def _mount_fix(message: str) -> str:
+def _mount_fix(message: str, *, node: str) -> str:
     if "Multi-Attach" in message:
         return "Only one node can mount this claim: use a ReadWriteMany one, or one for each replica."
+    if known := look_up(MOUNTS, message, where=node):
+        return known.fix
     if "nfs" in message.lower():
         return "See that the NFS server's address and path are right, and that the node has an NFS client."
     return (
