@@ -31,6 +31,9 @@ def checks_for(job: JobView, *, may_probe: bool) -> set[str]:
     reads, probes = {"cluster.nodes"}, set()
     if job.kind.operator and job.is_active and (job.missing or not job.pods):
         reads.add("operator.controllers")
+    is_ignored = any(not pod["node"] and pod["unschedulable"] is None for pod in job.live)
+    if job.is_active and (is_ignored or not job.pods):
+        reads.add("cluster.control-plane")
     if _calls_failing_webhook(job):
         reads |= {"operator.controllers", "webhook.config", "network.plugin"}
         probes |= {"webhook.calls", "registry.pull", *NETWORK_PROBES}

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from itertools import takewhile
 
+from seatrial.checks.cluster.start_errors import read_start_error
 from seatrial.checks.engine.links import CLUSTER, Loss, on_nodes
 from seatrial.checks.engine.rule import Claim, rule
 from seatrial.checks.harness.pod_records import NO_SANDBOX, PULL_FAILURES, VOLUME_FAILURES
@@ -140,12 +141,16 @@ def no_sandbox(job: JobView) -> Iterator[Claim]:
     for pod in _unstarted_on_nodes(job):
         events, node = _events_since_pull(job, pod, NO_SANDBOX, "NetworkNotReady"), pod["node"]
         if events and not pod["address"]:
+            cause = ""
+            fix = "Repair the CNI's pod on that node, or its files in /etc/cni/net.d. To tell which: "
+            fix += f"seatrial check --node {node}"
+            if reading := read_start_error(events[0]["message"], str(node)):
+                cause, fix = f": {reading.cause}", reading.fix
             yield Claim(
                 subject=job.subject,
-                summary=f"{pod['name']} gets no sandbox on {node}.",
+                summary=f"{pod['name']} gets no sandbox on {node}{cause}.",
                 evidence=[events[0]["message"]],
-                fix=f"Repair the CNI's pod on that node, or its files in /etc/cni/net.d. To tell which: seatrial check "
-                f"--node {node}",
+                fix=fix,
                 confidence="certain",
                 lacks=on_nodes([node], Loss.NEW_PODS, Loss.POD_ADDRESSES),
                 merge_key=node or "",

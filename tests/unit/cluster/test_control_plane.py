@@ -118,6 +118,6 @@ def test_without_the_controller_manager_nothing_is_waited_for(cluster, monkeypat
         raise NotObserved("skipped", "it ran")
 
     monkeypatch.setattr(Workspace, "owner", lambda _: job)
-    monkeypatch.setitem(all_checks(), "storage.shared", replace(all_checks()["storage.shared"], observe=observe))
+    monkeypatch.setitem(vars(all_checks()["storage.shared"]), "observe", observe)
     report = check(cluster, "cluster.control,storage.shared")
     assert (found(report), bool(ran)) == (expected, not expected)

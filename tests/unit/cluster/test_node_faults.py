@@ -4,6 +4,7 @@ import pytest
 
 from seatrial.checks.cluster.node_conditions import problems_of
 from tests.unit.cluster.evidence import RANGE_FULL, no_sandbox, node_has
+from tests.unit.jobs.test_why import Recording as Job
 from tests.unit.recordings import Recording
 
 SHIM = "failed to create containerd task: failed to create shim task: OCI runtime create failed: "
@@ -37,6 +38,14 @@ def test_why_a_pod_gets_no_sandbox(message, said):
     (cause,) = recording.report().findings
     assert said in cause.summary
     assert "{" not in cause.fix
+
+
+def test_a_users_job_gets_the_same_reading():
+    job = Job("stale-cni")
+    for event in job.case["events"]:
+        if event["reason"] == "FailedCreatePodSandBox":
+            event["message"] = RANGE_FULL
+    assert "is reserved" in job.report().findings[0].summary
 
 
 def test_an_unknown_error_is_quoted_and_not_certain():

@@ -1,7 +1,5 @@
 """An observer, a rule or a summary that raises costs its own check, and never the report."""
 
-from dataclasses import replace
-
 import pytest
 
 import seatrial
@@ -16,8 +14,7 @@ def statuses(report):
 
 
 def test_an_observer_that_raises(monkeypatch, tmp_path):
-    checks = all_checks()
-    monkeypatch.setitem(checks, "cluster.nodes", replace(checks["cluster.nodes"], observe=lambda _: 1 / 0))
+    monkeypatch.setitem(vars(all_checks()["cluster.nodes"]), "observe", lambda _: 1 / 0)
     with serving(tmp_path) as cluster:
         report = seatrial.check(kubeconfig=cluster.kubeconfig, only=["cluster.api", "cluster.nodes"])
     assert (report.verdict, statuses(report)) == ("inconclusive", {"cluster.api": "pass", "cluster.nodes": "error"})
