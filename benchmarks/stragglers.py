@@ -2,13 +2,15 @@
 
 .venv/bin/python -m benchmarks.stragglers [SLOW_RUNS [SOUND_RUNS]]   10 and 20, on the running, installed lab
 
-Each job is two real gloo ranks under restricted Pod Security. The runs take turns among three lengths of step.
+Each job is two real gloo ranks under restricted Pod Security. Three jobs, with three lengths of step, run
+side by side and share the runs.
 """
 
 import statistics
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import seatrial
@@ -20,21 +22,26 @@ STEP_SECONDS = ("0.2", "1", "2")
 
 def measure(trouble: str, runs: int, kubeconfig: Path) -> list[list[str]]:
     """For each run, the summaries of its findings."""
-    found, times = [], []
-    for index, seconds in enumerate(STEP_SECONDS):
-        name = f"{trouble}-{index}"
-        with submitted(gloo.gloo_job(name, trouble, STEP_SECONDS=seconds)) as body:
+
+    def looks_at_one_job(index: int) -> list[tuple[float, list[str]]]:
+        name, looks = f"{trouble}-{index}", []
+        with submitted(gloo.gloo_job(name, trouble, STEP_SECONDS=STEP_SECONDS[index])) as body:
             gloo.await_step(body)
             for _ in range(index, runs, len(STEP_SECONDS)):
                 began = time.monotonic()
                 report = seatrial.why(name, probe=True, namespace=gloo.NAMESPACE, kubeconfig=kubeconfig)
-                times.append(time.monotonic() - began)
+                seconds = time.monotonic() - began
                 if unread := [gap for gap in report.coverage.not_tested if gap.what.startswith("the stacks")]:
                     sys.exit(f"{unread[0].what}: {unread[0].why}")
-                found.append([finding.summary for finding in report.findings])
-                print(f"{name}, steps of {seconds} s: {times[-1]:.0f} s {found[-1]}", flush=True)
-    print(f"{trouble}: median {statistics.median(times):.0f} s")
-    return found
+                summaries = [finding.summary for finding in report.findings]
+                looks.append((seconds, summaries))
+                print(f"{name}, steps of {STEP_SECONDS[index]} s: {seconds:.0f} s {summaries}", flush=True)
+        return looks
+
+    with ThreadPoolExecutor(len(STEP_SECONDS)) as pool:
+        looks = [look for own in pool.map(looks_at_one_job, range(len(STEP_SECONDS))) for look in own]
+    print(f"{trouble}: median {statistics.median(seconds for seconds, _ in looks):.0f} s")
+    return [summaries for _, summaries in looks]
 
 
 def main(slow_runs: int = 10, sound_runs: int = 20) -> None:
