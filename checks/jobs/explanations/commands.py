@@ -35,6 +35,7 @@ BAD_ARGUMENTS = re.compile(
 )
 UNEXPANDED = re.compile(r"\$(\{\w+\}|\(\w+\)|[A-Za-z_]\w+)")
 WITH_SHELL = 'command: [bash, -c, "THE WHOLE COMMAND LINE"]'
+SYSTEM_FOLDERS = ("/bin/", "/sbin/", "/usr/bin/", "/usr/sbin/")
 HAS_SPACE = re.compile(r"""(exec: \\?"|open file '|named '?)[^"']* [^"']*["']|: \S+ [^:]+: No such file""")
 
 
@@ -115,6 +116,13 @@ def not_runnable(crash: Crash) -> Explanation | None:
     if program.startswith("-"):
         cause = "A flag was run as a command of its own, because the line before it has ended."
         return Explanation(cause=cause, fix="End each line of the command with a backslash, and no space after it.")
+    if program.endswith("/sshd"):  # MPI Operator runs it in a worker that has no command
+        cause = f"{crash.image} has no SSH server, through which mpirun starts the ranks."
+        fix = "Install openssh-server in the workers' image, or give them the command that starts their own."
+        return Explanation(cause=cause, fix=fix, is_proved=True)
+    if setup and program.startswith(SYSTEM_FOLDERS) and not mount_of(program, setup):
+        fix = "Use an image that has it, or install it there. If the image has it in another folder, correct the path."
+        return Explanation(cause=f"{crash.image} has no {program}.", fix=fix, is_proved=not found["c"])
     if "/" in program and setup:
         missing = missing_paths.missing(crash, posixpath.normpath(posixpath.join(setup["working_dir"], program)), setup)
         if found["c"]:  # dash says the same of a script whose interpreter it cannot find

@@ -40,7 +40,7 @@ def needed(log: Log, *, has_failed: bool) -> Log:
         kept.update(crash.evidence)
     if (has_failed or crash) and (error := fatal_errors.fatal_error_in(log)):
         kept.update(log[index] for index in error.kept)
-    if thread := fatal_errors.dead_thread_in(log):
+    if thread := fatal_errors.dead_helper_in(log):
         kept.update(log[index] for index in thread.kept)
     return [entry for entry in dict.fromkeys(earlier) if entry in kept] + log[-LAST_LINES:]
 

@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 from typing import Literal
 
-from seatrial.checks.jobs.logs import error_lines, tracebacks
+from seatrial.checks.jobs.logs import activity, error_lines, tracebacks
 from seatrial.checks.jobs.logs.error_record import FatalError
 from seatrial.checks.jobs.logs.parsed_log import LAST_LINES, ParsedLog
 from seatrial.checks.jobs.logs.tracebacks import Frame, Raised
@@ -12,8 +12,9 @@ from seatrial.checks.jobs.records import Log
 
 # Python writes its buffered output after its traceback, and a launcher takes a moment to stop the other ranks.
 TEARDOWN_SECONDS = 5
+MOST_STEPS_QUEUED = 8  # that a trainer may still take on the batches that a dead loader had fetched
 FAULT_FRAME = re.compile(r'File "([^"]+)", line (\d+) in (\S+)')  # of faulthandler, which prints the innermost first
-THREAD_DIED = "Exception in thread "
+HELPER_FILES = ("threading.py", "multiprocessing/process.py")
 STOP_SIGNALS = ("SIGTERM", "SIGINT")
 
 
@@ -22,14 +23,17 @@ def fatal_error_in(log: Log) -> FatalError | None:
     return _Reader(log).fatal_error() if log else None
 
 
-def dead_thread_in(log: Log) -> FatalError | None:
-    """The exception of the last thread to die, if the log's progress ends with it."""
-    if not any(THREAD_DIED in line for _, line in log):
+def dead_helper_in(log: Log) -> FatalError | None:
+    """The exception of the last thread or child process to die, if the log's progress ends soon after it."""
+    if not any(file in line for _, line in log for file in HELPER_FILES):
         return None
     reader = _Reader(log)
-    died = (each for each in reversed(reader.raised) if each.is_survived and each.frames)
-    raised = next((each for each in died if each.frames[0].file.endswith("threading.py")), None)
-    if not raised or reader.times[reader.progress] - reader.times[raised.index] > TEARDOWN_SECONDS:
+    died = (each for each in reversed(reader.raised) if each.frames)
+    raised = next((each for each in died if each.frames[0].file.endswith(HELPER_FILES)), None)
+    if not raised:
+        return None
+    is_soon = reader.times[reader.progress] - reader.times[raised.index] <= TEARDOWN_SECONDS
+    if not is_soon and sum(activity.is_progress(line) for _, line in log[raised.index :]) > MOST_STEPS_QUEUED:
         return None
     return reader.from_exception(raised)
 

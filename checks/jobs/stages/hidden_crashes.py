@@ -26,7 +26,7 @@ LET_IT_FAIL = (
 @rule("job.crash-hidden", ALIVE, owner="job")
 def crash_hidden(job: JobView) -> Iterator[Claim]:
     """A program crashed, and its container exited with 0 or still runs. If it may have recovered, it is a warning."""
-    claims = list(filter(None, (_claim_on(job, pod) or _dead_thread(job, pod) for pod in healthy_looking_pods(job))))
+    claims = list(filter(None, (_claim_on(job, pod) or _dead_helper(job, pod) for pod in healthy_looking_pods(job))))
     if claims:  # a rank that only lost its peer is the last choice
         yield min(claims, key=lambda claim: (claim.severity != "error", bool(claim.lacks)))
 
@@ -99,18 +99,20 @@ def _claim_on(job: JobView, pod: Pod) -> Claim | None:
     )
 
 
-def _dead_thread(job: JobView, pod: Pod) -> Claim | None:
-    """A program often waits for ever for what one of its threads was to bring it."""
-    error = fatal_errors.dead_thread_in(job.log(pod)) if job.main(pod)["running_since"] else None
-    if not error or not _has_stood_still_since(job, error.at):
+def _dead_helper(job: JobView, pod: Pod) -> Claim | None:
+    """A program often waits for ever for what one of its threads or child processes was to bring it."""
+    error = fatal_errors.dead_helper_in(job.log(pod)) if job.main(pod)["running_since"] else None
+    if not error or not _has_stood_still_since(job, max(error.at, job.last_progress.at if job.last_progress else 0)):
         return None
     explanation = _explain(job, pod, error)
-    what = f"A thread in {pod['name']} died, and the job has not advanced in the {lasting(job.since(error.at))} since"
+    what = (
+        f"A thread or child process in {pod['name']} died {lasting(job.since(error.at))} ago, and the job has stalled"
+    )
     return Claim(
         subject=job.subject,
         summary=summarize(what, error, explanation),
         evidence=[*quote_error(error), *explanation.evidence],
-        fix=f"Let the thread hand its exception to the main thread, so that the job fails. {explanation.fix}",
+        fix=f"Let it hand its exception to the main thread, so that the job fails. {explanation.fix}",
         snippet=explanation.snippet,
         confidence="likely",
         # The thread of a library, such as a metrics client's, is seldom one that training waits for.

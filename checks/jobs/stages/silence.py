@@ -116,6 +116,15 @@ def _is_late_to_begin(job: JobView, pause: Pause) -> bool:
     return pause.is_overdue or quiet > job.patience.first_step
 
 
+def _launcher_with_unknown_address(job: JobView) -> str | None:
+    """A launcher waits for its peers without a word, so a wrong address looks like a quiet program."""
+    for pod in job.running:
+        launch = pod.get("launch", {})
+        if launch.get("fewest_nodes", 1) > 1 and "host" not in launch and not job.log(pod):
+            return launch["program"]
+    return None
+
+
 @rule("job.silent", TRAINS, owner="job")
 def silent(job: JobView) -> Iterator[Claim]:
     """A job has logged no progress for 10 minutes, or nothing for two before its first step. It is a warning."""
@@ -133,6 +142,14 @@ def silent(job: JobView) -> Iterator[Claim]:
         is_long = job.has_logs and len(job.running) == len(job.live) and _is_late_to_begin(job, pause)
         evidence.append("every container runs, so the next step is the program's own")
         fix = "Set PYTHONUNBUFFERED=1 and log each step, so that a job that trains can be told from one that hangs."
+    summary = f"{job.title} has logged no progress for {lasting(pause.seconds)}."
+    if not last and not job.ranks and (launcher := _launcher_with_unknown_address(job)):
+        summary += " Its ranks may never have met."
+        evidence.append(f"the address at which {launcher} meets the other pods is worked out only when the pod runs")
+        fix = (
+            "Print that address before the launch. In every pod it must be the DNS name of the first pod, and not "
+            f"localhost, empty, or taken from another scheduler such as Slurm. {fix}"
+        )
     if job.ranks:
         evidence += doings(job.ranks)
     if any(job.main(pod).get("has_stdin") for pod in job.running):
@@ -141,7 +158,7 @@ def silent(job: JobView) -> Iterator[Claim]:
         evidence.append(ENDS_IN_SLEEP)
     yield Claim(
         subject=job.subject,
-        summary=f"{job.title} has logged no progress for {lasting(pause.seconds)}.",
+        summary=summary,
         evidence=evidence,
         fix=with_probe_hint(job, fix, probe=PROBE),
         confidence="likely",

@@ -56,6 +56,13 @@ FULL = traceback("OSError: [Errno 28] No space left on device")
 IN_MEMORY = {"emptyDir": {"medium": "Memory", "sizeLimit": "16Mi"}}
 # The log, the pod, and words of the summary and of the fix.
 CASES = {
+    "no sshd": (
+        [],
+        not_started('exec: "/usr/sbin/sshd": stat /usr/sbin/sshd: no such file'),
+        "no SSH server",
+        "openssh",
+    ),
+    "no bash": ([], not_started('exec: "/bin/bash": stat /bin/bash: no such file'), "has no /bin/bash", "Use an image"),
     "no mount": (absent("/data/a.csv"), {}, "No volume is mounted at /data/a.csv", "Mount the volume"),
     "near miss": (absent("/data/a.csv"), mounted("/mnt/data", CLAIM), "datasets is mounted at /mnt/data", "mountPath"),
     "not mounted": (absent("/data/a"), {"pod": mounted("", CLAIM)["pod"]}, "does not mount it", "Add a volumeMount"),

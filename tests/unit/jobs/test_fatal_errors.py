@@ -240,6 +240,19 @@ def test_a_process_that_hangs_after_an_exception(cluster, lines, ago, findings):
     assert all(KEY in finding.summary for finding in report.findings)
 
 
+CHILD = ["Process Process-1:", IN_WORKER[0], '  File "/usr/lib/python3.12/multiprocessing/process.py", line 9, in run']
+CHILD += ["    self.run()", *IN_WORKER[1:]]
+
+
+@pytest.mark.parametrize("helper", [THREAD, CHILD])
+@pytest.mark.parametrize(("later_steps", "is_blamed"), [(3, True), (12, False)])
+def test_a_trainer_that_runs_out_of_batches_after_its_loader_died(cluster, helper, later_steps, is_blamed):
+    later = [f"{stamp(100 + 4 * (later_steps - step))} step {50 + step} loss 0.5" for step in range(later_steps)]
+    earlier = [f"{stamp(101 + 4 * later_steps)} {line}" for line in TRAINS + helper]
+    start(cluster, "\n".join(earlier + later) + "\n")
+    assert any(KEY in finding.summary for finding in cluster.why().findings) == is_blamed
+
+
 ENDS = {
     "job.gpu-broken": ("RuntimeError: CUDA error: uncorrectable ECC error encountered", "platform", "can help"),
     "job.driver-too-old": ("RuntimeError: The NVIDIA driver on your system is too old", "platform", "cannot help"),

@@ -154,3 +154,12 @@ def test_a_program_that_has_ended_before_an_endless_sleep(cluster):
     report = cluster.why()
     assert outcome(report) == STALLED
     assert "Remove the sleep" in said(report)
+
+
+@pytest.mark.parametrize(("address", "is_doubted"), [("$(find-head)", True), ("trainer-0.trainer", False)])
+def test_a_silent_launcher_whose_address_only_the_pod_knows(cluster, address, is_doubted):
+    launch = f"torchrun --nnodes=2 --node-rank=$JOB_COMPLETION_INDEX --master-addr={address} train.py"
+    cluster.start_plain("trainer", [], [], command=["sh", "-c", launch])
+    for pod in cluster.lists["/api/v1/pods"]:
+        pod["status"]["containerStatuses"][0]["state"]["running"]["startedAt"] = stamp(200)
+    assert ("may never have met" in said(cluster.why("trainer"))) == is_doubted
