@@ -10,8 +10,6 @@ from seatrial.checks.redaction.gate import learn, learn_code
 from seatrial.kube import KubeError, Object
 from seatrial.threads import each_in_background
 
-MOST_READ = 400  # as many as logs
-
 
 class Use(NamedTuple):
     namespace: str
@@ -32,8 +30,9 @@ def uses_in(pod: Object) -> Iterator[Use]:
             if name := reference.get("name"):
                 yield Use(namespace, name, key=reference.get("key", ""), variable=variable["name"])
     for volume in spec.get("volumes") or []:
-        if name := volume.get("configMap", {}).get("name"):
-            yield Use(namespace, name, is_mounted=True)
+        for source in (volume, *(volume.get("projected", {}).get("sources") or [])):
+            if name := source.get("configMap", {}).get("name"):
+                yield Use(namespace, name, is_mounted=True)
 
 
 def learn_from(run: Run, uses: set[Use]) -> None:
@@ -44,7 +43,7 @@ def learn_from(run: Run, uses: set[Use]) -> None:
             data.update((place, found) for found in config_maps_in(run, place[0], {place[1]}).values())
 
     data: dict[tuple[str, str], Mapping[str, str]] = {}
-    each_in_background(read, sorted({(use.namespace, use.name) for use in uses})[:MOST_READ])
+    each_in_background(read, sorted({(use.namespace, use.name) for use in uses}))
     for use in uses:
         for key, text in data.get((use.namespace, use.name), {}).items():
             if not use.is_mounted and use.key in ("", key):

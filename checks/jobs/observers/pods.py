@@ -8,7 +8,7 @@ from seatrial.checks.jobs.observers import container_setup, launches
 from seatrial.checks.jobs.records import DEFAULT_SCHEDULER, Constraints, Container, Pod, Termination
 from seatrial.checks.report.wording import listed
 from seatrial.checks.webhook.injection import mesh_facts
-from seatrial.devices import gpus_of
+from seatrial.devices import GPU_RESOURCE
 from seatrial.kube import Object
 from seatrial.kube.objects import condition, holds, labels_of, name_of
 from seatrial.quantities import requests_of
@@ -30,6 +30,7 @@ def describe(pod: Object) -> Pod:
     labels, annotations, scheduled = labels_of(pod), metadata.get("annotations", {}), condition(pod, "PodScheduled")
     all_statuses = [*status.get("initContainerStatuses", []), *status.get("containerStatuses", [])]
     statuses = {each["name"]: each for each in all_statuses}
+    requests = requests_of(spec)
     later_writers = metadata.get("managedFields", [])[1:]
     described: Pod = {
         "name": name_of(pod),
@@ -51,8 +52,8 @@ def describe(pod: Object) -> Pod:
         "scheduler": spec.get("schedulerName"),
         "gates": [gate["name"] for gate in spec.get("schedulingGates", [])],
         "unschedulable": scheduled.get("message", "") if scheduled.get("reason") in UNPLACEABLE else None,
-        "gpus": gpus_of(spec),
-        "requests": dict(requests_of(spec)),
+        "gpus": requests[GPU_RESOURCE] // 1000,
+        "requests": dict(requests),
         "selector": spec.get("nodeSelector", {}),
         "tolerations": [each for each in spec.get("tolerations", []) if "tolerationSeconds" not in each],
         "mesh": mesh_facts(pod),

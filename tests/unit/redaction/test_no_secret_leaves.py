@@ -166,8 +166,19 @@ def test_the_settings_of_a_job_with_no_pod_are_masked(kind, tmp_path, capsys):
     assert not planted.found_in(output)
 
 
-@pytest.mark.parametrize("target", ["tune", None])
-def test_what_a_job_takes_from_config_maps_is_masked(target, tmp_path, capsys):
+CODE = {"configMap": {"name": "code"}}
+
+
+@pytest.mark.parametrize(
+    ("target", "volume", "others"),
+    [
+        ("tune", CODE, 0),
+        (None, CODE, 0),
+        ("tune", {"projected": {"sources": [CODE]}}, 0),
+        pytest.param(None, CODE, 401, marks=pytest.mark.heavy),
+    ],
+)
+def test_what_a_job_takes_from_config_maps_is_masked(target, volume, others, tmp_path, capsys):
     planted = Planted(Random(target or ""))
     planted.own = []
     source = 'key = os.environ["LICENCE"]'
@@ -179,7 +190,8 @@ def test_what_a_job_takes_from_config_maps_is_masked(target, tmp_path, capsys):
     }
     variable = {"name": "BAR", "valueFrom": {"configMapKeyRef": {"name": "one", "key": "bar"}}}
     template = any_kind.template(env=[variable], envFrom=[{"configMapRef": {"name": "all"}}])
-    template["spec"]["volumes"] = [{"name": "code", "configMap": {"name": "code"}}]
+    template["spec"]["volumes"] = [{"name": "code", **volume}]
+    template["spec"]["volumes"] += [{"name": f"a{n}", "configMap": {"name": f"a{n}"}} for n in range(others)]
     with job_cluster.serving(tmp_path) as cluster:
         for name, values in data.items():
             any_kind.add(cluster, "v1 ConfigMap", name, {})["data"] = values
