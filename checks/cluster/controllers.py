@@ -24,6 +24,7 @@ from seatrial.checks.harness.run import NotObserved, Run
 from seatrial.kube import JOBS, Forbidden, Object
 from seatrial.kube.objects import name_of
 
+JOB_CONTROLLER = "kubernetes.io/job-controller"
 SUBJECT = f"control-plane/{CONTROLLER_MANAGER}"
 TAKES = [*Loss.CONTROLLERS.on(CLUSTER), *Loss.CONTROLLER.on(CLUSTER)]
 NEEDS: list[Link | Loss] = [Loss.SERVER, *Loss.ETCD.on(CLUSTER), server_of("etcd")]
@@ -40,6 +41,8 @@ def observe(run: Run) -> Controllers:
     that create objects are blocked, since they could only wait."""
     if not (job := run.space(run.namespace).owner()):
         raise NotObserved("skipped", "we may not create a Job")
+    if (manager := job["spec"].get("managedBy", JOB_CONTROLLER)) != JOB_CONTROLLER:
+        raise NotObserved("skipped", f"our Job was handed to {manager}")
     seconds, leader = 0.0, None
     for wait in (run.patience.grace, run.patience.controllers):
         if _gets_status(run, job, wait):

@@ -137,8 +137,9 @@ def a_sound_control_plane(recording):
 
 
 @case("cluster.controllers-down control-plane/kube-controller-manager")
-def a_stopped_controller_manager(recording):
+def a_stopped_controller_manager_explains_a_claim_without_a_volume(recording):
     evidence.controllers(recording, acts=False)
+    recording["storage.shared"]["unbound"] = []
 
 
 @case("cluster.lease-lapsed control-plane/kube-controller-manager")

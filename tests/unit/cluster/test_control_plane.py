@@ -109,7 +109,7 @@ def test_a_node_whose_runtime_is_down_is_not_said_to_lack_a_cni(cluster):
     ],
 )
 def test_without_the_controller_manager_nothing_is_waited_for(cluster, monkeypatch, status, ago, expected):
-    job, ran = {"metadata": {"name": "ours", "uid": "1"}, "status": status}, []
+    job, ran = {"metadata": {"name": "ours", "uid": "1"}, "spec": {}, "status": status}, []
     cluster.lists[BATCH_JOBS] = [job]
     cluster.lists[LEASES] = [lease("kube-controller-manager", ago)] if ago else []
 
