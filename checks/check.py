@@ -2,7 +2,7 @@
 
 import datetime
 from collections.abc import Iterable, Mapping
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
 
@@ -122,5 +122,6 @@ def observe(
         schedule = Schedule(run, snapshot, status or partial(say_when_done, run.progress))
         schedule.finish(selection.run)
         schedule.follow_up(selection)
-        mirrors.foresee(run)
+        with suppress(KubeError):  # a hint is not worth the report
+            mirrors.foresee(run)
     return Snapshot.from_json(redacted(snapshot))

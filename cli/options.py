@@ -55,7 +55,7 @@ def site_flags(*, labels: list[str] | None, annotations: list[str] | None, **oth
 def _pairs(flag: str, given: list[str] | None) -> dict[str, str] | None:
     for each in given or []:
         if "=" not in each:
-            raise UsageError(f"{flag} takes NAME=VALUE, such as team=vision, and not {each!r}")
+            raise UsageError(f"{flag} takes NAME=VALUE, such as team=vision")
     return dict(each.split("=", 1) for each in given) if given else None
 
 

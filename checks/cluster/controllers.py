@@ -20,7 +20,7 @@ from seatrial.checks.engine.links import CLUSTER, Link, Loss
 from seatrial.checks.engine.rights import TEAMS, TO_RUN_PODS, Right
 from seatrial.checks.engine.rule import ALL_NODES, Claim
 from seatrial.checks.engine.snapshot import Snapshot
-from seatrial.checks.harness.run import NotObserved, Run
+from seatrial.checks.harness.run import NotObserved, Run, if_allowed
 from seatrial.kube import JOBS, Forbidden, Object
 from seatrial.kube.objects import name_of
 
@@ -39,8 +39,9 @@ class Controllers(TypedDict):
 def observe(run: Run) -> Controllers:
     """Waits for a status on the empty Job that owns the run's objects. If kube-controller-manager is down, the checks
     that create objects are blocked, since they could only wait."""
-    if not (job := run.space(run.namespace).owner()):
-        raise NotObserved("skipped", "we may not create a Job")
+    owners = if_allowed(lambda: [run.space(run.namespace).owner()])
+    if not owners or not (job := owners[0]):
+        raise NotObserved("skipped", "we may not create a Job and a ConfigMap")
     if (manager := job["spec"].get("managedBy", JOB_CONTROLLER)) != JOB_CONTROLLER:
         raise NotObserved("skipped", f"our Job was handed to {manager}")
     seconds, leader = 0.0, None

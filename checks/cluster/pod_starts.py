@@ -6,7 +6,7 @@ from dataclasses import replace
 from ipaddress import ip_address
 
 from seatrial.checks.cluster.known_errors import KnownError
-from seatrial.checks.cluster.start_errors import CNI_ERRORS, RANGE_FULL, RUNTIME_ERRORS, start_error
+from seatrial.checks.cluster.start_errors import CNI_ERRORS, RANGE_FULL, start_error
 from seatrial.checks.engine.check import Group
 from seatrial.checks.engine.links import Loss, on_nodes
 from seatrial.checks.engine.rule import Claim
@@ -94,27 +94,17 @@ def kubelet_silent(seen: dict[str, ProbeStarts], snapshot: Snapshot) -> Iterator
 @PROBED.rule("cluster.image-pull-fails")
 def image_pull_fails(seen: dict[str, ProbeStarts], snapshot: Snapshot) -> Iterator[Claim]:
     """Nodes cannot pull the stock Python image, on which the probes run."""
+    yield from explained(seen, snapshot, lambda reason: reason in PULL_FAILURES)
     for subject, pods in unstarted(seen, lambda reason: reason in PULL_FAILURES).items():
         yield pull_failure(subject, pods, checks=checks_of(pods))
 
 
-@PROBED.rule("network.cni-fails")
-def cni_fails(seen: dict[str, ProbeStarts], snapshot: Snapshot) -> Iterator[Claim]:
-    """A node's CNI gives new pods no network, for a known reason, such as addresses that have leaked or are used up."""
-    claims = _explained(seen, CNI_ERRORS)
-    yield from merged((replace(claim, takes=[Loss.NEW_PODS], lacks=[Loss.POD_ADDRESSES]) for claim in claims), snapshot)
-
-
-@PROBED.rule("cluster.runtime-fails")
-def runtime_fails(seen: dict[str, ProbeStarts], snapshot: Snapshot) -> Iterator[Claim]:
-    """A node starts no pod, because of its container runtime, its disk or a limit of its kernel."""
-    yield from merged(_explained(seen, RUNTIME_ERRORS), snapshot)
-
-
-def _explained(seen: dict[str, ProbeStarts], errors: Sequence[KnownError]) -> Iterator[Claim]:
-    present = {_error_of(pod) for starts in seen.values() for pod in starts["unstarted"]}
-    for error in (each for each in errors if each in present):
-        for subject, pods in unstarted(seen, lambda _: True, error=error).items():
+def explained(seen: dict[str, ProbeStarts], snapshot: Snapshot, has_reason: Callable[[str], bool]) -> list[Claim]:
+    """On the pods that did not start for such a reason, and whose error we know."""
+    claims = []
+    errors = dict.fromkeys(_error_of(pod) for starts in seen.values() for pod in starts["unstarted"])
+    for error in filter(None, errors):
+        for subject, pods in unstarted(seen, has_reason, error=error).items():
             reading = error.read(pods[0]["message"], where(subject))
             claim = Claim(
                 subject=subject,
@@ -128,7 +118,10 @@ def _explained(seen: dict[str, ProbeStarts], errors: Sequence[KnownError]) -> It
                 merge_key=error.cause,
                 checks=checks_of(pods),
             )
-            yield _with_leak(claim, pods[0]) if error is RANGE_FULL else claim
+            if error in CNI_ERRORS:
+                claim = replace(claim, takes=[Loss.NEW_PODS], lacks=[Loss.POD_ADDRESSES])
+            claims.append(_with_leak(claim, pods[0]) if error is RANGE_FULL else claim)
+    return merged(claims, snapshot)
 
 
 def _with_leak(claim: Claim, pod: PodRecord) -> Claim:
@@ -156,6 +149,7 @@ def _with_leak(claim: Claim, pod: PodRecord) -> Claim:
 def pod_does_not_start(seen: dict[str, ProbeStarts], snapshot: Snapshot) -> Iterator[Claim]:
     """A node is Ready, and yet a small pod bound to it does not run."""
     known = (NO_KUBELET, NO_SANDBOX, *PULL_FAILURES)
+    yield from explained(seen, snapshot, lambda reason: reason not in known)
     claims = []
     for subject, pods in unstarted(seen, lambda reason: reason not in known).items():
         claim = Claim(

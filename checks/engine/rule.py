@@ -34,6 +34,7 @@ class Claim:
     fix: str
     confidence: Confidence  # "certain" only if the evidence rules out the faults that look alike
     severity: Severity = "error"
+    owner: Owner | None = None  # if it is not the rule's
     fix_command: Command | str | None = None
     snippet: str = ""  # lines to paste, with which the fix ends
     takes: Sequence[Link | Loss] = ()  # see links.py. A bare loss is one of the claim's own subject.
@@ -61,7 +62,7 @@ class Rule(Generic[T]):
             id=self.id,
             severity=claim.severity,
             confidence=claim.confidence,
-            owner=self.owner,
+            owner=claim.owner or self.owner,
             subject=claim.subject,
             summary=claim.summary,
             evidence=tuple(claim.evidence),

@@ -59,10 +59,16 @@ class Schedule:
         for check in sorted(all_checks().values(), key=lambda check: check.order):
             if not isinstance(check, FollowUp) or check.id in selection.skipped:
                 continue
-            if (check.runs_if_selected and check.id in selection.run) or check.is_due(self._run, self._snapshot):
+            if (check.runs_if_selected and check.id in selection.run) or self._is_due(check):
                 self._take(check.id, [])
             elif check.if_not_due and check.id in selection.run:
                 self._snapshot.checks[check.id] = Observation("skipped", reason=check.if_not_due)
+
+    def _is_due(self, check: FollowUp[object]) -> bool:
+        try:
+            return check.is_due(self._run, self._snapshot)
+        except Exception:  # its observer then meets that error again, which costs this check and not the report
+            return True
 
     def _take(self, name: str, first: list[Future[None]]) -> None:
         for future in first:

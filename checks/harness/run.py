@@ -18,7 +18,7 @@ from seatrial.checks.harness.patience import Patience
 from seatrial.checks.harness.pod_specs import ANYWHERE, job_tolerations
 from seatrial.checks.harness.removal import remove
 from seatrial.checks.harness.workspace import Workspace
-from seatrial.checks.redaction.gate import learn_names, masked
+from seatrial.checks.redaction.gate import learn, learn_names, masked
 from seatrial.devices import gpus
 from seatrial.errors import UsageError, suggest
 from seatrial.kube import NODES, Forbidden, Kube, Object
@@ -170,6 +170,7 @@ def open_run(
     settings = facts.settings_from(published, settings)
     if flags:
         settings = settings.model_copy(update={"check": settings.check.with_flags(flags)})
+    learn({"annotations": settings.check.annotations})  # a policy's refusal may quote them
     run = Run(
         kube, settings, published, namespace, scope or Scope(), lambda line: progress(masked(line)), patience=waits
     )

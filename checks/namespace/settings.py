@@ -8,11 +8,11 @@ from seatrial.checks.engine.check import FollowUp
 from seatrial.checks.engine.rights import CLUSTER, TEAMS, Right
 from seatrial.checks.engine.snapshot import Snapshot
 from seatrial.checks.harness import reads
-from seatrial.checks.harness.namespace_settings import ADMISSION, LABEL, POLICIES, Setting, read_settings
+from seatrial.checks.harness.namespace_settings import ADMISSION, ANNOTATION, LABEL, POLICIES, Setting, read_settings
 from seatrial.checks.harness.network_policies import BlockingPolicy, Endpoint, blocking_policies
 from seatrial.checks.harness.run import Run
 from seatrial.checks.jobs.observers.reach import NOWHERE
-from seatrial.checks.redaction.allowed_fields import is_allowed_label
+from seatrial.checks.redaction.allowed_fields import is_allowed_annotation, is_allowed_label
 from seatrial.checks.report.wording import counted
 from seatrial.checks.smoke.causes import SMOKE_JOBS
 from seatrial.checks.smoke.records import namespace_of, results
@@ -62,7 +62,9 @@ def _describe(run: Run, name: str, dns: DnsServer | None) -> Namespace:
 
 
 def _for_a_bundle(setting: Setting) -> Setting:
-    if setting["kind"] == LABEL and not is_allowed_label(setting["name"]):
+    kind, name = setting["kind"], setting["name"]
+    is_shown = is_allowed_annotation(name) or name.endswith(("/node-selector", "Tolerations", "tolerationsWhitelist"))
+    if (kind == LABEL and not is_allowed_label(name)) or (kind == ANNOTATION and not is_shown):
         return {**setting, "value": ""}
     return setting
 

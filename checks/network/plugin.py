@@ -10,7 +10,7 @@ from typing_extensions import TypedDict
 from seatrial import cnis
 from seatrial.checks.cluster.hosts import FIRST_CNI_FILE, host_difference
 from seatrial.checks.cluster.nodes import JOINING, NodeHealth, health_of
-from seatrial.checks.cluster.pod_starts import PROBED, checks_of, unstarted
+from seatrial.checks.cluster.pod_starts import PROBED, checks_of, explained, unstarted
 from seatrial.checks.engine.check import Check
 from seatrial.checks.engine.links import POD_NETWORK, Loss
 from seatrial.checks.engine.rights import CLUSTER, Right
@@ -186,7 +186,9 @@ def stray_pods(seen: Plugin, snapshot: Snapshot) -> Iterator[Claim]:
 
 @PROBED.rule("network.sandbox-fails")
 def sandbox_fails(seen: dict[str, ProbeStarts], snapshot: Snapshot) -> Iterator[Claim]:
-    """New pods get no sandbox on a node. If the error names a CNI plugin, an earlier CNI's file may sort first."""
+    """New pods get no sandbox on a node, as when its addresses have leaked, its runtime or disk fails, or an earlier
+    CNI's file sorts first."""
+    yield from explained(seen, snapshot, lambda reason: reason == NO_SANDBOX)
     for subject, pods in unstarted(seen, lambda reason: reason == NO_SANDBOX).items():
         node, message = pods[0]["node"], pods[0]["message"]
         missing = re.search(r'failed to find plugin "(.+?)"', message)

@@ -1,5 +1,6 @@
 """Rules of node.paths: the firewall rule, the queue, the kernel's own check or the route that loses a path."""
 
+import re
 import shlex
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -28,6 +29,8 @@ LASTING_FIXES = {
     "true, which needs Docker 28.",
     "": "Make the same change in whatever loads the firewall at boot.",
 }
+# A policy, or a rule with no condition: what a firewall does with all that it has not accepted.
+CATCH_ALL = re.compile(r'-P |-A \S+ (-m comment --comment ("[^"]*"|\S+) )?-j |counter (log.* )?(drop|reject)')
 
 
 @dataclass
@@ -107,7 +110,13 @@ def firewall_drops(seen: Trials, snapshot: Snapshot) -> Iterator[Claim]:
         if first["writer"]:
             summary += f" It was probably written by {first['writer']}."
         commands = " and ".join(f"`{_removal(drop)}`" for drop in culprit.rules)
-        fix = f"On {nodes}, run {commands}. If the firewall must stay so strict, {_exception(first, snapshot)} instead."
+        exception = _exception(first, snapshot)
+        if any(CATCH_ALL.match(drop["rule"]) for drop in culprit.rules):
+            fix = f"On {nodes}, {exception} in that chain. Or run {commands}, which opens it to all other traffic too."
+        else:
+            fix = f"On {nodes}, run {commands}. If the firewall must stay so strict, {exception} instead."
+        if any(drop["program"] == NFT for drop in culprit.rules):
+            fix += " On another node, or after a reload, that handle may be another rule's: see `nft -a list ruleset`."
         yield culprit.claim(summary=summary, fix=f"{fix} {LASTING_FIXES[first['writer']]}")
 
 

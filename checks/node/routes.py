@@ -1,6 +1,7 @@
 """Follows a packet from one node to a pod on another: the route, and then the overlay's neighbour and FDB entry."""
 
 import re
+import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass
 from ipaddress import ip_address, ip_network
@@ -103,7 +104,7 @@ def _prefix_length(route: str) -> int:
 def faults_of(hop: Hop) -> Iterator[RouteFault]:
     node, route, cni, tunnel = hop["node"], hop["route"], hop["near"]["cni"], hop["near"]["tunnel"]
     taken = f"on {node}, the route to the pod {hop['far']['pod_address']} on {hop['toward']} is: {route}"
-    delete = f"ip route del {route.partition(' proto ')[0].removesuffix(' linkdown')}"
+    delete = shlex.join(["ip", "route", "del", *route.partition(" proto ")[0].removesuffix(" linkdown").split()])
     if route.startswith(DISCARDING) and _prefix_length(route):
         yield RouteFault(
             node=node,
@@ -118,7 +119,9 @@ def faults_of(hop: Hop) -> Iterator[RouteFault]:
         return
     confidence: Confidence = "certain" if cni == FLANNEL else "likely"
     device, gateway = _after("dev", route), _after("via", route)
-    if not _prefix_length(route):
+    # The CNI's own route would win over a wider one of the site's, without which the node may be cut off.
+    is_of_the_site = gateway and _prefix_length(route) < min(map(_prefix_length, hop["far"]["pod_ranges"]), default=24)
+    if not _prefix_length(route) or (is_of_the_site and not (tunnel and device == tunnel["device"])):
         yield RouteFault(
             node=node,
             summary="has lost its route to another node's pods",

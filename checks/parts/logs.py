@@ -6,7 +6,7 @@ from seatrial.checks.harness.run import Run
 from seatrial.checks.jobs.logs.error_lines import SIGNALS
 from seatrial.checks.jobs.observers.logs import LINE_LENGTH, condensed, dated_lines
 from seatrial.checks.jobs.records import Container, Log, Pod, timestamp
-from seatrial.checks.parts.go_logs import GoError, errors_in
+from seatrial.checks.parts.go_logs import GoError, errors_in, message_of
 from seatrial.checks.parts.records import LoggedError
 from seatrial.checks.redaction.gate import masked
 from seatrial.kube import KubeError
@@ -78,7 +78,7 @@ def kept_errors(log: PartLog, *, jobs: list[str]) -> list[LoggedError]:
         {
             "pod": log.pod,
             "container": log.container,
-            "text": masked(each.text)[:LINE_LENGTH],
+            "text": masked(message_of(masked(each.line)))[:LINE_LENGTH],  # unescaped, a secret may look different
             "count": each.count,
             "at": each.at,
             "is_fatal": each.is_fatal,

@@ -13,8 +13,8 @@ from seatrial.workloads import Object, Path
 # In a script, quoted text is matched first so that it is left alone.
 IN_SCRIPT = re.compile(r"""'[^']*'|"[^"]*"|(?<![\w./-])(?P<program>kubectl)(?= )""")
 IN_PROSE = re.compile(
-    r"(?<![\w./-])(?P<program>kubectl(?= (?:-\w|--\w|(?:annotate|apply|cordon|create|debug|delete|describe|drain|edit"
-    r"|exec|get|label|logs|patch|rollout|scale|set|taint|top|uncordon)\b))|seatrial (?:check|why)\b)"
+    r"(?<![\w./-])(?P<program>kubectl(?= (?:-\w|--\w|(?:annotate|apply|certificate|cordon|create|debug|delete|describe"
+    r"|drain|edit|exec|get|label|logs|patch|rollout|scale|set|taint|top|uncordon)\b))|seatrial (?:check|why)\b)"
 )
 UNKNOWN_CONTEXT = '--context "${EXAMINED_CONTEXT:?set it to the context of the cluster that was examined}"'
 

@@ -71,7 +71,8 @@ class CheckSettings(Section):
         except ValidationError as error:
             problem = error.errors()[0]
             message = described(problem, cls).partition(": ")[2]
-            if isinstance(problem["input"], str):
+            may_be_secret = problem["loc"][0] in ("annotations", "pullSecret") or "@" in str(problem["input"])
+            if isinstance(problem["input"], str) and not may_be_secret:
                 message = f"{problem['input']!r} {message}"
             raise UsageError(f"{FLAGS[str(problem['loc'][0])]}: {message}") from None
 

@@ -35,11 +35,15 @@ FROM_THE_SCHEDULER = (
 
 @rule("job.claim-not-bound", PLACED, owner="job")
 def claim_not_bound(job: JobView) -> Iterator[Claim]:
-    """A pod mounts a claim that does not exist, is being deleted, is tied to other nodes, or has no usable class."""
+    """A pod mounts a claim that does not exist, is being deleted, is tied to other nodes, or has no volume. If its
+    provisioner has failed or says nothing, that is the platform's fault. If it is still at work, this is a warning."""
     pod, claim = blocked_pod(job, Obstacle.VOLUME_CLAIM), job.record.get("unbound_claim")
-    if not pod or (claim and _is_the_platforms(claim)):
+    if not pod:
         return
     evidence = scheduler_evidence(job, pod)
+    if claim and not _flaw_in(claim):
+        yield _no_volume(job, claim, evidence)
+        return
     known = _flaw_in(claim) if claim else look_up(FROM_THE_SCHEDULER, evidence[0], namespace=job.namespace)
     describe = kubectl("describe", "pvc", namespace=job.namespace)
     yield Claim(
@@ -49,10 +53,6 @@ def claim_not_bound(job: JobView) -> Iterator[Claim]:
         fix=known.fix if known else f"Give the job a claim that is Bound. Its events say why this is not: {describe}",
         confidence=known.confidence if known else "likely",
     )
-
-
-def _is_the_platforms(claim: UnboundClaim) -> bool:
-    return _flaw_in(claim) is None
 
 
 def _flaw_in(claim: UnboundClaim) -> Known | None:
@@ -74,13 +74,7 @@ def _flaw_in(claim: UnboundClaim) -> Known | None:
     return None
 
 
-@rule("job.no-volume", PLACED)
-def no_volume(job: JobView) -> Iterator[Claim]:
-    """A pod's claim has a storage class that exists, and its provisioner has failed, says nothing or is still at work.
-    The last is a warning."""
-    pod, claim = blocked_pod(job, Obstacle.VOLUME_CLAIM), job.record.get("unbound_claim")
-    if not pod or not claim or not _is_the_platforms(claim):
-        return
+def _no_volume(job: JobView, claim: UnboundClaim, evidence: list[str]) -> Claim:
     provisioner = claim["provisioner"] or "its provisioner"
     reading = messages.why_no_volume(provisioner, claim["warnings"])
     age = job.since(claim["created"])
@@ -88,10 +82,11 @@ def no_volume(job: JobView) -> Iterator[Claim]:
     is_slow = is_new or (claim["is_at_work"] and age < job.patience.provisioning)
     if is_slow:
         reading = Known("", f"{provisioner} may still be making it", "Wait, since a cloud needs minutes.", "likely")
-    yield Claim(
+    return Claim(
         subject=job.subject,
+        owner="platform",
         summary=with_cause(f"The claim {claim['name']} of {job.title} has no volume", reading),
-        evidence=[*scheduler_evidence(job, pod), *messages.event_lines(claim["warnings"])],
+        evidence=[*evidence, *messages.event_lines(claim["warnings"])],
         fix=reading.fix,
         confidence=reading.confidence,
         severity="warning" if is_slow else "error",

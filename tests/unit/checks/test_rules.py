@@ -205,12 +205,12 @@ def the_kubelets_port_is_blocked(recording):
     evidence.exec_fails(recording, "error dialing backend: dial tcp 10.0.0.3:10250: i/o timeout")
 
 
-@case("network.cni-fails node/worker-2")
+@case("network.sandbox-fails node/worker-2")
 def leaked_addresses(recording):
     evidence.no_sandbox(recording, evidence.RANGE_FULL, addresses_in_use=2)
 
 
-@case("cluster.runtime-fails node/worker-1")
+@case("network.sandbox-fails node/worker-1")
 def two_nodes_lack_the_pause_image(recording):
     evidence.no_sandbox(recording, 'failed to get sandbox image "pause:3.8"', ["worker-1", "worker-2"])
 

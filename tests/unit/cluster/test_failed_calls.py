@@ -48,6 +48,7 @@ def test_a_pending_certificate_request_makes_it_certain():
     control_plane(recording, unsigned={"worker-2": "csr-abcde"})
     (cause,) = recording.report().findings
     assert (cause.confidence, "certificate approve csr-abcde" in cause.fix) == ("certain", True)
+    assert "`kubectl --" in cause.fix  # it names the cluster
 
 
 @pytest.mark.parametrize(

@@ -36,7 +36,7 @@ def test_why_a_pod_gets_no_sandbox(message, said):
     recording = Recording()
     no_sandbox(recording, message)
     (cause,) = recording.report().findings
-    assert said in cause.summary
+    assert (cause.id, said in cause.summary) == ("network.sandbox-fails", True)
     assert "{" not in cause.fix
 
 

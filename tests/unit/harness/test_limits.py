@@ -250,6 +250,8 @@ def test_flags_add_to_the_settings():
         ({"labels": {"seatrial.dev/run": "a"}}, "seatrial's own"),
         ({"tolerations": ["a=b:Never"]}, "--toleration: 'a=b:Never' is not a taint"),
         ({"image_mirror": "https://a.example"}, "--image-mirror: 'https://a.example' is not a registry path"),
+        ({"image_mirror": "ann:hunter2@a.example"}, "--image-mirror: is not a registry path"),
+        ({"pull_secret": '{"auths": "hunter2"}'}, "--pull-secret: is not a name"),
         ({"queue": ""}, "--queue: '' is not a name"),
     ],
 )

@@ -51,7 +51,7 @@ def why(tmp_path):
 )
 def test_the_claim_is_followed_to_its_cause(why, given, expected, says):
     report = why(**given)
-    (cause,) = (each for each in report.findings if each.id in ("job.claim-not-bound", "job.no-volume"))
+    (cause,) = (each for each in report.findings if each.id == "job.claim-not-bound")
     assert f"{cause.owner} {cause.confidence} {cause.severity}" == expected
     assert says in said(report)
     assert report.verdict != "pass"

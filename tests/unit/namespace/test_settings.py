@@ -9,6 +9,7 @@ from seatrial.checks.jobs.records import no_facts
 from seatrial.checks.namespace.settings import SETTINGS, Comparison
 from seatrial.checks.redaction.gate import redacted
 from seatrial.kube import ENDPOINT_SLICES, MUTATING_WEBHOOKS, NETWORK_POLICIES, QUOTAS, SERVICES, VALIDATING_WEBHOOKS
+from seatrial.settings import Settings
 from tests.unit.job_cluster import serving
 from tests.unit.recordings import Recording
 from tests.unit.teams import Teams
@@ -187,3 +188,15 @@ def test_a_known_fault_stays_the_one_cause(teams, fault):
 def test_a_bundle_holds_no_value_of_an_unknown_label(teams):
     teams.label(ODD, "cost-centre", "blue-heron")
     assert "blue-heron" not in str(judged(teams, hung())[SETTINGS.id])
+
+
+def test_an_annotation_that_is_not_on_the_list_keeps_its_value_out(teams):
+    teams.annotate(ODD, "proxy.istio.io/config", "proxyMetadata: {LOGIN: hunter2}")
+    seen = str(judged(teams, refused("no")).data)
+    assert ("proxy.istio.io/config" in seen, "hunter2" in seen) == (True, False)
+
+
+def test_an_annotation_of_our_own_objects_is_masked_in_a_refusal(teams):
+    teams.settings = Settings.parse({"check": {"annotations": {"example.org/ticket": "hunter2hunter2"}}})
+    teams.run()
+    assert redacted("denied: hunter2hunter2 has expired") == "denied: *** has expired"

@@ -53,13 +53,16 @@ def test_a_rule_that_other_traffic_raises_is_not_blamed(site):
             {"iptables-legacy": '*raw\n[{lost}:0] -A PREROUTING -m comment --comment "a $(b)" -j DROP'},
             ["`iptables-legacy -t raw -D PREROUTING -m comment --comment 'a $(b)' -j DROP`"],
         ),
-        ({"iptables": "*filter\n:FORWARD DROP [{lost}:0]\n:DOCKER - [0:0]"}, ["by Docker", "-P FORWARD ACCEPT"]),
+        (
+            {"iptables": "*filter\n:FORWARD DROP [{lost}:0]\n:DOCKER - [0:0]"},
+            ["by Docker", "-P FORWARD ACCEPT`, which opens it"],
+        ),
         ({"iptables": "*filter\n:INPUT DROP [{lost}:0]\n:ufw-before-input - [0:0]"}, ["by ufw", "accept UDP 8472"]),
         (
             {"iptables": "*filter\n:INPUT_ZONES - [0:0]\n[{lost}:0] -A INPUT -j REJECT " + PROHIBITED},
-            ["by firewalld", "firewall-cmd"],
+            ["by firewalld", "firewall-cmd", "opens it to all other traffic"],
         ),
-        ({"nft": NATIVE}, ["`nft delete rule inet site in handle 3`"]),
+        ({"nft": NATIVE}, ["`nft delete rule inet site in handle 3`, which opens it", "may be another rule's"]),
     ],
 )
 def test_the_rule_whose_counter_rises_is_the_cause(site, listings, phrases):
@@ -131,6 +134,8 @@ def test_which_counters_tell(counts, is_blamed):
             "del dev eth0",
         ),
         ({"routes": "default via 192.0.2.254 dev eth0"}, "route-wrong", "has lost its route"),
+        ({"routes": "10.0.0.0/8 via 192.0.2.254 dev eth0"}, "route-wrong", "has lost its route"),
+        ({"routes": "10.0.0.0/25 via 192.0.2.254 dev a;b"}, "route-wrong", "del 10.0.0.0/25 via 192.0.2.254 dev 'a;b'"),
         ({"routes": "10.0.0.0/16 dev flannel.1\nblackhole 10.0.0.0/20 "}, "route-wrong", "del blackhole 10.0.0.0/20"),
         ({"routes": "10.0.0.0/20 dev docker0 proto kernel scope link"}, "route-wrong", "Give docker0"),
         ({"fdb": "m0 dst 192.0.2.99 self\nm1 dst 192.0.2.99 self"}, "route-wrong", "is 192.0.2.99"),
