@@ -3,6 +3,7 @@
 import re
 import time
 from collections.abc import Iterator
+from datetime import datetime
 
 from typing_extensions import TypedDict
 
@@ -82,7 +83,11 @@ def visible(run: Run, resource: Resource, namespace: str | None = None, *, field
 def _unavailable(run: Run) -> Iterator[UnavailableApi]:
     for api in visible(run, API_SERVICES):
         spec, available = api["spec"], condition(api, "Available")
-        if spec.get("service") and available.get("status") == "False":
+        if not spec.get("service") or available.get("status") != "False":
+            continue
+        since = available.get("lastTransitionTime")
+        is_recent = since and run.kube.now() - datetime.fromisoformat(since).timestamp() < run.patience.overdue
+        if not is_recent or available.get("reason") == "ServiceNotFound":  # else its pod may be starting
             yield {
                 "name": name_of(api),
                 "api_version": f"{spec['group']}/{spec['version']}",

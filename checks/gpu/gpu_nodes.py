@@ -1,5 +1,6 @@
 """Which nodes have GPUs, which of those can take a pod of ours, and why the others cannot."""
 
+from datetime import datetime
 from typing import NotRequired
 
 from typing_extensions import TypedDict
@@ -35,6 +36,7 @@ BUSY = "busy"
 CORDONED = "cordoned"
 TAINTED = "tainted"
 NOT_READY = "not Ready"
+NEW = "the node is new, and may still be getting its driver"
 WAIVED = "set aside by a waiver"
 NONE_OFFERED = "no GPU is offered"
 ONLY_SLICES = "only slices are offered"
@@ -79,6 +81,8 @@ def free_gpus(run: Run) -> tuple[dict[str, int], dict[str, str]]:
             others[name] = _why_it_takes_no_jobs(run, node)
         elif claimable.get(name):
             free[name] = 1  # whether one is free shows when we claim it
+        elif is_being_set_up(run, node) and not offers_slices(node) and name not in claimable:
+            others[name] = NEW
         elif not gpus(node):
             others[name] = ONLY_SLICES if offers_slices(node) or name in claimable else NONE_OFFERED
         elif left > 0 and has_room(run, node, SMALL):
@@ -111,6 +115,14 @@ def is_labelled(run: Run, node: Object) -> bool:
     selector = run.settings.gpu.node_selector
     by_cloud = any(labels_of(node).get(label, "").startswith("nvidia") for label in CLOUD_GPU_LABELS)
     return is_meant_for_gpus(node, selector) or (by_cloud and not selector)
+
+
+def is_being_set_up(run: Run, node: Object) -> bool:
+    """A cloud's new node is Ready for minutes before it has its driver. Until then it lists no GPUs, not even 0."""
+    if GPU_RESOURCE in node["status"]["capacity"] or "providerID" not in node["spec"]:
+        return False
+    age = run.kube.now() - datetime.fromisoformat(node["metadata"]["creationTimestamp"]).timestamp()
+    return age < run.patience.gpu_driver
 
 
 def _why_it_takes_no_jobs(run: Run, node: Object) -> str:

@@ -26,6 +26,7 @@ REMEDIES = {
         "Check again with {tolerations}, or add the taint to seatrial:gpu.tolerations and give --stack.",
     ),
     gpu_nodes.NOT_READY: ("gpus/not-ready", "Check again when the node is Ready."),
+    gpu_nodes.NEW: ("gpus/new", "Check again in a few minutes."),
     gpu_nodes.NONE_OFFERED: (
         "gpus/not-offered",
         "Run NVIDIA's device plugin there (seatrial:gpu). If no job is to use GPUs, set seatrial:gpu to `none`.",
@@ -60,7 +61,7 @@ REMEDIES = {
 }
 ONLY_THE_JOBS = (gpu_nodes.BY_DRA, gpu_nodes.OLD_DRIVER, gpu_nodes.OLD_GPU)
 # No job can ask for a GPU of such a node now, so it does not matter what its hardware is.
-OUT_OF_SERVICE = (gpu_nodes.CORDONED, gpu_nodes.NOT_READY, gpu_nodes.ONLY_SLICES)
+OUT_OF_SERVICE = (gpu_nodes.CORDONED, gpu_nodes.NOT_READY, gpu_nodes.NEW, gpu_nodes.ONLY_SLICES)
 
 
 @count.CHECK.rule("gpu.no-nodes")
@@ -85,8 +86,8 @@ def no_nodes(seen: count.Seen, snapshot: Snapshot) -> Iterator[Claim]:
 @USES_GPUS.rule("gpu.untested")
 def untested(seen: dict[str, GpuCoverage], snapshot: Snapshot) -> Iterator[Claim]:
     """Nothing ran on a node's GPUs. The verdict is inconclusive, unless other GPU nodes were tested and this one is
-    cordoned, not Ready, offers only slices, or is busy and has the same hardware as one of them. Then it is a warning.
-    So it is if our probe ran on them and the PyTorch job could not, since they are too old for it or come by DRA.
+    cordoned, new, not Ready, offers only slices, or is busy and has the same hardware as one of them. Then it is a
+    warning, as it is if only the PyTorch job could not use them, since they are too old for it or come by DRA.
     """
     # gpu.allocation tries every GPU node. A job's account of them matters only without it.
     check = allocation.CHECK.id if allocation.CHECK.id in seen else next(iter(seen))

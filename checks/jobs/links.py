@@ -1,11 +1,14 @@
 """What a job needs from the platform. A claim that lacks one of these is explained by whatever takes it away."""
 
-from seatrial.checks.engine.links import Link, Loss, on_nodes
+from seatrial.checks.cluster.leases import CONTROLLER_MANAGER
+from seatrial.checks.engine.links import CLUSTER, Link, Loss, on_nodes
 from seatrial.checks.jobs.view import JobView
 
 
 def of_operator(job: JobView) -> list[Link]:
     """What it needs in order to get its pods."""
+    if job.kind.controller == CONTROLLER_MANAGER:
+        return Loss.CONTROLLERS.on(CLUSTER)
     operators = [*job.kind.operators(), *job.kind.rival_operators]
     if job.kind.group.endswith("volcano.sh"):
         operators.append("volcano")

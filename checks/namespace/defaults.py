@@ -1,6 +1,8 @@
 """namespace.defaults: what a LimitRange gives a container that names no amount. Our own pods name theirs."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from typing import NotRequired
 
 from typing_extensions import TypedDict
 
@@ -17,6 +19,7 @@ from seatrial.quantities import quantity, written
 from seatrial.threads import each_in_background
 
 STORAGE = "ephemeral-storage"
+CLOUDS = ("aws:", "azure:", "gce:")  # how a node's providerID begins
 LEAST_LIMITS = {"memory": "16Mi", STORAGE: "1Mi"}  # with less, not even a small script lives
 
 
@@ -32,6 +35,7 @@ class Default(TypedDict):
 class Defaults(TypedDict):
     defaults: list[Default]
     largest: dict[str, float]  # by resource, the most that a node offers; empty if we may not see the nodes
+    is_in_cloud: NotRequired[bool]  # where an autoscaler may add a larger node
     untested: dict[str, str]
 
 
@@ -42,12 +46,14 @@ def observe(run: Run) -> Defaults:
     if hidden == run.namespaces:
         raise NotObserved("skipped", "we may not list LimitRanges")
     largest: dict[str, float] = {}
-    for node in if_allowed(run.all_nodes) or []:
+    nodes = if_allowed(run.all_nodes) or []
+    for node in nodes:
         for resource, amount in node["status"].get("allocatable", {}).items():
             largest[resource] = max(largest.get(resource, 0), quantity(amount))
     return {
         "defaults": [default for own in read for default in own or []],
         "largest": largest,
+        "is_in_cloud": any(node["spec"].get("providerID", "").startswith(CLOUDS) for node in nodes),
         "untested": dict.fromkeys(hidden, "we may not list its LimitRanges"),
     }
 
@@ -81,19 +87,20 @@ DEFAULTS = Check(
 @DEFAULTS.rule("namespace.default-unusable")
 def default_unusable(seen: Defaults, snapshot: Snapshot) -> Iterator[Claim]:
     """A LimitRange gives a container that names no amount a request that no node can meet, or a limit under which
-    nothing can run."""
+    nothing can run. In a cloud the first is a warning, since a pool of larger nodes may be at zero."""
     for default in seen["defaults"]:
         resource, request, limit = default["resource"], default["request"], default["limit"]
         largest, least = seen["largest"].get(resource), LEAST_LIMITS.get(resource)
         # A site that sets only a ceiling expects jobs to name their CPUs, memory and GPUs. Few name their storage.
         is_ceiling = request == default["most"] and resource != STORAGE
         if largest and quantity(request) > largest and not is_ceiling:
-            yield _claim(
+            claim = _claim(
                 default,
                 effect=f"ask for {request} of {resource}, which no node has",
                 evidence=f"the largest node offers {written(resource, round(largest * 1000))}, so they stay Pending",
                 fix=f"give {resource} a small defaultRequest. Without one, its default or its max becomes the request.",
             )
+            yield replace(claim, severity="warning", confidence="likely") if seen.get("is_in_cloud") else claim
         elif limit and least and quantity(limit) < quantity(least):
             yield _claim(
                 default,

@@ -154,11 +154,11 @@ def _claim(trait: Trait, differences: list[Difference], symptoms: list[Symptom])
     summary = f"On {first['node']}, {first['fact']} is {first['own']}."
     if first["usual"]:
         summary += f" On the nodes that work it is {first['usual']}."
-    losses = listed(dict.fromkeys(Loss[each["loss"]].value for each in symptoms))
+    failures = listed(dict.fromkeys(each["id"] for each in symptoms))
     return Claim(
         subject=f"node/{first['node']}",
         summary=summary,
-        evidence=[*at_most(map(_line, differences)), f"that can take away {losses}, which is what fails there"],
+        evidence=[*at_most(map(_line, differences)), f"that is known to cause {failures}"],
         fix=trait.fix.format(
             node=first["node"], fact=first["fact"], usual=first["usual"], link=first["fact"].split()[-1]
         ),

@@ -5,17 +5,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 
+from seatrial.checks.cluster.control_plane import API_SERVICES
 from seatrial.checks.dns import server as dns
 from seatrial.checks.engine.links import DNS_SERVER, Link, Loss
 from seatrial.checks.harness import reads
 from seatrial.checks.harness.run import Run, if_allowed
 from seatrial.checks.parts.duties import BACKEND, DUTIES, MOUNTER, PROVISIONER
 from seatrial.checks.webhook.discovery import find_webhooks
-from seatrial.kube import DAEMON_SETS, DEPLOYMENTS, PODS, SERVICES, STATEFUL_SETS, STORAGE_CLASSES, Object, Resource
+from seatrial.kube import DAEMON_SETS, DEPLOYMENTS, PODS, SERVICES, STATEFUL_SETS, STORAGE_CLASSES, Object
 from seatrial.kube.objects import holds, is_called, labels_of, name_of
 from seatrial.names import REGISTRY_NAMESPACE
 
-API_SERVICES = Resource("apiregistration.k8s.io/v1", "APIService", "apiservices")
 # Other projects run these programs for ends of their own.
 ONLY_IN = {DNS_SERVER: (dns.NAMESPACE, "openshift-dns"), "registry": (REGISTRY_NAMESPACE,)}
 STORAGE_PATTERNS = {PROVISIONER: r"provisioner$", MOUNTER: r"node-driver-registrar$"}

@@ -145,7 +145,7 @@ class PartView:
     def path_from(self, pod: Pod, errors: Iterable[LoggedError]) -> list[Link]:
         """What the pod needs of the pod network, if its errors say that it cannot connect."""
         texts = [each["text"] for each in errors if NO_CONNECTION.search(each["text"])]
-        if not texts:
+        if not texts or self.is_static:
             return []
         if self.part["uses_host_network"]:
             return on_nodes([pod["node"]], Loss.SERVICES)

@@ -4,6 +4,7 @@ from functools import partial
 
 from seatrial import devices, workloads
 from seatrial.checks.engine.links import CLUSTER, Loss
+from seatrial.checks.gpu.gpu_nodes import is_being_set_up
 from seatrial.checks.harness.run import Run, if_allowed
 from seatrial.checks.jobs.observers import events, live_jobs, namespace_facts
 from seatrial.checks.jobs.observers.family import Family
@@ -19,7 +20,7 @@ from seatrial.checks.redaction.allowed_fields import allowed
 from seatrial.checks.redaction.gate import learn, learn_names
 from seatrial.kube import PODS, Object
 from seatrial.kube.nodes import is_joining, why_leaving
-from seatrial.kube.objects import condition, is_ready, labels_of, name_of, tolerates
+from seatrial.kube.objects import condition, is_addon, is_ready, labels_of, name_of, tolerates
 from seatrial.threads import each_in_background
 from seatrial.workloads.records import selector_text
 
@@ -39,7 +40,8 @@ def _examine(run: Run, inquiry: Inquiry, found: Found) -> Part | None:
     duty, symptom, wanted = DUTIES[found.role], inquiry.symptom(found), _wanted(found.workload)
     if not symptom and (duty.is_quiet or _ready(found.workload) >= wanted):
         return None
-    if not wanted and not duty.gives_node:  # that it is scaled to zero is another check's finding
+    # A Deployment at zero is another check's finding. A DaemonSet that selects no node may just be out of use.
+    if not wanted and (CLUSTER not in inquiry.places(found) or is_addon(found.workload)):
         return None
     made = _pods(run, found)
     if made is None:
@@ -108,7 +110,7 @@ def _pods(run: Run, found: Found) -> list[Object] | None:
 
 
 def _on_relevant_nodes(run: Run, found: Found, pods: list[Object], *, places: set[str]) -> list[Object]:
-    """A node that is dead, or on its way in or out, is itself the reason why a pod on it does not work."""
+    """A node that is dead, on its way in or out, or in repair, is itself why a pod on it does not work."""
     duty = DUTIES[found.role]
     nodes = {name_of(node): node for node in if_allowed(run.all_nodes) or []}
 
@@ -121,11 +123,11 @@ def _on_relevant_nodes(run: Run, found: Found, pods: list[Object], *, places: se
         if not duty.gives_node:
             return True
         has_gpus = devices.gpus(node, "capacity") or devices.is_meant_for_gpus(node, run.settings.gpu.node_selector)
-        if Loss.DEVICES in duty.gives_node and not has_gpus:  # a plugin may well fail on such a node
+        if Loss.DEVICES in duty.gives_node and (not has_gpus or is_being_set_up(run, node)):  # it may well fail there
             return False
         if places:
             return bool(places & {CLUSTER, f"node/{name}"})
-        return not is_joining(node, run.kube.now()) and not why_leaving(node)
+        return not (is_joining(node, run.kube.now()) or why_leaving(node) or node["spec"].get("unschedulable"))
 
     return [
         pod for pod in pods if "deletionTimestamp" not in pod["metadata"] and is_relevant(pod["spec"].get("nodeName"))

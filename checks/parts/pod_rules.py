@@ -15,7 +15,7 @@ from seatrial.checks.parts.health import HEALTH, PartView, views
 from seatrial.checks.parts.records import Parts
 from seatrial.checks.report.wording import at_most, counted, listed
 
-OF_LOAD = re.compile(r"leader ?election lost|deadline exceeded|Client\.Timeout")
+OF_LOAD = re.compile(r"leader ?election lost|deadline exceeded|DeadlineExceeded|Client\.Timeout|command .*timed out")
 
 
 def _claims(seen: Parts, snapshot: Snapshot, step: Step) -> Iterator[Claim]:

@@ -14,7 +14,7 @@ from seatrial.checks.parts.discovery import Found
 from seatrial.checks.parts.logs import PartLog
 from seatrial.checks.parts.records import Barrier, Denial, Lease, Surroundings, WrongService
 from seatrial.checks.redaction.gate import learn_names
-from seatrial.kube import ENDPOINT_SLICES, LEASES, SERVICES, KubeError, Object
+from seatrial.kube import ENDPOINT_SLICES, LEASES, PODS, SERVICES, KubeError, Object
 from seatrial.kube.objects import labels_of, name_of, ready_endpoints
 
 FORBIDDEN = re.compile(
@@ -29,10 +29,11 @@ API = "the API server"
 
 def read_surroundings(run: Run, found: Found, pods: list[Pod], logs: list[PartLog]) -> Surroundings:
     account = found.template["spec"].get("serviceAccountName", "default")
+    is_static = found.workload["kind"] == PODS.kind  # then it stands alone here, and may be another's standby
     return {
         "account": account,
         "denials": _denials(run, found.namespace, account, logs),
-        "leases": if_allowed(lambda: _leases(run, found.namespace, pods, logs)) or [],
+        "leases": [] if is_static else if_allowed(lambda: _leases(run, found.namespace, pods, logs)) or [],
         "barriers": if_allowed(lambda: _barriers(run, found, pods)) or [],
         "services": [wrong for each in found.services for wrong in _wrong_service(found, each, logs)],
         "proxied_address": next(iter(if_allowed(lambda: _proxied_addresses(run, found)) or []), ""),

@@ -22,6 +22,11 @@ def is_called(workload: Object, pattern: str) -> bool:
     return any(re.search(pattern, name) for name in names)
 
 
+def is_addon(workload: Object) -> bool:
+    """GKE adds these to every cluster, whether it uses them or not."""
+    return "addonmanager.kubernetes.io/mode" in labels_of(workload)
+
+
 def condition(item: Object, kind: str) -> Object:
     """The condition of that type, or an empty one."""
     conditions: list[Object] = item.get("status", {}).get("conditions") or []

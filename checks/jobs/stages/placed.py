@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
+from seatrial.checks.cluster.leases import SCHEDULER, how_to_start
 from seatrial.checks.cluster.nodes import NODES
 from seatrial.checks.engine.links import Loss, on_nodes
 from seatrial.checks.engine.rule import Claim, rule
@@ -77,7 +78,7 @@ def scheduler_down(job: JobView) -> Iterator[Claim]:
             subject=job.subject,
             summary="The cluster's scheduler is not scheduling new pods.",
             evidence=[_describe_ignored(job, pod)],
-            fix="See that kube-scheduler runs, and that it holds its lease.",
+            fix=how_to_start(SCHEDULER, None),
             confidence="likely",
             lacks=Loss.SCHEDULING.on(f"scheduler/{DEFAULT_SCHEDULER}"),
             merge_key="scheduler",

@@ -117,7 +117,7 @@ def mount_fails(job: JobView) -> Iterator[Claim]:
                 evidence=[messages[0]],
                 fix=reading.fix if reading else _mount_fix(messages[0], node=str(pod["node"])),
                 confidence="certain",
-                lacks=on_nodes([pod["node"]], Loss.VOLUMES),
+                lacks=[] if reading else on_nodes([pod["node"]], Loss.VOLUMES),
             )
             return
 

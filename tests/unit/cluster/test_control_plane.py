@@ -121,3 +121,21 @@ def test_without_the_controller_manager_nothing_is_waited_for(cluster, monkeypat
     monkeypatch.setitem(vars(all_checks()["storage.shared"]), "observe", observe)
     report = check(cluster, "cluster.control,storage.shared")
     assert (found(report), bool(ran)) == (expected, not expected)
+
+
+@pytest.mark.parametrize(("ago", "expected"), [(5, []), (600, [("cluster.api-unavailable", "likely")])])
+def test_an_api_has_a_minute_to_get_its_pod_back(cluster, ago, expected):
+    spec = {"group": "metrics.k8s.io", "version": "v1beta1", "service": {"namespace": "a", "name": "b"}}
+    down = {"type": "Available", "status": "False", "reason": "MissingEndpoints", "lastTransitionTime": stamp(ago)}
+    api = {"metadata": {"name": "v1beta1.metrics.k8s.io"}, "spec": spec, "status": {"conditions": [down]}}
+    cluster.lists["/apis/apiregistration.k8s.io/v1/apiservices"] = [api]
+    assert found(check(cluster)) == expected
+
+
+def test_why_follows_a_job_without_pods_to_the_controller_manager(cluster):
+    template = {"spec": {"containers": [{"name": "main", "image": "python"}], "restartPolicy": "Never"}}
+    metadata = {"name": "plain", "namespace": NAMESPACE, "uid": "1", "creationTimestamp": stamp(300)}
+    job = {"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": {"template": template}, "status": {}}
+    cluster.lists |= {BATCH_JOBS: [job], LEASES: [lease("kube-controller-manager", 600)]}
+    (cause,) = cluster.why("job/plain").findings
+    assert (cause.id, [each.id for each in cause.explains]) == ("cluster.lease-lapsed", ["job.ignored"])

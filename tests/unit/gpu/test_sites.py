@@ -62,12 +62,14 @@ def test_a_cluster_that_has_no_gpus_gets_no_finding(objects, settings):
     assert Site(node("cpu"), *objects).report(*CHECKS, settings=settings).findings == ()
 
 
-@pytest.mark.parametrize(("age", "expected"), [(60, "gpu.untested node/b"), (6000, "gpu.missing node/b")])
+@pytest.mark.parametrize(
+    ("age", "expected"), [(60, ("pass", ["gpu.untested node/b"])), (6000, ("fail", ["gpu.missing node/b"]))]
+)
 def test_a_clouds_new_node_has_time_to_get_its_driver(age, expected):
     new = node("b", labels={"cloud.google.com/gke-accelerator": "nvidia-l4"}, providerID="gce://b")
     del new["status"]["capacity"][GPU]
     new["metadata"]["creationTimestamp"] = stamp(age)
-    assert outcome(Site(node("a", 1), new).report(*CHECKS))[1] == [expected]
+    assert outcome(Site(node("a", 1), new).report(*CHECKS)) == expected
 
 
 def test_gpus_by_dra_are_claimed_and_the_job_says_that_it_did_not_use_them():

@@ -55,3 +55,10 @@ def test_what_we_may_not_read_is_no_error(teams):
     assert check(teams).verdict == "pass"
     teams.cluster.forbidden.add("limitranges")
     assert [each.status for each in check(teams).checks] == ["skipped"]
+
+
+def test_a_cloud_may_have_larger_nodes_than_those_that_run(teams):
+    teams.limit("team-b", **as_stored("cpu", "100"))
+    teams.cluster.lists["/api/v1/nodes"][0]["spec"]["providerID"] = "aws:///a"
+    report = check(teams)
+    assert (report.verdict, [each.confidence for each in report.findings]) == ("pass", ["likely"])

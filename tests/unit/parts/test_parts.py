@@ -347,3 +347,76 @@ def test_without_the_rights_nothing_errs(platform):
     platform.cluster.forbidden = {"deployments"}
     assert ids(platform.cluster.why()) == ["job.ignored"]
     assert [each.status for each in platform.check("parts").checks] == ["skipped"]
+
+
+@pytest.mark.parametrize(("age", "expected"), [(240, []), (6000, ["parts.probe-fails"])])
+def test_a_clouds_new_node_has_time_to_build_its_driver(age, expected, platform):
+    _, (driver,) = platform.add("nvidia-driver-daemonset", "daemonsets", "b")
+    platform.unready(driver)
+    node = platform["nodes"][1]
+    node["metadata"] |= {"creationTimestamp": stamp(age), "labels": {"nvidia.com/gpu.present": "true"}}
+    node["spec"]["providerID"], node["status"]["capacity"] = "aws:///b", {"cpu": "8"}
+    assert ids(platform.check("parts")) == expected
+
+
+def test_a_node_in_repair_or_under_load_is_no_fault_of_its_parts(platform):
+    _, (pod,) = platform.add("calico-node", "daemonsets", "b")
+    platform.unready(pod)
+    assert ids(platform.check("parts")) == ["parts.probe-fails"]
+    platform["nodes"][1]["spec"]["unschedulable"] = True
+    assert ids(platform.check("parts")) == []
+    platform["nodes"][1]["spec"]["unschedulable"] = False
+    platform.event(pod["metadata"]["name"], "Unhealthy", 'Readiness probe failed: command "/bin/ready" timed out')
+    assert ids(platform.check("parts")) == []
+
+
+@pytest.mark.parametrize(
+    ("broken", "labels", "cause"),
+    [
+        (1, {}, "network.no-pod-network"),
+        (2, {}, "parts.not-on-node"),
+        (2, {"addonmanager.kubernetes.io/mode": "Reconcile"}, "network.no-pod-network"),
+    ],
+)
+def test_a_daemon_set_that_is_out_of_use_is_not_blamed(broken, labels, cause, platform):
+    daemons, _ = platform.add("calico-node", "daemonsets", "")
+    daemons["metadata"]["labels"] = labels
+    for node in platform["nodes"][:broken]:
+        down = {"status": "False", "message": "NetworkPluginNotReady", "lastTransitionTime": stamp(100)}
+        node["status"]["conditions"][0] |= down
+    assert ids(platform.check("network.plugin")) == [cause]
+
+
+def test_a_standby_of_the_control_plane_rightly_waits_for_the_lease(platform):
+    _, (standby,) = platform.add("scheduler")
+    labels = {"tier": "control-plane", "component": "kube-scheduler", "app": ""}
+    standby["metadata"] = metadata(standby["metadata"]["name"], labels=labels)
+    platform.log(standby, WAITS)
+    platform.lease("cp-2")
+    job_waits(platform, node=None)
+    assert ids(platform.cluster.why()) == ["job.scheduler-down"]
+
+
+def job_waits(platform, *, node):
+    platform.cluster.start([], [])
+    pods = [pod for pod in platform["pods"] if pod["metadata"]["namespace"] == NAMESPACE]
+    for pod in pods:
+        pod["spec"] |= {"nodeName": node, "schedulerName": "default-scheduler"}
+        pod["status"] = {"phase": "Pending"}
+    return pods
+
+
+@pytest.mark.parametrize(
+    ("message", "cause"),
+    [
+        ('for volume "key" : secret "key" not found', "job.mount-fails"),
+        ("driver name efs.csi.aws.com not found in the list of registered CSI drivers", "parts.not-on-node"),
+    ],
+)
+def test_a_missing_secret_is_no_fault_of_a_storage_driver(message, cause, platform):
+    pod = job_waits(platform, node="a")[0]["metadata"]
+    platform.add("efs-csi-node", "daemonsets", "b", image="registry.invalid/csi-node-driver-registrar:v2")
+    platform["storageclasses"].append({"metadata": {"name": "efs"}, "provisioner": "efs.csi.aws.com"})
+    platform.event(pod["name"], "FailedMount", message)
+    platform["events"][-1]["involvedObject"] |= {"namespace": NAMESPACE, "uid": pod.get("uid")}
+    assert ids(platform.cluster.why())[0] == cause
