@@ -1,9 +1,15 @@
 """What it means when a volume is not made, is not mounted or cannot be written to."""
 
+from seatrial.checks.engine.links import Link, Loss, on_nodes
 from seatrial.checks.harness.pod_records import WarningEvent
 from seatrial.checks.report.known_messages import Known, look_up
 from seatrial.checks.report.wording import at_most
 
+NO_NAME = Known(
+    r"Failed to resolve (server )?\"?(?P<server>[\w.-]+)",
+    "the name {server} does not resolve",
+    "Give the storage class the server's address, or a name that {where} can resolve.",
+)
 # A provisioner mounts the share too, to make a volume's folder in it.
 SERVERS = (
     Known(
@@ -17,11 +23,7 @@ SERVERS = (
         "the NFS server does not export that path",
         "Correct the share in the storage class (seatrial:storage.share), or export that path on the server.",
     ),
-    Known(
-        r"Failed to resolve (server )?\"?(?P<server>[\w.-]+)",
-        "the name {server} does not resolve",
-        "Give the storage class the server's address, or a name that {where} can resolve.",
-    ),
+    NO_NAME,
     Known(
         "Protocol not supported|requested NFS version",
         "the NFS server does not offer the version that is asked for",
@@ -99,14 +101,15 @@ NO_CLIENT = Known(
     "the node has no client for that file system",
     "Install the client on that node: for NFS, the package nfs-common or nfs-utils.",
 )
+NO_DRIVER = Known(
+    r"(driver name|does not contain driver) (?P<driver>[\w.-]+)( not found in the list|$)",
+    "the CSI driver {driver} is not registered with the kubelet",
+    "Make the node selector and tolerations of the driver's DaemonSet fit {where}. If its pod runs there, give it "
+    "the kubelet's real root folder.",
+)
 MOUNTS = (
     NO_CLIENT,
-    Known(
-        r"(driver name|does not contain driver) (?P<driver>[\w.-]+)( not found in the list|$)",
-        "the CSI driver {driver} is not registered with the kubelet",
-        "Make the node selector and tolerations of the driver's DaemonSet fit {where}. If its pod runs there, give it "
-        "the kubelet's real root folder.",
-    ),
+    NO_DRIVER,
     Known(
         r"unknown filesystem type '?(?P<name>\w+)",
         "the node's kernel has no module for {name}",
@@ -142,6 +145,15 @@ WRITES = (
         "File, and export the share with no_root_squash.",
     ),
 )
+
+
+def lacked_by_mount(known: Known | None, nodes: list[str | None]) -> list[Link]:
+    """A message that names another cause clears the storage drivers' pods on these nodes."""
+    if known and known.pattern == NO_NAME.pattern:
+        return on_nodes(nodes, Loss.NAMES)
+    if known and known.confidence == "certain" and known.pattern != NO_DRIVER.pattern:
+        return []
+    return on_nodes(nodes, Loss.VOLUMES)
 
 
 def event_lines(warnings: list[WarningEvent]) -> list[str]:

@@ -10,7 +10,7 @@ from seatrial.checks.cluster.hosts import host_facts
 from seatrial.checks.cluster.pod_starts import PROBED
 from seatrial.checks.engine import rights
 from seatrial.checks.engine.check import Check
-from seatrial.checks.engine.links import CLUSTER, Loss, on_nodes
+from seatrial.checks.engine.links import CLUSTER, Loss
 from seatrial.checks.engine.rights import TEAMS, TO_ASK_PROBES, Right
 from seatrial.checks.engine.rule import Claim
 from seatrial.checks.engine.snapshot import Snapshot
@@ -155,13 +155,16 @@ def no_volume(seen: Seen, snapshot: Snapshot) -> Iterator[Claim]:
         )
     elif "unbound" in seen:
         known = messages.why_no_volume(seen.get("provisioner", "its provisioner"), seen["unbound"])
+        lacks = [*Loss.SERVER.on(subject), *Loss.CONTROLLERS.on(CLUSTER)] if known.confidence == "likely" else []
+        if known.pattern == messages.NO_NAME.pattern:
+            lacks += Loss.NAMES.on(CLUSTER)
         yield Claim(
             subject=subject,
             summary=with_cause(f"The storage class {name} gives no ReadWriteMany volume", known),
             evidence=messages.event_lines(seen["unbound"]) or ["a claim stays Pending, with no warning"],
             fix=known.fix,
             confidence=known.confidence,
-            lacks=[Loss.SERVER, *Loss.CONTROLLERS.on(CLUSTER)] if known.confidence == "likely" else [],
+            lacks=lacks,
         )
 
 
@@ -187,7 +190,7 @@ def mount_fails(seen: Seen, snapshot: Snapshot) -> Iterator[Claim]:
             fix=known.fix if known else fix,
             confidence=known.confidence if known else "likely",
             takes=[Loss.VOLUMES],
-            lacks=[Loss.NEW_PODS, *on_nodes((pod["node"] for pod in own), Loss.VOLUMES)],
+            lacks=[Loss.NEW_PODS, *messages.lacked_by_mount(known, [pod["node"] for pod in own])],
             node_count=len(own),
         )
 

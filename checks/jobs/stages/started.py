@@ -14,9 +14,9 @@ from seatrial.checks.jobs.stages.meet import waiting_lines
 from seatrial.checks.jobs.stages.stage import STARTED, Outcome, Stage, outcome_if_idle, with_probe_hint
 from seatrial.checks.jobs.view import JobView
 from seatrial.checks.report.commands import scale_command
-from seatrial.checks.report.known_messages import look_up
+from seatrial.checks.report.known_messages import Known, look_up
 from seatrial.checks.report.wording import lasting
-from seatrial.checks.storage.messages import MOUNTS
+from seatrial.checks.storage.messages import MOUNTS, lacked_by_mount
 
 
 def outcome(job: JobView) -> Outcome:
@@ -110,22 +110,23 @@ def mount_fails(job: JobView) -> Iterator[Claim]:
         messages = [event["message"] for event in events if "to sync" not in event["message"]]  # which passes
         if messages and job.since(pod["created"]) > job.patience.grace:
             reading = read_kubelet_message(messages[0], job.namespace)
+            known = look_up(MOUNTS, messages[0], where=str(pod["node"]))
             cause = f": {reading.cause}" if reading else ""
             yield Claim(
                 subject=job.subject,
                 summary=f"{pod['name']} cannot mount a volume on {pod['node']}{cause}.",
                 evidence=[messages[0]],
-                fix=reading.fix if reading else _mount_fix(messages[0], node=str(pod["node"])),
+                fix=reading.fix if reading else _mount_fix(messages[0], known),
                 confidence="certain",
-                lacks=[] if reading else on_nodes([pod["node"]], Loss.VOLUMES),
+                lacks=[] if reading else lacked_by_mount(known, [pod["node"]]),
             )
             return
 
 
-def _mount_fix(message: str, *, node: str) -> str:
+def _mount_fix(message: str, known: Known | None) -> str:
     if "Multi-Attach" in message:
         return "Only one node can mount this claim: use a ReadWriteMany one, or one for each replica."
-    if known := look_up(MOUNTS, message, where=node):
+    if known:
         return known.fix
     if "nfs" in message.lower():
         return "See that the NFS server's address and path are right, and that the node has an NFS client."

@@ -410,10 +410,11 @@ def job_waits(platform, *, node):
     ("message", "cause"),
     [
         ('for volume "key" : secret "key" not found', "job.mount-fails"),
+        ("mount.nfs: access denied by server while mounting", "job.mount-fails"),
         ("driver name efs.csi.aws.com not found in the list of registered CSI drivers", "parts.not-on-node"),
     ],
 )
-def test_a_missing_secret_is_no_fault_of_a_storage_driver(message, cause, platform):
+def test_a_storage_driver_is_blamed_only_if_the_message_allows_it(message, cause, platform):
     pod = job_waits(platform, node="a")[0]["metadata"]
     platform.add("efs-csi-node", "daemonsets", "b", image="registry.invalid/csi-node-driver-registrar:v2")
     platform["storageclasses"].append({"metadata": {"name": "efs"}, "provisioner": "efs.csi.aws.com"})

@@ -130,3 +130,12 @@ def test_the_error_says_why_it_cannot_be_written_to(error, says):
     for write in recording["storage.shared"]["writes"]:
         write["outcome"] = error
     assert says in recording.report().findings[0].summary
+
+
+def test_a_server_whose_name_does_not_resolve_is_a_symptom_of_a_dead_dns():
+    recording = Recording("dns-down")
+    event = {"reason": "ProvisioningFailed", "message": "mount.nfs: Failed to resolve server nfs.storage.svc"}
+    seen = {"class": "shared", "exists": True, "writes": [], "paths": [], "unbound": [event]}
+    recording.put("storage.shared", "observed", seen)
+    (cause,) = recording.report().findings
+    assert (cause.id, "storage.no-volume" in [each.id for each in cause.explains]) == ("dns.no-server", True)
