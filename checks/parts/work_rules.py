@@ -1,7 +1,6 @@
 """The findings on a part that lacks something beside a pod. They are made only when its work is seen to be missing."""
 
 import json
-import shlex
 from collections import defaultdict
 from collections.abc import Iterator
 
@@ -16,7 +15,7 @@ from seatrial.checks.parts.records import Denial, Parts, Surroundings
 from seatrial.checks.parts.surroundings import API
 from seatrial.checks.report.commands import json_patch, kubectl
 from seatrial.checks.report.wording import at_most, lasting, listed
-from seatrial.kube import CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, ROLE_BINDINGS, ROLES, Object
+from seatrial.kube import Object
 
 LEAST_REPEATS = 3
 READS = ("get", "list", "watch")  # a cache needs all three, and logs only the first that it is refused
@@ -45,7 +44,7 @@ def forbidden(seen: Parts, snapshot: Snapshot) -> Iterator[Claim]:
         is_confirmed = all(each["is_confirmed"] for each in denials)
         rights = listed(dict.fromkeys(f"{each['verb']} {_resource(each)}" for each in denials))
         errors = (each for each in view.errors() if "forbidden" in each["text"])
-        manifest = json.dumps({"apiVersion": "v1", "kind": "List", "items": _grants(view, account, denials)})
+        # No command grants them: whoever can get a line into that log, or name a workload so, would choose the rights.
         yield Claim(
             subject=view.subject,
             summary=f"{view.title} may not {rights}.",
@@ -54,9 +53,8 @@ def forbidden(seen: Parts, snapshot: Snapshot) -> Iterator[Claim]:
                 "a SubjectAccessReview confirms it" if is_confirmed else "no SubjectAccessReview could be made",
             ],
             fix=f"Restore the role and the binding of the service account {account} in {view.namespace}, as its "
-            "release has them. The command grants it these rules:",
+            "release has them. Its log asks for these rules; grant only those that the release has too:",
             snippet="\n".join(f"- {json.dumps(rule)}" for rule in _rules(denials)),
-            fix_command=f"printf %s {shlex.quote(manifest)} | {kubectl('apply', '-f', '-')}",
             confidence="certain" if is_confirmed else "likely",
             severity=view.severity,
             takes=_idled(view),
@@ -73,25 +71,6 @@ def _rules(denials: list[Denial]) -> list[Object]:
     for each in denials:
         verbs[each["group"], each["resource"]].update(READS if each["verb"] in READS[1:] else [each["verb"]])
     return [{"apiGroups": [group], "resources": [name], "verbs": sorted(own)} for (group, name), own in verbs.items()]
-
-
-def _grants(view: PartView, account: str, denials: list[Denial]) -> list[Object]:
-    """What it was refused in its own namespace, it gets only there. A role is named after its first rule."""
-    at_home = [each for each in denials if each["namespace"] == view.namespace]
-    elsewhere = [each for each in denials if each not in at_home]
-    subjects = [{"kind": "ServiceAccount", "name": account, "namespace": view.namespace}]
-    objects = []
-    for own, role, binding, where in (
-        (at_home, ROLES, ROLE_BINDINGS, {"namespace": view.namespace}),
-        (elsewhere, CLUSTER_ROLES, CLUSTER_ROLE_BINDINGS, {}),
-    ):
-        if own:
-            name = f"{account}-{own[0]['verb']}-{own[0]['resource'].replace('/', '-')}"
-            metadata = {"name": name, **where}
-            reference = {"apiGroup": role.group, "kind": role.kind, "name": name}
-            objects.append({**role.header, "metadata": metadata, "rules": _rules(own)})
-            objects.append({**binding.header, "metadata": metadata, "roleRef": reference, "subjects": subjects})
-    return objects
 
 
 @HEALTH.rule("parts.no-leader")
@@ -116,7 +95,9 @@ def no_leader(seen: Parts, snapshot: Snapshot) -> Iterator[Claim]:
                 fix = f"Make sure that {holder} no longer runs, and release the lease."
                 path = "/spec/holderIdentity"
                 release = [{"op": "test", "path": path, "value": holder}, {"op": "replace", "path": path, "value": ""}]
-                command = Command(line=json_patch(f"lease/{lease['name']}", release, namespace=lease["namespace"]))
+                if lease["namespace"] == view.namespace:  # only its log says that any other lease is its own
+                    line = json_patch(f"lease/{lease['name']}", release, namespace=view.namespace)
+                    command = Command(line=line, effect=f"If {holder} still runs, the command leaves two leaders.")
             else:
                 summary = f"{view.title} waits for {name}, which another copy of it, {holder}, holds and renews."
                 fix = f"Stop {holder}, or give one of the two a lease of another name."
@@ -164,7 +145,8 @@ def policy_blocks(seen: Parts, snapshot: Snapshot) -> Iterator[Claim]:
                 summary=f"The network policy {names} in {view.namespace} {effect}.",
                 evidence=[f"it selects those pods, and allows no such connection to port {port}"]
                 + [quoted(each) for each in failures[:1]],
-                fix=f"Allow {policies[0]['direction']} on port {port} in that policy. The command does, for any peer.",
+                fix=f"Allow {policies[0]['direction']} on port {port} in that policy. The command does, for any peer "
+                "and for every pod that the policy selects.",
                 fix_command=allow_command(view.namespace, policies, rule),
                 confidence="certain" if is_outward and failures else "likely",
                 severity=view.severity,
