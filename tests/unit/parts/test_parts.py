@@ -122,7 +122,7 @@ def its_readiness_probe_is_wrong(platform):
     platform.event(platform.pod["metadata"]["name"], "Unhealthy", "Readiness probe failed: connection refused")
 
 
-@case("parts.forbidden", "may not create pods", '"kind": "ClusterRoleBinding"')
+@case("parts.forbidden", "may not create pods", "grant only those")
 def it_has_lost_a_right(platform):
     platform.log(platform.pod, *[DENIED] * 5)
 
