@@ -7,6 +7,7 @@ from concurrent.futures import Future
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from seatrial.checks.engine.check import FollowUp
 from seatrial.checks.engine.judge import judge
@@ -64,7 +65,7 @@ class Schedule:
             elif check.if_not_due and check.id in selection.run:
                 self._snapshot.checks[check.id] = Observation("skipped", reason=check.if_not_due)
 
-    def _is_due(self, check: FollowUp[object]) -> bool:
+    def _is_due(self, check: FollowUp[Any]) -> bool:
         try:
             return check.is_due(self._run, self._snapshot)
         except Exception:  # its observer then meets that error again, which costs this check and not the report
