@@ -2,8 +2,8 @@
 
 import re
 
-from seatrial.checks.cluster.known_errors import KnownError
 from seatrial.checks.cluster.start_errors import RUNTIME_DOWN
+from seatrial.checks.report.known_messages import Known
 from seatrial.kube import Object
 
 # Others may add any condition, and many are good news, so only known ones count.
@@ -14,70 +14,70 @@ BAD_IF_TRUE = re.compile(
 BAD_IF_FALSE = re.compile("(Kernel|Networking|Storage|ContainerRuntime|AcceleratedHardware)Ready")
 STOPS_PODS = re.compile("(Disk|PID)Pressure|KernelDeadlock|Read[Oo]nlyFilesystem|XfsShutdown")
 
-SILENT = KnownError(
+SILENT = Known(
     pattern="stopped posting node status|never (posted|reported)",
     cause="its kubelet has stopped reporting",
-    fix="Start {place} if it is off, and then its kubelet: `systemctl restart kubelet`. If that exits, turn "
+    fix="Start {where} if it is off, and then its kubelet: `systemctl restart kubelet`. If that exits, turn "
     "swap off and undo the last change to its settings. If it runs, renew its client certificate, and let it reach the "
     "API server.",
     confidence="likely",
 )
 # Each pattern is held against the node's conditions and warnings, as "TYPE: MESSAGE". The first that matches counts.
 REASONS = (
-    KnownError(
+    Known(
         pattern="node is shutting down|node.cloudprovider.kubernetes.io/shutdown",
         cause="its machine is shutting down or is off",
-        fix="Start {place} again, or delete the node if the machine is gone for good.",
+        fix="Start {where} again, or delete the node if the machine is gone for good.",
     ),
-    KnownError(pattern="KernelDeadlock: ", cause="a task hangs in its kernel", fix="Drain and reboot {place}."),
-    KnownError(
+    Known(pattern="KernelDeadlock: ", cause="a task hangs in its kernel", fix="Drain and reboot {where}."),
+    Known(
         pattern=r"Read[Oo]nlyFilesystem: |XfsShutdown: ",
         cause="a file system has failed, and takes no more writes",
-        fix="Drain {place}, repair or replace its disk, and reboot it.",
+        fix="Drain {where}, repair or replace its disk, and reboot it.",
     ),
     SILENT,
-    KnownError(
+    Known(
         pattern="DiskPressure: ",
         cause="its disk is nearly out of space or inodes",
-        fix="Free space under /var/lib/kubelet and the runtime's folder on {place}: `crictl rmi --prune` removes "
+        fix="Free space under /var/lib/kubelet and the runtime's folder on {where}: `crictl rmi --prune` removes "
         "unused images. If there is enough, lower the kubelet's evictionHard.",
     ),
     RUNTIME_DOWN,
-    KnownError(
+    Known(
         pattern="PLEG is not healthy|container runtime status check may not have completed|container runtime not ready",
         cause="its container runtime does not answer the kubelet in time",
-        fix="Restart the container runtime on {place}, and then the kubelet. If it comes back, remove the container or "
+        fix="Restart the container runtime on {where}, and then the kubelet. If it comes back, remove the container or "
         "the network mount on which `crictl ps` hangs.",
         confidence="likely",
     ),
-    KnownError(
+    Known(
         pattern="PIDPressure: ",
         cause="it is nearly out of process ids",
-        fix="End the pod that leaks processes on {place}, and set the kubelet's podPidsLimit, or raise kernel.pid_max.",
+        fix="End the pod that leaks processes on {where}, and set the kubelet's podPidsLimit, or raise kernel.pid_max.",
     ),
-    KnownError(
+    Known(
         pattern="MemoryPressure: ",
         cause="it is nearly out of memory",
-        fix="Move pods off {place}, or give them memory requests that match their use. If there is enough, lower "
+        fix="Move pods off {where}, or give them memory requests that match their use. If there is enough, lower "
         "the kubelet's evictionHard.",
     ),
-    KnownError(
+    Known(
         pattern="CSINode",
         cause="its kubelet cannot register the node's storage drivers",
-        fix="Give the kubelet on {place} the node's own name and credentials, and a version that the API server "
+        fix="Give the kubelet on {where} the node's own name and credentials, and a version that the API server "
         "supports, and restart it.",
         confidence="likely",
     ),
-    KnownError(
+    Known(
         pattern="NTPProblem: ",
         cause="its clock is not kept in time",
-        fix="Start chrony or systemd-timesyncd on {place}.",
+        fix="Start chrony or systemd-timesyncd on {where}.",
     ),
 )
-UNKNOWN = KnownError(
+UNKNOWN = Known(
     pattern="",
     cause="it reports a fault",
-    fix="Drain {place}, repair what the evidence names, and restart its container runtime and kubelet.",
+    fix="Drain {where}, repair what the evidence names, and restart its container runtime and kubelet.",
     confidence="likely",
 )
 

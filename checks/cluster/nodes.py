@@ -7,7 +7,6 @@ from typing import NotRequired
 from typing_extensions import TypedDict
 
 from seatrial.checks.cluster.control_plane import visible
-from seatrial.checks.cluster.known_errors import first_match
 from seatrial.checks.cluster.leases import TO_READ_LEASES, seconds_since_renewal
 from seatrial.checks.cluster.node_conditions import REASONS, STOPS_PODS, UNKNOWN, problems_of
 from seatrial.checks.cluster.start_errors import RUNTIME_DOWN
@@ -18,6 +17,7 @@ from seatrial.checks.engine.rule import Claim
 from seatrial.checks.engine.snapshot import Snapshot
 from seatrial.checks.engine.subjects import merged
 from seatrial.checks.harness.run import Run
+from seatrial.checks.report.known_messages import first_match
 from seatrial.checks.report.wording import counted, lasting, listed
 from seatrial.kube import EVENTS, LEASES, Object
 from seatrial.kube.nodes import is_joining, lacks_pod_network, why_leaving
@@ -69,7 +69,7 @@ def health_of(run: Run, node: Object) -> NodeHealth:
         problems["Taint"] = SHUTDOWN_TAINT
     return {
         "name": name_of(node),
-        "alive": is_ready or (lacks_pod_network(node) and not first_match([RUNTIME_DOWN], message)),
+        "alive": is_ready or (lacks_pod_network(node) and not RUNTIME_DOWN.found_in(message)),
         "lacks_pod_network": lacks_pod_network(node),
         "joining": is_joining(node, run.kube.now()),
         "leaving": why_leaving(node),
@@ -134,7 +134,7 @@ def _claim(node: NodeHealth, state: str, *, takes: list[Loss]) -> Claim:
     if not node["alive"]:
         evidence.insert(0, node["message"] or "its kubelet has never reported a status")
     error = first_match(REASONS, "\n".join(evidence)) or UNKNOWN
-    reading = error.read("\n".join(evidence), node["name"])
+    reading = error.read("\n".join(evidence), where=node["name"])
     if not node["alive"] and "seconds_since_lease" in node:
         evidence.append(f"its kubelet last renewed its lease {lasting(node['seconds_since_lease'])} ago")
     evidence += node.get("warnings", [])

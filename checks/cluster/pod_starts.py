@@ -5,8 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from ipaddress import ip_address
 
-from seatrial.checks.cluster.known_errors import KnownError
-from seatrial.checks.cluster.start_errors import CNI_ERRORS, RANGE_FULL, start_error
+from seatrial.checks.cluster.start_errors import CNI_ERRORS, RANGE_FULL, START_ERRORS
 from seatrial.checks.engine.check import Group
 from seatrial.checks.engine.links import Loss, on_nodes
 from seatrial.checks.engine.rule import Claim
@@ -21,6 +20,7 @@ from seatrial.checks.harness.pod_records import (
     ProbeStarts,
 )
 from seatrial.checks.report.commands import kubectl
+from seatrial.checks.report.known_messages import Known, first_match
 from seatrial.checks.report.wording import at_most, counted, listed
 
 PROBED = Group[ProbeStarts]()
@@ -31,7 +31,7 @@ class UnstartedProbe(PodRecord):
 
 
 def unstarted(
-    seen: dict[str, ProbeStarts], has_reason: Callable[[str], bool], *, error: KnownError | None = None
+    seen: dict[str, ProbeStarts], has_reason: Callable[[str], bool], *, error: Known | None = None
 ) -> dict[str, list[UnstartedProbe]]:
     """By subject, the probe pods that did not start for such a reason, and with this known error or with none."""
     by_node: dict[str | None, UnstartedProbe] = {}
@@ -43,10 +43,10 @@ def unstarted(
     return grouped(list(by_node.values()), [*started, *by_node])
 
 
-def _error_of(pod: PodRecord) -> KnownError | None:
+def _error_of(pod: PodRecord) -> Known | None:
     if pod["reason"] in (*VOLUME_FAILURES, "InitFailed"):  # those are not the node's own words
         return None
-    return start_error(pod["message"])
+    return first_match(START_ERRORS, pod["message"])
 
 
 def checks_of(pods: list[UnstartedProbe]) -> list[str]:
@@ -105,7 +105,7 @@ def explained(seen: dict[str, ProbeStarts], snapshot: Snapshot, has_reason: Call
     errors = dict.fromkeys(_error_of(pod) for starts in seen.values() for pod in starts["unstarted"])
     for error in filter(None, errors):
         for subject, pods in unstarted(seen, has_reason, error=error).items():
-            reading = error.read(pods[0]["message"], where(subject))
+            reading = error.read(pods[0]["message"], where=where(subject))
             claim = Claim(
                 subject=subject,
                 summary=f"New pods do not start on {where(subject)}: {reading.cause}.",

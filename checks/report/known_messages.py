@@ -8,19 +8,28 @@ from seatrial.checks.report.results import Confidence
 
 
 class Known(NamedTuple):
-    pattern: str
+    pattern: str  # it matches in any case
     cause: str  # a clause
     fix: str
     confidence: Confidence = "certain"
 
+    def found_in(self, message: str) -> re.Match[str] | None:
+        return re.search(self.pattern, message, re.IGNORECASE | re.DOTALL)
+
+    def read(self, message: str, **names: str) -> "Known":
+        """`names` and the pattern's named groups fill the {fields} of its cause and its fix."""
+        found = self.found_in(message)
+        values = names | (found.groupdict() if found else {})
+        return self._replace(cause=self.cause.format(**values), fix=self.fix.format(**values))
+
+
+def first_match(table: Iterable[Known], message: str) -> Known | None:
+    return next((known for known in table if known.found_in(message)), None)
+
 
 def look_up(table: Iterable[Known], message: str, **names: str) -> Known | None:
-    """The first entry that matches, in any case. `names` and the pattern's named groups fill its {fields}."""
-    for known in table:
-        if found := re.search(known.pattern, message, re.IGNORECASE | re.DOTALL):
-            values = names | found.groupdict()
-            return known._replace(cause=known.cause.format(**values), fix=known.fix.format(**values))
-    return None
+    known = first_match(table, message)
+    return known.read(message, **names) if known else None
 
 
 def with_cause(symptom: str, known: Known | None) -> str:

@@ -5,40 +5,40 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from seatrial.checks.cluster.api import API
-from seatrial.checks.cluster.known_errors import KnownError, first_match
 from seatrial.checks.engine.failures import FailedCall, checks_in
 from seatrial.checks.engine.links import Loss
 from seatrial.checks.engine.rule import Claim
 from seatrial.checks.engine.snapshot import Snapshot
+from seatrial.checks.report.known_messages import Known, first_match
 from seatrial.checks.webhook.calls import CALLS, lacked_by
 from seatrial.checks.webhook.dry_runs import FAILED_CALL
 
 SERVICE = re.compile(r"https://([\w-]+)\.([\w-]+)\.svc")
-NO_ANSWER = KnownError(
+NO_ANSWER = Known(
     pattern="",
     cause="the API server gets no answer from it",
-    fix="Start the pods behind {place}, and allow the control plane to reach their port in the firewall and in any "
+    fix="Start the pods behind {where}, and allow the control plane to reach their port in the firewall and in any "
     "network policy.",
     confidence="likely",
 )
 ERRORS = (
-    KnownError(
+    Known(
         pattern=r'service "[^"]+" not found',
         cause="its Service does not exist",
-        fix="Install again what ran behind {place}. If that was removed for good, delete the webhook from its "
+        fix="Install again what ran behind {where}. If that was removed for good, delete the webhook from its "
         "ValidatingWebhookConfiguration or MutatingWebhookConfiguration.",
     ),
-    KnownError(
+    Known(
         pattern="no endpoints available|connection refused",
         cause="no pod serves it",
-        fix="Start the pods behind {place}, or correct its selector and port. If they were removed for good, "
+        fix="Start the pods behind {where}, or correct its selector and port. If they were removed for good, "
         "delete the webhook from its configuration.",
         confidence="likely",
     ),
-    KnownError(
+    Known(
         pattern="x509: ",
         cause="the API server does not trust its certificate",
-        fix="Give the server behind {place} a valid certificate for that name, and put its CA into the caBundle.",
+        fix="Give the server behind {where} a valid certificate for that name, and put its CA into the caBundle.",
     ),
 )
 
@@ -65,7 +65,7 @@ def fails_requests(calls: list[FailedCall], snapshot: Snapshot) -> Iterator[Clai
         if service := SERVICE.search(message):
             place = f"the Service {service[1]} in {service[2]}"
             lacks += Loss.SERVER.on(f"namespace/{service[2]}/service/{service[1]}")
-        reading = error.read(message, place)
+        reading = error.read(message, where=place)
         yield Claim(
             subject=f"webhook/{name}",
             summary=f"The webhook {name} makes the API server refuse new objects: {reading.cause}.",

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import takewhile
 
-from seatrial.checks.cluster.start_errors import read_start_error
+from seatrial.checks.cluster.start_errors import START_ERRORS
 from seatrial.checks.engine.links import CLUSTER, Loss, on_nodes
 from seatrial.checks.engine.rule import Claim, rule
 from seatrial.checks.harness.pod_records import NO_SANDBOX, PULL_FAILURES, VOLUME_FAILURES
@@ -145,7 +145,7 @@ def no_sandbox(job: JobView) -> Iterator[Claim]:
             cause = ""
             fix = "Repair the CNI's pod on that node, or its files in /etc/cni/net.d. To tell which: "
             fix += f"seatrial check --node {node}"
-            if reading := read_start_error(events[0]["message"], str(node)):
+            if reading := look_up(START_ERRORS, events[0]["message"], where=str(node)):
                 cause, fix = f": {reading.cause}", reading.fix
             yield Claim(
                 subject=job.subject,
