@@ -27,6 +27,7 @@ class Expected:
 
 
 TRAINER = "webhook/validator.trainer.kubeflow.org"
+MPI_OPERATOR = "namespace/mpi-operator/deployment/mpi-operator"
 RUNTIME_UNUSABLE = "operator.runtime-unusable clustertrainingruntime/torch-distributed"
 EXPECTED = {
     "overlay-blocked": Expected(f"network.node-cut-off {NODE}", ALL, "blocked on the way to worker-2", in_ci=True),
@@ -76,6 +77,12 @@ EXPECTED = {
     "operator-scoped": Expected("operator.scoped operator/mpi", "operator", "--namespace=team-a", has_command=True),
     "operator-down": Expected("operator.down operator/mpi", "operator", "scaled to zero", has_command=True),
     "operator-gang": Expected("operator.gang-api-missing operator/mpi", "operator", "volcano", has_command=True),
+    "operator-oom": Expected(
+        "parts.oom-killed namespace/kubeflow/deployment/training-operator", "operator", "10Mi", has_command=True
+    ),
+    "operator-flag": Expected(f"parts.crashes {MPI_OPERATOR}", "operator.controllers", "no flag --cluster-wide"),
+    "operator-forbidden": Expected(f"parts.forbidden {MPI_OPERATOR}", "operator", "create pods", has_command=True),
+    "operator-lease": Expected(f"parts.no-leader {MPI_OPERATOR}", "operator", "mpi-operator-of-old", has_command=True),
     "runtime-deleted": Expected(RUNTIME_UNUSABLE, "operator", "does not exist"),
     "runtime-image-wrong": Expected(RUNTIME_UNUSABLE, "smoke", "cannot pull its image"),
     "operator-old-version": Expected(

@@ -1,7 +1,9 @@
 """Faults that leave a job with no controller, or with two."""
 
+from collections.abc import Callable
+
 from seatrial import workloads
-from seatrial.kube import CLUSTER_RUNTIMES, CRDS, Object, Resource
+from seatrial.kube import CLUSTER_ROLES, CLUSTER_RUNTIMES, CRDS, LEASES, Object, Resource
 from seatrial.kube.objects import name_of
 from seatrial.lab import addons
 from seatrial.lab.faults import health, submits
@@ -30,6 +32,53 @@ def _operator_down(scene: Scene) -> None:
 
 def _operator_gang(scene: Scene) -> None:
     _restart_with(scene, MPI_OPERATOR, "--gang-scheduling=volcano")
+
+
+def _crash_with(scene: Scene, operator: Workload, edit: Callable[[Object], None]) -> None:
+    """`edit` changes its container. A rolling update would keep the old pod, which works."""
+    scene.scale_to_zero(operator)
+    scene.change(operator, lambda item: edit(pod_of(item)["containers"][0]))
+    scene.change(operator, lambda item: item["spec"].update(replicas=1))
+    scene.await_crashes(operator)
+
+
+def _operator_oom(scene: Scene) -> None:
+    def edit(container: Object) -> None:
+        container["resources"]["requests"]["memory"] = "10Mi"
+        container["resources"]["limits"] = {"memory": "10Mi"}
+
+    _crash_with(scene, TRAINING_OPERATOR, edit)
+
+
+def _no_limit(scene: Scene) -> None:
+    """The printed command raises the limit, and the stack sets none."""
+    operator = TRAINING_OPERATOR.find(scene.kube)
+    if operator and pod_of(operator)["containers"][0]["resources"].pop("limits", None):
+        spec = {"template": {"spec": {"containers": pod_of(operator)["containers"]}}}
+        scene.kube.patch(TRAINING_OPERATOR.resource, name_of(operator), TRAINING_OPERATOR.namespace, {"spec": spec})
+
+
+def _operator_flag(scene: Scene) -> None:
+    _crash_with(scene, MPI_OPERATOR, lambda container: add(container, "command", "--cluster-wide"))
+
+
+def _operator_forbidden(scene: Scene) -> None:
+    def edit(role: Object) -> None:
+        for rule in role["rules"]:
+            if rule["resources"] == ["pods"]:
+                rule["verbs"] = [verb for verb in rule["verbs"] if verb != "create"]
+
+    scene.need(CLUSTER_ROLES, MPI_OPERATOR.name)
+    scene.edit(CLUSTER_ROLES, MPI_OPERATOR.name, None, edit)
+
+
+def _operator_lease(scene: Scene) -> None:
+    held = {"holderIdentity": "mpi-operator-of-old_1", "leaseDurationSeconds": 86400}
+    scene.need(LEASES, MPI_OPERATOR.name, MPI_OPERATOR.namespace)
+    scene.scale_to_zero(MPI_OPERATOR)
+    scene.edit(LEASES, MPI_OPERATOR.name, MPI_OPERATOR.namespace, lambda lease: lease["spec"].update(held))
+    scene.change(MPI_OPERATOR, lambda operator: operator["spec"].update(replicas=1))
+    scene.await_rollout(MPI_OPERATOR)
 
 
 def _serve_v1(scene: Scene) -> None:
@@ -90,6 +139,10 @@ FAULTS = {
     "operator-scoped": Fault(f"MPI Operator watches only {TEAM_A}", _operator_scoped),
     "operator-down": Fault("MPI Operator is scaled to zero", _operator_down),
     "operator-gang": Fault("MPI Operator is set to use Volcano, which is not installed", _operator_gang),
+    "operator-oom": Fault("Training Operator's memory limit is 10Mi", _operator_oom, _no_limit),
+    "operator-flag": Fault("MPI Operator is given a flag that it does not have", _operator_flag),
+    "operator-forbidden": Fault("MPI Operator may not create pods", _operator_forbidden),
+    "operator-lease": Fault("a pod that is gone holds MPI Operator's lease for a day", _operator_lease),
     "runtime-deleted": Fault(f"Trainer's runtime {RUNTIME} is deleted", _runtime_deleted),
     "runtime-image-wrong": Fault(f"Trainer's runtime {RUNTIME} names an absent image", _runtime_image_wrong),
     "operator-old-version": Fault("the API accepts MPIJob v1, which no controller is set to run", _serve_v1, _v1_gone),
