@@ -96,6 +96,10 @@ EXPECTED = {
     "node-tainted": Expected("smoke.same-node node/worker-1", "operator", "no other node takes jobs", "pass"),
     "quota-tight": Expected("", ALL, verdict="inconclusive"),
     "pod-security": Expected("stack.drifted namespace/team-a", ALL, "is restricted", "pass"),
+    "default-too-large": Expected("namespace.default-unusable namespace/team-b", "namespace", "1Pi"),
+    "team-without-dns": Expected(
+        "namespace.stops-jobs namespace/team-b", "network.policy,operator.jobs", "no-way-out", has_command=True
+    ),
     "team-drifted": Expected("stack.drifted namespace/team-a", "stack,network.policy", "is 40"),
     "gpus-tainted": Expected("gpu.untested gpus/tainted", "gpu", "sku=gpu:NoSchedule", "inconclusive"),
     "gpus-scattered": Expected("", "gpu", verdict="pass"),
