@@ -15,6 +15,7 @@ class Expected:
     verdict: str = "fail"
     in_ci: bool = False
     has_command: bool = False
+    is_deep: bool = False
 
     def verify(self, report):
         found = ", ".join(f"{finding['id']} {finding['subject']}" for finding in report["findings"])
@@ -34,6 +35,9 @@ EXPECTED = {
     "overlay-device-down": Expected(f"network.node-cut-off {NODE}", "network,dns", "device is down"),
     "overlay-down": Expected("network.nodes-apart cluster", BELOW_JOBS, "UDP 8472"),
     "nodes-apart": Expected("network.paths-fail node/worker-1", "network,dns", "node addresses fail"),
+    "forward-dropped": Expected(f"node.firewall-drops {NODE}", "network.pairs", "-t mangle -A FORWARD", is_deep=True),
+    "route-blackholed": Expected(f"node.route-wrong {NODE}", "network.pairs", "blackhole", is_deep=True),
+    "overlay-not-forwarding": Expected(f"node.differs {NODE}", "network.pairs", "flannel/1.forwarding", is_deep=True),
     "mtu-low": Expected(f"network.mtu {NODE}", BELOW_JOBS, "the largest that passes has 1350"),
     "wrong-interface": Expected(f"network.wrong-interface {NODE}", "network,dns", "10.0.2.15"),
     "pod-range": Expected("network.range-mismatch cluster", BELOW_JOBS, "10.42.0.0/16"),

@@ -1,7 +1,9 @@
 """Faults on the way between pods: the overlay, the nodes' links, Services and network policies."""
 
+from ipaddress import ip_network
+
 from seatrial.errors import UsageError
-from seatrial.kube import NAMESPACES, NETWORK_POLICIES
+from seatrial.kube import NAMESPACES, NETWORK_POLICIES, NODES
 from seatrial.lab.faults.cni import FLANNEL, await_overlay
 from seatrial.lab.faults.scene import TEAM_A, Fault, Scene, until
 from seatrial.workloads.kubeflow import JOB_LABEL
@@ -10,6 +12,7 @@ VXLAN = "-p udp --dport 8472"
 LOW_MTU = 1400
 POLICY, RENDEZVOUS_PORT = "training-egress", 23456
 BRIDGE_FILTER = "/proc/sys/net/bridge/bridge-nf-call-iptables"
+OVERLAY_FORWARDING = "/proc/sys/net/ipv4/conf/flannel.1/forwarding"
 POLICY_AGENT = "kube-router"
 POLICY_CHAINS = ("KUBE-ROUTER-FORWARD", "KUBE-ROUTER-INPUT", "KUBE-ROUTER-OUTPUT")
 
@@ -39,6 +42,25 @@ def _nodes_apart(scene: Scene) -> None:
         raise UsageError("this fault needs two workers")
     others = ",".join(scene.lab.node(name).address for name in scene.workers if name != scene.node)
     scene.drop(scene.node, "PREROUTING", f"-s {others}")
+
+
+def _forward_dropped(scene: Scene) -> None:
+    # In the filter table, kube-router's chain would accept the packets first.
+    for links in ("-i flannel.1 -o cni0", "-i cni0 -o flannel.1"):
+        scene.drop(scene.node, "FORWARD", f"{links} -m conntrack --ctstate NEW", table="mangle")
+
+
+def _route_blackholed(scene: Scene) -> None:
+    other = next((name for name in scene.workers if name != scene.node), scene.control_plane)
+    # Each half is more specific than Flannel's own route, which stays.
+    for half in ip_network(scene.kube.get(NODES, other)["spec"]["podCIDR"]).subnets():
+        scene.run(scene.node, f"ip route replace blackhole {half}", undo=f"ip route del blackhole {half} || true")
+
+
+def _overlay_not_forwarding(scene: Scene) -> None:
+    scene.need_workload(FLANNEL)
+    undo = f"[ ! -e {OVERLAY_FORWARDING} ] || echo 1 > {OVERLAY_FORWARDING}"
+    scene.run(scene.node, f"echo 0 > {OVERLAY_FORWARDING}", undo=undo)
 
 
 def _mtu_low(scene: Scene) -> None:
@@ -114,6 +136,13 @@ FAULTS = {
     "overlay-down": Fault("a firewall drops Flannel's UDP 8472 on every node", _overlay_down, await_overlay),
     "nodes-apart": Fault(
         "the node and the other workers cannot reach each other", _nodes_apart, await_overlay, "worker"
+    ),
+    "forward-dropped": Fault(
+        "the node's mangle table drops new connections over the overlay", _forward_dropped, place="node"
+    ),
+    "route-blackholed": Fault("the node discards packets for another node's pods", _route_blackholed, place="worker"),
+    "overlay-not-forwarding": Fault(
+        "the node does not forward what comes from the overlay", _overlay_not_forwarding, place="node"
     ),
     "mtu-low": Fault(f"the node's link silently drops overlay packets over {LOW_MTU} bytes", _mtu_low, place="node"),
     "kube-proxy-dead": Fault("the node's kube-proxy is stopped", _kube_proxy_dead, await_kube_proxy, "node"),

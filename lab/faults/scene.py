@@ -135,10 +135,10 @@ class Scene(Changer):
 
     # Nodes
 
-    def drop(self, node: str, chain: str, packets: str) -> None:
-        """In the raw table, where no rule of kube-proxy or Flannel can come first."""
+    def drop(self, node: str, chain: str, packets: str, *, table: str = "raw") -> None:
+        """By default in the raw table, where no rule of kube-proxy or Flannel can come first."""
         rule = f"{chain} {packets} -j DROP"
-        self.run(node, f"iptables -t raw -I {rule}", undo=f"while iptables -t raw -D {rule}; do :; done")
+        self.run(node, f"iptables -t {table} -I {rule}", undo=f"while iptables -t {table} -D {rule}; do :; done")
 
     def probe(self, node: str, question: Literal["connect", "resolve"], *arguments: object) -> str:
         command = [sys.executable, "-I", "-S", probe.__file__, question, *map(str, arguments)]

@@ -70,6 +70,8 @@ def await_rollouts():
 def test_the_cause_is_named_and_its_command_mends_it(fault, recorded, team_b_stays_in_the_mesh):
     expected = EXPECTED[fault]
     only = ["--only", expected.only] if expected.only else []
+    if expected.is_deep:
+        only.append("--deep")
     with broken(fault):
         report = recorded(fault, *only, patience=1 if fault in AT_USUAL_PATIENCE else BRIEF)
         expected.verify(report)
