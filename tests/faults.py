@@ -57,6 +57,9 @@ EXPECTED = {
     "dns-loop": Expected("dns.loop service/kube-dns", "dns", "Loop"),
     "dns-domain": Expected("dns.wrong-domain cluster", "dns", "cluster.internal"),
     "dns-wildcard": Expected(f"dns.search-captures {NODE}", "dns", "corp.example"),
+    "dns-upstream": Expected("dns.upstream-silent dns/upstream", "dns", ":5300", "pass"),
+    "dns-hosts": Expected("dns.wrong-corefile configmap/coredns", "dns", "no fallthrough"),
+    "dns-selector": Expected("dns.wrong-service service/kube-dns", "dns", "selects no DNS server", has_command=True),
     "headless-hidden": Expected("dns.pod-names-fail cluster", "dns"),
     "webhook-blocked": Expected(
         "webhook.unreachable webhook/validator.training-operator.kubeflow.org",

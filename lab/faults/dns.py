@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from seatrial.kube import CONFIG_MAPS, NODES, Object
+from seatrial.kube import CONFIG_MAPS, NODES, SERVICES, Object
 from seatrial.kube.objects import is_ready, name_of
 from seatrial.lab.faults.health import COREDNS
 from seatrial.lab.faults.scene import Fault, Scene, until
@@ -11,6 +11,8 @@ OTHER_DOMAIN = "cluster.internal"
 SITE_DOMAIN = "corp.example"
 SITE_SERVER, SITE_ZONE = "site-dns", "/run/site-dns.conf"
 API = "kubernetes.default.svc"
+SEALED = "  template ANY ANY {\n    rcode NXDOMAIN\n  }\n"
+CLOSED_PORT = 5300
 
 
 def _await_answer(scene: Scene, name: str, answer: str) -> None:
@@ -24,9 +26,9 @@ def _ask(scene: Scene, node: str, name: str) -> str:
     return scene.probe(node, "resolve", scene.plan.dns_address, name)
 
 
-def _await_endpoints(scene: Scene) -> None:
-    """Until each node sends queries to the present pods, and to no others."""
-    addresses = {pod["status"].get("podIP") for pod in COREDNS.pods(scene.kube) if is_ready(pod)}
+def _await_endpoints(scene: Scene, *, selected: bool = True) -> None:
+    """Until each node sends queries to the present pods, if the Service selects them, and to no others."""
+    addresses = {pod["status"].get("podIP") for pod in COREDNS.pods(scene.kube) if is_ready(pod) and selected}
 
     def follows(node: str) -> bool:
         rules = scene.lab.run_on(node, "iptables", "-t", "nat", "-S").splitlines()
@@ -63,8 +65,7 @@ def _dns_restarted(scene: Scene) -> None:
 
 def _dns_loop(scene: Scene) -> None:
     # The nodes' resolv.conf names loopback, as under systemd-resolved, and in its pod that is CoreDNS itself.
-    sealed = "  template ANY ANY {\n    rcode NXDOMAIN\n  }\n"
-    _configure(scene, lambda corefile: corefile.replace(sealed, "  forward . /etc/resolv.conf\n  loop\n"))
+    _configure(scene, lambda corefile: corefile.replace(SEALED, "  forward . /etc/resolv.conf\n  loop\n"))
     if scene.has_pod_network():
         scene.await_crashes(COREDNS)
 
@@ -97,7 +98,32 @@ def _headless_hidden(scene: Scene) -> None:
     _await_endpoints(scene)
 
 
+def _dns_upstream(scene: Scene) -> None:
+    """The resolver's address is one of the lab's own, so that no query leaves it."""
+    forward = f"  errors\n  forward . {scene.lab.node(scene.control_plane).address}:{CLOSED_PORT}\n"
+    _configure(scene, lambda corefile: corefile.replace(SEALED, forward))
+    _dns_up(scene)
+
+
+def _dns_hosts(scene: Scene) -> None:
+    hosts = f"  hosts {{\n    {scene.plan.gateway} git.{SITE_DOMAIN}\n  }}\n"
+    _configure(scene, lambda corefile: corefile.replace(hosts, "").replace("  ready\n", f"  ready\n{hosts}"))
+    _await_answer(scene, f"{API}.{scene.plan.domain}", "unknown")
+    _await_endpoints(scene)
+
+
+def _dns_selector(scene: Scene) -> None:
+    def edit(service: Object) -> None:
+        service["spec"]["selector"] = {"k8s-app": COREDNS.name}
+
+    scene.edit(SERVICES, "kube-dns", COREDNS.namespace, edit)
+    _await_endpoints(scene, selected=False)
+
+
 FAULTS = {
+    "dns-upstream": Fault("CoreDNS forwards to a resolver that no longer answers", _dns_upstream, _dns_restarted),
+    "dns-hosts": Fault("the Corefile has a hosts block without fallthrough", _dns_hosts, _dns_restarted),
+    "dns-selector": Fault("the DNS Service selects a label that CoreDNS's pods lack", _dns_selector, _dns_up),
     "dns-loop": Fault("CoreDNS forwards to itself, and crashes", _dns_loop, _dns_restarted),
     "dns-domain": Fault(f"CoreDNS serves {OTHER_DOMAIN}, which no kubelet gives to pods", _dns_domain, _dns_restarted),
     "dns-wildcard": Fault("the node's search domain has a wildcard record", _dns_wildcard, _dns_restarted, "node"),
