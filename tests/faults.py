@@ -99,6 +99,11 @@ EXPECTED = {
         "operator.mpijobs-contested operator/trainingOperator", "operator.controllers", has_command=True
     ),
     "scheduler-down": Expected("cluster.scheduler-silent scheduler/default-scheduler", ALL),
+    "controller-manager-down": Expected(
+        "cluster.controllers-down control-plane/kube-controller-manager", ALL, "got no status"
+    ),
+    "kubelet-port-blocked": Expected(f"cluster.kubelet-unreachable {NODE}", "network.pairs", "port 10250 is blocked"),
+    "addresses-leaked": Expected(f"network.cni-fails {NODE}", "network.pairs", "leaked reservations"),
     "kubelet-dead": Expected(f"cluster.node-not-ready {NODE}", BELOW_JOBS + ",gpu,storage"),
     "node-tainted": Expected("smoke.same-node node/worker-1", "operator", "no other node takes jobs", "pass"),
     "quota-tight": Expected("", ALL, verdict="inconclusive"),

@@ -13,6 +13,7 @@ FLANNEL_CONFIG = "kube-flannel-cfg"
 SUBNET_FILE = "/run/flannel/subnet.env"
 PUBLIC_IP = "flannel.alpha.coreos.com/public-ip"
 NETWORKS = "/etc/cni/net.d"
+RESERVATIONS = "/var/lib/cni/networks/cbr0"
 KUBELET_PORT = 10250
 
 OTHER_RANGE = "10.42.0.0/16"
@@ -137,7 +138,25 @@ def _cni_leftover_gone(scene: Scene) -> None:
     scene.lab.run_on(scene.node, "sh", "-ec", f"{bridge}; rm -rf /var/lib/cni/networks/{OLD_NETWORK}")
 
 
+def _addresses_leaked(scene: Scene) -> None:
+    scene.need_workload(FLANNEL)
+    addresses = " ".join(map(str, ip_network(scene.kube.get(NODES, scene.node)["spec"]["podCIDR"]).hosts()))
+    # More than once, since a pod that has just been deleted gives its address back a little later.
+    script = f"""
+        mkdir -p {RESERVATIONS}
+        cd {RESERVATIONS}
+        for pause in 3 3 0; do
+            for address in {addresses}; do [ -e $address ] || printf 'leaked\\r\\neth0' > $address; done
+            sleep $pause
+        done
+    """
+    scene.run(scene.node, script, undo=f"grep -rls '^leaked' {RESERVATIONS} | xargs -r rm -f")
+
+
 FAULTS = {
+    "addresses-leaked": Fault(
+        "stale files reserve every free pod address of the node", _addresses_leaked, place="worker"
+    ),
     "stale-cni": Fault("Calico's file sorts first, and its plugin is gone", _stale_cni, _stale_cni_gone, "node"),
     "cni-leftover": Fault(
         "an older CNI file sorts first, and gives new pods addresses from another range",

@@ -1,12 +1,12 @@
 """Faults that keep pods from being placed or run."""
 
 from seatrial.devices import GPU_RESOURCE
-from seatrial.kube import NAMESPACES, NODES, PODS, QUOTAS, Object
+from seatrial.kube import JOBS, NAMESPACES, NODES, PODS, QUOTAS, Object
 from seatrial.kube.objects import condition, is_ready
 from seatrial.lab.faults import health, submits
 from seatrial.lab.faults.scene import TEAM_A, Fault, Scene, add, until
 
-SCHEDULER = "kube-scheduler"
+CONTROLLER_MANAGER, SCHEDULER = "kube-controller-manager", "kube-scheduler"
 TAINT = {"key": "dedicated", "value": "inference", "effect": "NoSchedule"}
 GPU_TAINT = {"key": "sku", "value": "gpu", "effect": "NoSchedule"}
 HOLDER_LABELS = {"app": "notebook"}
@@ -41,6 +41,27 @@ def _scheduler_back(scene: Scene) -> None:
         until("the scheduler to work", lambda: condition(kube.get(PODS, name, namespace), "PodScheduled"))
     finally:
         kube.delete(PODS, name, namespace, grace=0)
+
+
+def _controller_manager_down(scene: Scene) -> None:
+    scene.set_service(scene.control_plane, CONTROLLER_MANAGER, None)
+
+
+def _controller_manager_back(scene: Scene) -> None:
+    """As with the scheduler, only its work shows that it runs: here, the status of a Job that has no pods."""
+    kube, name, namespace = scene.kube, submits.NAME, "kube-system"
+    spec = {"parallelism": 0, "template": {"spec": submits.pod(restartPolicy="Never")["spec"]}}
+    kube.delete(JOBS, name, namespace)
+    kube.create({**JOBS.header, "metadata": {"name": name, "namespace": namespace}, "spec": spec})
+    try:
+        until("the controller manager to work", lambda: kube.get(JOBS, name, namespace).get("status"))
+    finally:
+        kube.delete(JOBS, name, namespace)
+
+
+def _kubelet_port_blocked(scene: Scene) -> None:
+    control_plane = scene.lab.node(scene.control_plane).address
+    scene.drop(scene.node, "PREROUTING", f"-s {control_plane} -p tcp --dport 10250")
 
 
 def _node_tainted(scene: Scene) -> None:
@@ -85,6 +106,12 @@ def _notebooks(scene: Scene) -> list[Object]:
 
 
 FAULTS = {
+    "controller-manager-down": Fault(
+        "kube-controller-manager is stopped", _controller_manager_down, _controller_manager_back
+    ),
+    "kubelet-port-blocked": Fault(
+        "the node drops the control plane's connections to its kubelet", _kubelet_port_blocked, place="worker"
+    ),
     "kubelet-dead": Fault("the node's kubelet is stopped", _kubelet_dead, _kubelet_back, "worker"),
     "scheduler-down": Fault("the scheduler is stopped", _scheduler_down, _scheduler_back),
     "node-tainted": Fault("the node has a taint that no job tolerates", _node_tainted, place="worker"),
