@@ -75,7 +75,8 @@ def forget() -> None:
 
 def masked(text: str) -> str:
     """Call it before a text is cut short. It repeats, since a mask may join what stood around it into a new match."""
-    text = _known.masked(text)
+    if text not in _known.names:  # records refer to each other by name, and commands name their kubeconfig
+        text = _known.masked(text)
     if _known.labels:
         text = masked_by_label(text, _known.labels, _known.names)
     for _ in range(MOST_PASSES):

@@ -22,7 +22,7 @@ validation verification violates volume wait waiting warn warning webhook worker
 # Usual values of a training job's flags.
 USUAL_WORDS = """
 auto constant cosine debug default detail disabled enabled evaluate evaluation finetune gloo info linear mean metric
-offline online perplexity pipefail pretrain pytorch tensorboard tensorflow torchrun trace val wandb
+offline online perplexity pipefail pretrain pytorch seatrial tensorboard tensorflow torchrun trace val wandb
 """
 # The rules on a rank's stack look for these among its states, functions and files.
 STACK_WORDS = """

@@ -284,3 +284,9 @@ def test_a_long_value_is_read_and_masked_in_linear_time(piece):
     learn(from_a_secret("a") | script(text))
     masked(text)
     assert time.process_time() - began < 2
+
+
+def test_a_value_that_is_a_word_in_a_name_leaves_that_name_whole():
+    learn({"env": [{"name": "OWNER", "value": "marigold"}]})
+    record = {"kubeconfigs": ["/home/marigold/config"], "name": "marigold-7f3c", "results": {"marigold-7f3c": 1}}
+    assert redacted(record | {"log": "as marigold"}) == record | {"log": "as ***"}
