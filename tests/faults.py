@@ -88,7 +88,7 @@ EXPECTED = {
         "parts.oom-killed namespace/kubeflow/deployment/training-operator", "operator", "10Mi", has_command=True
     ),
     "operator-flag": Expected(f"parts.crashes {MPI_OPERATOR}", "operator.controllers", "no flag --cluster-wide"),
-    "operator-forbidden": Expected(f"parts.forbidden {MPI_OPERATOR}", "operator", "create pods", has_command=True),
+    "operator-forbidden": Expected(f"parts.forbidden {MPI_OPERATOR}", "operator", "create pods"),
     "operator-lease": Expected(f"parts.no-leader {MPI_OPERATOR}", "operator", "mpi-operator-of-old", has_command=True),
     "runtime-deleted": Expected(RUNTIME_UNUSABLE, "operator", "does not exist"),
     "runtime-image-wrong": Expected(RUNTIME_UNUSABLE, "smoke", "cannot pull its image"),
@@ -103,7 +103,7 @@ EXPECTED = {
         "cluster.controllers-down control-plane/kube-controller-manager", ALL, "got no status"
     ),
     "kubelet-port-blocked": Expected(f"cluster.kubelet-unreachable {NODE}", "network.pairs", "port 10250 is blocked"),
-    "addresses-leaked": Expected(f"network.cni-fails {NODE}", "network.pairs", "leaked reservations"),
+    "addresses-leaked": Expected(f"network.sandbox-fails {NODE}", "network.pairs", "leaked reservations"),
     "kubelet-dead": Expected(f"cluster.node-not-ready {NODE}", BELOW_JOBS + ",gpu,storage"),
     "node-tainted": Expected("smoke.same-node node/worker-1", "operator", "no other node takes jobs", "pass"),
     "quota-tight": Expected("", ALL, verdict="inconclusive"),

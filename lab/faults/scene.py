@@ -128,7 +128,7 @@ class Scene(Changer):
 
     def await_crashes(self, workload: Workload, node: str = "") -> None:
         def crashed() -> bool:
-            pods = workload.pods(self.kube, node)
+            pods = [pod for pod in workload.pods(self.kube, node) if "deletionTimestamp" not in pod["metadata"]]
             return bool(pods) and all(map(has_crashed, pods))
 
         until(f"{workload} to crash", crashed)
