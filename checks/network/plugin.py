@@ -184,6 +184,12 @@ def stray_pods(seen: Plugin, snapshot: Snapshot) -> Iterator[Claim]:
         )
 
 
+def _is_own_cni(snapshot: Snapshot, node: str | None, *, plugin: str) -> bool:
+    seen = PLUGIN.seen(snapshot)
+    cni = seen["addresses"][node]["cni"] if seen and node and node in seen["addresses"] else None
+    return bool(cni and plugin.startswith(cni.lower()))
+
+
 @PROBED.rule("network.sandbox-fails")
 def sandbox_fails(seen: dict[str, ProbeStarts], snapshot: Snapshot) -> Iterator[Claim]:
     """New pods get no sandbox on a node, as when its addresses have leaked, its runtime or disk fails, or an earlier
@@ -199,6 +205,12 @@ def sandbox_fails(seen: dict[str, ProbeStarts], snapshot: Snapshot) -> Iterator[
         if plugin and proof:
             summary = f"An earlier CNI, {plugin[1]}, has left a file that sorts first on {where(subject)}."
             fix = remove_leftovers(subject)
+        elif missing and _is_own_cni(snapshot, node, plugin=missing[1]):
+            summary = f"The pod network's own plugin, {missing[1]}, is missing on {where(subject)}."
+            fix = (
+                f"Delete the pod network's pod on {where(subject)}: its successor installs the plugin again. If it is "
+                "still missing, give the container runtime and that pod the same folder for CNI plugins."
+            )
         elif missing:
             summary = f"A CNI file on {where(subject)} names the plugin {missing[1]}, which is not installed."
             fix = f"{remove_leftovers(subject)} If it is the right CNI, install its plugins in /opt/cni/bin."

@@ -3,6 +3,7 @@
 import pytest
 
 from seatrial.checks.network.paths import pattern
+from tests.unit.cluster import evidence
 from tests.unit.jobs.test_why import Recording as Job
 from tests.unit.recordings import Recording
 
@@ -74,3 +75,10 @@ def test_an_ignored_job_says_whether_the_stack_installed_its_operator(watches, s
 def test_a_command_that_relabels_a_team_says_what_to_change_in_the_stack(fault):
     (cause,) = Recording(fault).report().findings
     assert ("label" in cause.fix_command, "`mesh: none`" in cause.fix) == (True, True)
+
+
+@pytest.mark.parametrize(("plugin", "fix"), [("flannel", "Delete the pod network's pod"), ("calico", "Remove the old")])
+def test_a_missing_plugin_is_installed_again_only_if_it_is_the_clusters_own(plugin, fix):
+    recording = Recording()
+    evidence.no_sandbox(recording, f'failed to find plugin "{plugin}" in path [/opt/cni/bin]')
+    assert recording.report().findings[0].fix.startswith(fix)
