@@ -1,10 +1,11 @@
 """The ranks reach each other, and form their process group. mesh.py is of this stage too."""
 
+import re
 from collections.abc import Iterator
 
 from seatrial.checks.engine.links import Loss
 from seatrial.checks.engine.rule import Claim, rule
-from seatrial.checks.jobs.links import between_ranks
+from seatrial.checks.jobs.links import between_ranks, of_operator
 from seatrial.checks.jobs.logs import activity
 from seatrial.checks.jobs.records import Pod
 from seatrial.checks.jobs.stages.stage import MEET, Outcome, Stage, outcome_if_idle, with_probe_hint
@@ -12,6 +13,9 @@ from seatrial.checks.jobs.view import JobView
 from seatrial.checks.network.policy import are_policies_enforced
 from seatrial.checks.network.policy_fixes import allow_command
 from seatrial.checks.report.wording import at_most, lasting, listed
+
+# A quota and an invalid name have rules of their own.
+OPERATOR_REFUSED = re.compile(r"cannot \w+ resource|denied (the )?request|failed calling webhook")
 
 
 def outcome(job: JobView) -> Outcome:
@@ -47,6 +51,29 @@ def pods_yet_to_meet(job: JobView) -> list[Pod]:
     if job.last_progress or has_own_fault or not (job.is_active or job.state == "failed"):
         return []
     return [pod for pod in job.pods if pod["node"]]
+
+
+@rule("job.operator-refused", MEET, owner="platform")
+def operator_refused(job: JobView) -> Iterator[Claim]:
+    """The job has its pods, and the API server keeps refusing something else that its operator makes for it, such as
+    the Services by which the ranks find each other."""
+    if job.dry_run or job.lacks_pods or not pods_yet_to_meet(job):
+        return
+    for event in reversed(job.record["events"]):
+        is_own = event["about"] == job.name and event["type"] == "Warning"
+        is_current = event["count"] > 1 and job.since(event["at"]) < max(job.patience.overdue, job.age / 2)
+        if is_own and is_current and OPERATOR_REFUSED.search(event["message"]):
+            yield Claim(
+                subject=job.subject,
+                summary=f"The operator of {job.title} cannot make all that its ranks need in order to meet.",
+                evidence=[f"{event['reason']}, {event['count']} times: {event['message']}", *waiting_lines(job)],
+                fix="Give the operator's service account the right that the message names, or mend the webhook or the "
+                "policy that it names. The operator then tries again by itself.",
+                confidence="likely",
+                takes=[Loss.NAMES],
+                lacks=of_operator(job),
+            )
+            return
 
 
 def may_train_unseen(job: JobView) -> bool:

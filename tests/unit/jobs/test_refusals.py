@@ -4,7 +4,8 @@ import pytest
 
 from seatrial.checks.jobs.explanations.kubelet import read_kubelet_message
 from seatrial.checks.jobs.explanations.refusals import read_refusal
-from tests.unit.job_cluster import NAME, NAMESPACE, UID, serving, stamp
+from tests.unit.job_cluster import NAME, NAMESPACE, UID, serving, stamp, steps
+from tests.unit.jobs.crashed_jobs import add_event
 
 POD = 'Error creating: pods "mnist-master-0" is forbidden: '
 EXCEEDED = "exceeded quota: q, requested: {0}=1, used: {0}=2, limited: {0}=2"
@@ -62,3 +63,12 @@ def test_what_the_kubelet_misses(message, words):
 )
 def test_only_a_name_goes_from_a_refusal_into_a_command(message):
     assert "a; id" not in read_refusal(message, "vision").fix
+
+
+@pytest.mark.parametrize(("log", "causes"), [([], ["job.operator-refused"]), (steps("step # loss 0.5"), [])])
+def test_an_operator_that_may_not_make_the_services_of_a_job_that_has_not_met(tmp_path, log, causes):
+    message = 'services is forbidden: User "system:serviceaccount:kubeflow:operator" cannot create resource "services"'
+    with serving(tmp_path) as cluster:
+        cluster.start(log, log)
+        add_event(cluster, NAME, "FailedCreateService", message, kind="PyTorchJob", uid=UID, type="Warning", count=9)
+        assert [each.id for each in cluster.why().findings] == causes
