@@ -60,6 +60,8 @@ def _fit_ids(context: Object, site: Site) -> None:
 
 def _fit_amounts(resources: Object, site: Site) -> None:
     requests, limits = resources.setdefault("requests", {}), resources["limits"]
+    for name in site.default_devices():
+        limits.setdefault(name, "0")
     for name in filter(site.governs, USUAL):
         usual_request, usual_limit = USUAL[name]
         request = max(quantity(requests.get(name, usual_request)), site.bound("min", name))

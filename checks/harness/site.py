@@ -27,6 +27,11 @@ class Site:
     def governs(self, resource: str) -> bool:
         return resource in str(self.ranges) or any(each.endswith(resource) for each in self.counted)
 
+    def default_devices(self) -> set[str]:
+        """Those, such as GPUs, that a container gets unless it says that it wants none."""
+        defaulted = (name for each in self.ranges for name in each.get("default", {}))
+        return {name for name in defaulted if "/" in name and not self.bound("min", name)}
+
     def first_id(self, annotation: str) -> int | None:
         """OpenShift writes a range as FIRST/COUNT or FIRST-LAST."""
         first = self.annotations.get(annotation, "").replace("-", "/").partition("/")[0]

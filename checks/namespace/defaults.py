@@ -91,14 +91,16 @@ def default_unusable(seen: Defaults, snapshot: Snapshot) -> Iterator[Claim]:
     for default in seen["defaults"]:
         resource, request, limit = default["resource"], default["request"], default["limit"]
         largest, least = seen["largest"].get(resource), LEAST_LIMITS.get(resource)
-        # A site that sets only a ceiling expects jobs to name their CPUs, memory and GPUs. Few name their storage.
-        is_ceiling = request == default["most"] and resource != STORAGE
+        # A site that sets only a ceiling expects every container to name its CPUs and memory. Few name their storage,
+        # and no init container or sidecar says that it wants no GPU.
+        is_ceiling = request == default["most"] and resource in ("cpu", "memory")
         if largest and quantity(request) > largest and not is_ceiling:
+            remedy = "a default and a defaultRequest of 0" if "/" in resource else "a small defaultRequest"
             claim = _claim(
                 default,
                 effect=f"ask for {request} of {resource}, which no node has",
                 evidence=f"the largest node offers {written(resource, round(largest * 1000))}, so they stay Pending",
-                fix=f"give {resource} a small defaultRequest. Without one, its default or its max becomes the request.",
+                fix=f"give {resource} {remedy}. Without one, its default or its max becomes the request.",
             )
             yield replace(claim, severity="warning", confidence="likely") if seen.get("is_in_cloud") else claim
         elif limit and least and quantity(limit) < quantity(least):

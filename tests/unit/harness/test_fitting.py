@@ -75,3 +75,10 @@ def test_every_kind_of_job_is_fitted_down_to_its_pods(kind):
     assert "'70m'" in text
     assert "'10m'" not in text
     assert str(USER) not in text
+
+
+def test_a_pod_takes_no_gpu_that_a_limit_range_would_give_it():
+    site, with_gpu = Site(ranges=[{"default": {"nvidia.com/gpu": "8"}}]), pod()
+    with_gpu["spec"]["containers"][0]["resources"]["limits"]["nvidia.com/gpu"] = "1"
+    containers = [fitted(each, site, NO_FLAGS)["spec"]["containers"][0] for each in (pod(), with_gpu)]
+    assert [each["resources"]["limits"]["nvidia.com/gpu"] for each in containers] == ["0", "1"]

@@ -25,6 +25,7 @@ def as_stored(resource, amount, *fields):
     [
         (as_stored("cpu", "100"), "ask for 100 of cpu"),
         (as_stored("ephemeral-storage", "1Ti", "default", "max"), "ask for 1Ti of ephemeral-storage"),
+        (as_stored("nvidia.com/gpu", "8", "default", "max"), "ask for 8 of nvidia.com/gpu"),
         (as_stored("memory", "512m", "default"), "a limit of 512m of memory"),
     ],
 )
