@@ -99,6 +99,7 @@ EDITED = {"job.evicted", "job.name-not-found", "job.rank-gone", "job.silent"}
 EDITED |= {"job.missing-object", "job.no-pull-secret", "job.no-gang-scheduler"}  # in test_launch.py, as the next two
 EDITED |= {"job.selector-matches-no-node", "job.resource-not-offered"}
 EDITED |= {*ENDS, "job.limit-exceeded", "job.probe-kills"}  # in test_fatal_errors.py and test_stopped_pods.py
+EDITED |= {"job.operator-refused"}  # in test_refusals.py
 EDITED |= {"job.command-cut-short"}  # in test_explanations.py
 EDITED |= {"job.crash-hidden", "job.loss-not-finite", "job.trains-apart"}  # in test_why_proof.py
 EDITED |= {"job.gang-too-big", "job.never-admitted", "job.not-queued", "job.queue-closed", "job.queue-missing"}

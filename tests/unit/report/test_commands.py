@@ -221,6 +221,8 @@ PLACES = {
 @pytest.mark.heavy
 def test_every_snippet_gives_a_valid_job(tmp_path):
     snippets = {each.id: each.snippet for recording in RECORDINGS for each in findings_of(recording) if each.snippet}
+    rules = yaml.safe_load(snippets.pop("parts.forbidden"))  # for a role, and not for a job
+    assert rules == [{"apiGroups": [""], "resources": ["pods"], "verbs": ["create"]}]
     assert snippets.keys() == PLACES.keys()
     for id, snippet in snippets.items():
         if id == "job.kind-not-served":
