@@ -40,7 +40,8 @@ def launch(run: Run, kind: Workload, template: Object, *, namespace: str, role: 
             body = _submit_on_runtime(run, runtime, template, namespace=namespace, role=role)
         else:
             body = trial_jobs.body(kind, template)
-            if kind == PYTORCH and not run.settings.operators.training_operator.installed:
+            gets_init_container = products.training_operator.INIT_CONTAINER in kind.added_containers
+            if gets_init_container and not run.settings.operators.training_operator.installed:
                 _wait_for_master(body, name)
             body = space.create(body, role, role)
     except Refused as refusal:

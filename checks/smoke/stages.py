@@ -22,7 +22,6 @@ from seatrial.checks.smoke.records import crashed, kind_name, nodes_of, ranks, r
 from seatrial.checks.webhook.calls import lacked_by
 from seatrial.checks.webhook.injection import sidecar_in
 from seatrial.products.training_operator import INIT_CONTAINER
-from seatrial.workloads import PYTORCH
 from seatrial.workloads.records import TRIAL_RANKS
 
 
@@ -54,7 +53,7 @@ def no_pods(seen: SeenByCheck, snapshot: Snapshot) -> Iterator[Claim]:
         messages = " ".join(event["message"] for event in job.record["events"])
         operators = Loss.CONTROLLER.on(*(f"operator/{name}" for name in kind.operators()))
         fix = quoted.fix
-        if kind == PYTORCH and (INIT_CONTAINER in messages or re.search(LIMIT_RANGE, messages)):
+        if INIT_CONTAINER in kind.added_containers and (INIT_CONTAINER in messages or re.search(LIMIT_RANGE, messages)):
             fix = (
                 f"Training Operator adds the container {INIT_CONTAINER} to the workers of every PyTorchJob, and it is "
                 "that which is refused. Give the operator a template that is allowed here, with its flag "
