@@ -22,6 +22,7 @@ from seatrial.settings.check import CheckSettings
 from seatrial.settings.config import BLANK, PREFIX, UNFILLED, blanks, placeholders, why_ignored
 from seatrial.settings.finding_ids import FINDING_IDS
 from seatrial.settings.parts import Gpu, Mesh, Network, Operators, Registry, Storage
+from seatrial.settings.team import Team
 from seatrial.validation import described
 
 __all__ = [
@@ -50,26 +51,6 @@ class Cluster(Section):
     """The kubeconfig's context; else the current one."""
     id: str | None = None
     """The UID of the namespace `kube-system`. Any other cluster is refused. Leave it out only for a throwaway one."""
-
-
-class Team(Section):
-    group: Text | None = None
-    """The group that may run jobs there; else `seatrial:NAME`."""
-    gpus: Annotated[int, Field(ge=0, strict=True)] | None = None
-    """A quota on requests."""
-    cpus: Annotated[int, Field(ge=0, strict=True)] | None = None
-    """A quota on requests, in whole cores. With it, a container that asks for none is given 10m."""
-    mesh: Literal["none", "sidecar", "ambient"] = "none"
-    """Or `sidecar`, or `ambient`. An adopted namespace gets it only if it is spelt out."""
-    pod_security: Literal["restricted", "baseline", "privileged"] = "baseline"
-    """Or `restricted`, or `privileged`, which sidecars need without Istio's CNI plugin. An adopted namespace gets it
-    only if it is spelt out."""
-    isolated: bool = True
-    """Only the team's own pods may connect to its pods, on any port. Flannel alone enforces no policy: add
-    kube-router's firewall, as the lab does. An adopted namespace gets it only if it is spelt out."""
-
-    def group_in(self, namespace: str) -> str:
-        return self.group or f"seatrial:{namespace}"
 
 
 class Mirror(Section):

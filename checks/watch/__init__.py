@@ -1,0 +1,1 @@
+"""`watch`: follows jobs with the engine of `why`, and keeps their evidence."""
