@@ -24,7 +24,7 @@ from seatrial.cli.options import (
     site_flags,
 )
 from seatrial.errors import UsageError
-from seatrial.lab.state import STACK, Lab
+from seatrial.lab.state import STACKS, Lab
 
 if TYPE_CHECKING:
     from seatrial.checks.harness.run import HostCommand
@@ -140,7 +140,7 @@ def check(
 
 
 def _host_command(template: str | None, stack: str | None) -> "HostCommand":
-    if template is None and stack == STACK:
+    if template is None and stack in STACKS:
         return lambda node, _: Lab().command_on(node, ["sh"])
     try:
         words = shlex.split(template or SSH)

@@ -18,7 +18,7 @@ from seatrial.cli import reports, throwaway
 from seatrial.cli.options import StackName
 from seatrial.cli.terminal import say
 from seatrial.errors import UsageError
-from seatrial.lab.state import STACK
+from seatrial.lab.state import STACKS
 from seatrial.processes import run_to_end
 
 STOPS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -33,12 +33,15 @@ def ci(
     results: Annotated[Path, typer.Option(metavar="FOLDER", help="For junit.xml and bundle.json.")] = Path("results"),
     timeout: Annotated[int, typer.Option(min=1, metavar="SECONDS", help="For COMMAND.")] = 21600,
 ) -> None:
-    """Run COMMAND on a new, checked cluster, and tear it down. Stack `lab` runs on the lab, and any other on kind."""
+    """Run COMMAND on a new, checked cluster, and tear it down.
+
+    Stacks `lab` and `lab-full` run on the lab, and any other on kind.
+    """
     settings = stacks.load(stack)
     if settings.cluster.id:
         raise UsageError(f"stack {stack} has a seatrial:cluster.id, so it belongs to a cluster that exists")
     with tempfile.TemporaryDirectory(prefix="seatrial-ci-") as scratch:
-        cluster = throwaway.lab() if stack == STACK else throwaway.kind(settings, Path(scratch))
+        cluster = throwaway.lab(stack) if stack in STACKS else throwaway.kind(settings, Path(scratch))
         if command and command[0] != "kubectl" and not which(command[0], path=cluster.env.get("PATH")):
             raise UsageError(f"there is no command {command[0]}")
         results.mkdir(parents=True, exist_ok=True)

@@ -9,12 +9,12 @@ import typer
 from seatrial import stacks
 from seatrial.cli.terminal import printable, say, show, show_verbatim
 from seatrial.devices import gpus
-from seatrial.errors import UsageError
+from seatrial.errors import UsageError, suggest
 from seatrial.kube import NODES
 from seatrial.kube.objects import is_ready, name_of
 from seatrial.lab import faults
 from seatrial.lab.plan import MAX_WORKERS, Plan
-from seatrial.lab.state import STACK, Lab
+from seatrial.lab.state import STACK, STACKS, Lab
 from seatrial.settings import Settings
 
 app = typer.Typer(help="A real cluster on this machine, in Linux namespaces.", no_args_is_help=True)
@@ -29,22 +29,31 @@ def _running() -> Lab:
 
 @app.command()
 def up(
+    stack: Annotated[
+        str, typer.Option("--stack", "-s", metavar="NAME", help="lab, or lab-full, which adds Kueue and KubeRay.")
+    ] = STACK,
     workers: Annotated[int | None, typer.Option(min=1, max=MAX_WORKERS, help="Two, if left out.")] = None,
     image: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="Add one: paddle, mpi, adaptdl-torch.")
     ] = None,
 ) -> None:
-    """Build what stack `lab` needs, and start bare nodes: NotReady until a stack installs a network."""
+    """Build what the stack needs, and start bare nodes: NotReady until the stack installs a network."""
     from seatrial.lab import cluster, environment
 
+    if stack not in STACKS:
+        raise UsageError(f"stack {stack} does not run on the lab; {suggest(stack, STACKS)}")
     project = stacks.find_project()
-    file = stacks.stack_files(project).get(STACK) if project else None
+    file = stacks.stack_files(project).get(stack) if project else None
+    if not file and stack != STACK:
+        raise UsageError(f"there is no stack `{stack}` here: write it with `seatrial init --stack {stack}`")
     if not file:
-        say(f"There is no stack `{STACK}` here, so the nodes get only the Python image.")
+        say(f"There is no stack `{stack}` here, so the nodes get only the Python image.")
     lab = Lab()
+    if lab.running:
+        lab.require_running(stack)
     cluster.up(lab, Plan(workers) if workers else None, stacks.read(file) if file else Settings(), image or (), say)
     if project and file:
-        environment.select_stack(lab, project)
+        environment.select_stack(lab, project, stack)
 
 
 @app.command()

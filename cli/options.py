@@ -63,16 +63,16 @@ def open_stack(stack: str, kubeconfig: Path | None) -> "Settings":
     """Read the stack's settings, and set the environment in which its cluster is found."""
     from seatrial import stacks
     from seatrial.checks.redaction.gate import learn_names
-    from seatrial.lab.state import STACK, Lab
+    from seatrial.lab.state import STACKS, Lab
 
     settings = stacks.load(stack)
     learn_names({"namespaces": list(settings.teams)})
-    if stack == STACK:
+    if stack in STACKS:
         from seatrial.lab.environment import variables
 
         lab = Lab()
         if not kubeconfig:
-            lab.require_running()
+            lab.require_running(stack)
         os.environ.update(variables(lab))
     if kubeconfig:
         os.environ["KUBECONFIG"] = str(kubeconfig.absolute())

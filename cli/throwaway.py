@@ -23,15 +23,16 @@ class Throwaway:
     env: dict[str, str]
 
 
-def lab() -> Throwaway:
+def lab(stack: str) -> Throwaway:
     os.environ["SEATRIAL_LAB"] = f"ci-{secrets.token_hex(3)}"
-    return Throwaway([*SEATRIAL, "lab", "up"], [*SEATRIAL, "lab", "down"], os.environ | environment.variables(Lab()))
+    env = os.environ | environment.variables(Lab())
+    return Throwaway([*SEATRIAL, "lab", "up", "--stack", stack], [*SEATRIAL, "lab", "down"], env)
 
 
 def kind(settings: Settings, scratch: Path) -> Throwaway:
     for program in ("kind", "pulumi"):
         if not shutil.which(program):
-            raise UsageError(f"there is no `{program}` on PATH. Only stack `lab` needs neither it nor Docker")
+            raise UsageError(f"there is no `{program}` on PATH. Only the lab's stacks need neither it nor Docker")
     if settings.cluster.context:
         raise UsageError("the cluster will have a new name: leave seatrial:cluster.context out of this stack")
     config = {

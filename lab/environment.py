@@ -9,7 +9,7 @@ from pathlib import Path
 from seatrial.errors import SeatrialError
 from seatrial.lab.build.programs import PROVIDER
 from seatrial.lab.kit import Kit
-from seatrial.lab.state import STACK, Lab
+from seatrial.lab.state import Lab
 
 # Public on purpose: it guards only the secrets of a sealed, throwaway cluster.
 PASSPHRASE = "seatrial-lab"
@@ -49,11 +49,12 @@ def install_commands(lab: Lab, kit: Kit) -> None:
     host.chmod(0o755)
 
 
-def select_stack(lab: Lab, project: Path) -> None:
-    """Create the stack in the lab's state, so that `pulumi up -s lab` asks nothing."""
-    command = [str(lab.bin / "pulumi"), "stack", "select", "--create", "--non-interactive", STACK]
+def select_stack(lab: Lab, project: Path, stack: str) -> None:
+    """Create the stack in the lab's state, so that `pulumi up` asks nothing."""
+    command = [str(lab.bin / "pulumi"), "stack", "select", "--create", "--non-interactive", stack]
     done = subprocess.run(
         command, cwd=project, env=os.environ | variables(lab), capture_output=True, text=True, timeout=120
     )
     if done.returncode:
-        raise SeatrialError(f"Pulumi could not create stack {STACK}: {done.stderr.strip()}")
+        raise SeatrialError(f"Pulumi could not create stack {stack}: {done.stderr.strip()}")
+    lab.write("stack", stack)

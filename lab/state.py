@@ -21,6 +21,7 @@ from seatrial.processes import Process
 
 CONTEXT = "seatrial-lab"
 STACK = "lab"
+STACKS = (STACK, "lab-full")  # those that run on the lab
 
 
 class Lab:
@@ -71,13 +72,21 @@ class Lab:
     def running(self) -> bool:
         return self.supervisor is not None and self.read("started") is not None
 
-    def require_running(self) -> None:
+    def require_running(self, stack: str | None = None) -> None:
+        start = "seatrial lab up" if stack in (None, STACK) else f"seatrial lab up --stack {stack}"
         if not self.running:
-            raise UsageError("the lab is not running: start it with `seatrial lab up`")
+            raise UsageError(f"the lab is not running: start it with `{start}`")
+        if stack and stack != self.stack:
+            raise UsageError(f"the lab is running for stack {self.stack}: run `seatrial lab down`, and then `{start}`")
 
     @property
     def plan(self) -> Plan:
         return Plan(**self.read("plan"))
+
+    @property
+    def stack(self) -> str:
+        """The stack that it was last started for."""
+        return self.read("stack") or STACK
 
     @cached_property
     def kube(self) -> Kube:

@@ -25,6 +25,8 @@ def pytest_collection_modifyitems(items):
         areas = [marker.kwargs.get("area") for marker in item.iter_markers("slow")]
         if areas and (len(areas) > 1 or areas[0] not in AREAS or not item.path.is_relative_to(ROOT / "tests/lab")):
             raise pytest.UsageError(f"{item.nodeid}: a slow test is a lab test with one area of tests/shards.py")
+        if not areas and item.path.is_relative_to(ROOT / "tests/lab/full"):
+            raise pytest.UsageError(f"{item.nodeid}: a test on the stack lab-full must be marked slow")
 
 
 @pytest.fixture(scope="session")

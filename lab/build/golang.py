@@ -67,11 +67,13 @@ class Module:
     requires: dict[str, str]
     programs: dict[str, str] = field(default_factory=dict)  # a program's name to its package
     main: str = ""
+    replaces: dict[str, str] = field(default_factory=dict)  # a module to the version that is used instead
     tidy: bool = True  # `go mod tidy` also downloads what only tests and other build tags import
 
     def sources(self) -> Step:
         lines = ["module lab", f"go {TOOLCHAIN}"]
         lines += [f"require {module} {version}" for module, version in self.requires.items()]
+        lines += [f"replace {module} => {module} {version}" for module, version in self.replaces.items()]
         lines += [f"tool {package}" for package in self.programs.values() if package != "."]
 
         def make(work: Work) -> None:

@@ -63,6 +63,39 @@ DISTRIBUTION = Module(
     {"registry": "github.com/distribution/distribution/v3/cmd/registry"},
 )
 
+# These four use other versions of Kubernetes' libraries than the platform does, and than one another.
+KUEUE = Module("kueue", {"sigs.k8s.io/kueue": "v0.17.8"}, {"kueue": "sigs.k8s.io/kueue/cmd/kueue"}, tidy=False)
+
+_RAY_OPERATOR = "github.com/ray-project/kuberay/ray-operator"
+KUBERAY = Module("kuberay", {_RAY_OPERATOR: "v1.8.0"}, {"kuberay": _RAY_OPERATOR}, tidy=False)
+
+# Istio's tags are no versions to Go, so this is a commit of its main branch.
+ISTIO = Module(
+    "istio",
+    {"istio.io/istio": "v0.0.0-20260827124520-eed52ebb66ad"},
+    {
+        "pilot-discovery": "istio.io/istio/pilot/cmd/pilot-discovery",
+        "pilot-agent": "istio.io/istio/pilot/cmd/pilot-agent",
+        "istioctl": "istio.io/istio/istioctl/cmd/istioctl",
+    },
+    tidy=False,
+)
+
+# Volcano imports k8s.io/kubernetes, which names no real version of these.
+_KUBERNETES_LIBRARIES = """
+    api apiextensions-apiserver apimachinery apiserver cli-runtime client-go cloud-provider cluster-bootstrap
+    code-generator component-base component-helpers controller-manager cri-api cri-client csi-translation-lib
+    dynamic-resource-allocation endpointslice externaljwt kube-aggregator kube-controller-manager kube-proxy
+    kube-scheduler kubectl kubelet metrics mount-utils pod-security-admission sample-apiserver
+"""
+VOLCANO = Module(
+    "volcano",
+    {"volcano.sh/volcano": "v1.14.1", "volcano.sh/apis": "v1.14.1"},
+    {"vc-scheduler": "volcano.sh/volcano/cmd/scheduler"},
+    replaces={"volcano.sh/apis": "v1.14.1"} | {f"k8s.io/{name}": "v0.34.1" for name in _KUBERNETES_LIBRARIES.split()},
+    tidy=False,
+)
+
 # Pulumi and its provider do not compile in one module.
 _PULUMI = Module(
     "pulumi",

@@ -16,7 +16,7 @@ def pytest_collection_modifyitems(items):
     def turn(item):
         if "first_install" in item.fixturenames:
             return 1
-        return {"shared": 2, "own": 3}.get(item.path.parent.name, 0)
+        return {"shared": 2, "full": 3, "own": 4}.get(item.path.parent.name, 0)
 
     items.sort(key=turn)
 

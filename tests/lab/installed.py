@@ -11,7 +11,7 @@ from seatrial import workloads
 from seatrial.kube import CONFIG_MAPS, NAMESPACES, PODS, Absent, Resource
 from seatrial.kube.objects import labels_of, name_of
 from seatrial.kube.resources import known_resource
-from seatrial.lab.state import Lab
+from seatrial.lab.state import STACK, Lab
 from seatrial.names import STACK_LABEL
 from seatrial.threads import each_in_background
 from tests.lab.support import check, pulumi_up
@@ -84,10 +84,10 @@ def record():
     return Lab().read(RECORD) if Lab().running else None
 
 
-def start():
+def start(stack=STACK):
     """From nothing, by the shortest way."""
     seatrial("lab", "down")
-    seatrial("lab", "up", timeout=COLD_BUILD_SECONDS)
+    seatrial("lab", "up", "--stack", stack, timeout=COLD_BUILD_SECONDS)
     pulumi_up()
     _share(first_install=None)
 
@@ -110,11 +110,11 @@ def _share(*, first_install):
     Lab().write(RECORD, {"sources": digests(), "first_install": first_install, **found})
 
 
-def ensure():
+def ensure(stack=STACK):
     """A sound, installed lab of the current source: the running one, if it can be."""
     kept, sources = record(), digests()
-    if not kept or kept["sources"]["nodes"] != sources["nodes"]:
-        start()
+    if not kept or Lab().stack != stack or kept["sources"]["nodes"] != sources["nodes"]:
+        start(stack)
         return
     restore()
     if kept["sources"]["program"] != sources["program"]:
@@ -157,7 +157,7 @@ def _objects():
             (resource.api_version, resource.kind, name_of(each), each["metadata"].get("namespace"))
             for each in items
             if not each["metadata"].get("ownerReferences") and (resource.kind, name_of(each)) not in IN_EVERY_NAMESPACE
-            if resource == NAMESPACES or labels_of(each).get(STACK_LABEL) != "lab"
+            if resource == NAMESPACES or labels_of(each).get(STACK_LABEL) != Lab().stack
         ]
 
     return [each for found in each_in_background(of, SWEPT) for each in found]

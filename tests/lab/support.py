@@ -67,24 +67,28 @@ def broken(fault, *arguments):
         seatrial("lab", "heal")
 
 
+def stack_file():
+    return f"stacks/Pulumi.{Lab().stack}.yaml"
+
+
 def project_with(folder, **changes):
     """A copy of the Pulumi project, with sections of the lab's stack replaced."""
     (folder / "stacks").mkdir(parents=True, exist_ok=True)
     for name in ("Pulumi.yaml", "__main__.py"):
         shutil.copy(ROOT / name, folder)
-    stack = YAML(typ="safe").load(ROOT / "stacks/Pulumi.lab.yaml")
+    stack = YAML(typ="safe").load(ROOT / stack_file())
     stack["config"] |= {f"seatrial:{key}": value for key, value in changes.items()}
-    YAML(typ="safe").dump(stack, folder / "stacks/Pulumi.lab.yaml")
+    YAML(typ="safe").dump(stack, folder / stack_file())
     return folder
 
 
 def lab_section(name):
-    return YAML(typ="safe").load(ROOT / "stacks/Pulumi.lab.yaml")["config"][f"seatrial:{name}"]
+    return YAML(typ="safe").load(ROOT / stack_file())["config"][f"seatrial:{name}"]
 
 
 def pulumi_up(project=ROOT):
     """It saves the state once, at the end, and not after each resource."""
-    return in_lab_shell("PULUMI_SKIP_CHECKPOINTS=true pulumi up -s lab --yes --skip-preview", cwd=project)
+    return in_lab_shell(f"PULUMI_SKIP_CHECKPOINTS=true pulumi up -s {Lab().stack} --yes --skip-preview", cwd=project)
 
 
 def create(*objects, **options):
