@@ -16,11 +16,15 @@ from seatrial.target import connect
 
 PROJECT = {stacks.PROJECT_FILE: "project.yaml", "__main__.py": "program.txt"}
 # Their clusters do not exist yet. Each has the command that follows.
-THROWAWAY = {"lab": "seatrial lab up && seatrial up --stack lab", "ci": "seatrial ci --stack ci -- YOUR COMMAND"}
+THROWAWAY = {
+    "lab": "seatrial lab up && seatrial up --stack lab",
+    "lab-full": "seatrial lab up --stack lab-full && seatrial up --stack lab-full",
+    "ci": "seatrial ci --stack ci -- YOUR COMMAND",
+}
 
 
 def init(stack: StackName, kubeconfig: Kubeconfig = None, context: Context = None) -> None:
-    """Write a project here, and a stack from what the cluster has. Stacks `lab` and `ci` need no cluster."""
+    """Write a project here, and a stack from what the cluster has. `lab`, `lab-full` and `ci` need no cluster."""
     if not re.fullmatch(r"[A-Za-z0-9]([-.\w]{0,61}[A-Za-z0-9])?", stack, re.ASCII):  # it becomes a label, too
         raise UsageError(f"{stack!r} is not a valid name for a stack: use up to 63 letters, digits, '-', '_' and '.'")
     here = Path()

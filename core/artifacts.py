@@ -28,6 +28,10 @@ def images(settings: Settings) -> list[Image]:
             needed += product.images
             if workloads.MPI_V1 in operators.kinds(name):
                 needed.append(products.training_operator.KUBECTL_DELIVERY_IMAGE)
+    if operators.kuberay.present:
+        needed.append(products.kuberay.RAY_IMAGE)
+    if settings.queues.installed:
+        needed.append(products.kueue.IMAGE)
     if settings.registry.installed:
         needed.append(products.zot.IMAGE)
     return needed
@@ -41,7 +45,10 @@ def crds(settings: Settings, operator: str) -> list[File]:
 
 def files(settings: Settings) -> list[File]:
     installed = (name for name, part in settings.operators.by_name().items() if part.installed)
-    return [file for name in installed for file in crds(settings, name)]
+    needed = [file for name in installed for file in crds(settings, name)]
+    if settings.queues.installed:
+        needed += products.kueue.CRDS
+    return needed
 
 
 def charts(settings: Settings) -> list[File]:

@@ -31,6 +31,7 @@ WORKLOADS = {
     "gpu": (DAEMON_SETS, products.device_plugin.PRODUCT.workload_pattern),
     "mesh": (DAEMON_SETS, f"^{meshes.AMBIENT_PROXY}$"),
     **{f"operators.{name}": (DEPLOYMENTS, product.workload_pattern) for name, product in products.OPERATORS.items()},
+    "queues": (DEPLOYMENTS, products.kueue.PRODUCT.workload_pattern),
     "registry": (DEPLOYMENTS, products.zot.PRODUCT.workload_pattern),
     "guard": (DEPLOYMENTS, f"^{GUARD}$"),
 }

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from seatrial.components.controller import ControllerSpec
-from seatrial.components.operators import adaptdl, jobset, mpi, trainer, training
+from seatrial.components.operators import adaptdl, jobset, kuberay, mpi, trainer, training
 from seatrial.settings import Settings
 
 # By their names in the settings. Trainer comes after JobSet, whose CRD it needs.
@@ -13,4 +13,5 @@ SPECS: dict[str, Callable[[Settings], ControllerSpec]] = {
     "trainer": trainer.spec,
     "mpi": mpi.spec,
     "adaptdl": adaptdl.spec,
+    "kuberay": kuberay.spec,
 }

@@ -8,6 +8,8 @@ from seatrial.products import (
     gpu_operator,
     istio,
     jobset,
+    kuberay,
+    kueue,
     mpi_operator,
     nfs,
     python,
@@ -33,6 +35,8 @@ __all__ = [
     "gpu_operator",
     "istio",
     "jobset",
+    "kuberay",
+    "kueue",
     "mpi_operator",
     "nfs",
     "python",
@@ -50,6 +54,7 @@ OPERATORS = {
     "jobset": jobset.PRODUCT,
     "mpi": mpi_operator.PRODUCT,
     "adaptdl": adaptdl.PRODUCT,
+    "kuberay": kuberay.PRODUCT,
 }
 # By the part that each provides, and then by its name in that part's `provider` setting.
 PROVIDERS = {
@@ -63,4 +68,5 @@ NAMESPACES = {
     *(product.namespace for product in OPERATORS.values()),
     *(product.namespace for providers in PROVIDERS.values() for product in providers.values()),
     calico.DAEMON_NAMESPACE,
+    kueue.PRODUCT.namespace,
 }

@@ -100,6 +100,8 @@ class Settings(Section):
     gpu: Gpu = Gpu(mode="none")
     """What offers the GPUs to pods. `check` uses its tolerations too."""
     operators: Operators = Operators()
+    queues: Placed = Placed(mode="none")
+    """Kueue, with a queue for each team."""
     registry: Registry = Registry(mode="none")
     """[An image registry](installing.md#the-registry)."""
     guard: Placed = Placed(mode="none")
@@ -121,7 +123,7 @@ class Settings(Section):
     def parts(self) -> dict[str, PartSettings]:
         """By their paths in the stack."""
         operators = {f"operators.{name}": part for name, part in self.operators.by_name().items()}
-        others = ("network", "gpu", "registry", "guard", "mesh", "storage")
+        others = ("network", "gpu", "queues", "registry", "guard", "mesh", "storage")
         return {**operators, **{name: getattr(self, name) for name in others}}
 
     def providers(self) -> dict[str, str]:

@@ -71,6 +71,8 @@ class Operators(Section):
     adaptdl: Placed = Placed(mode="none")
     """AdaptDLJob. Its scheduler skips tainted nodes, and starts placeholder pods from `busybox`, which no mirror
     redirects."""
+    kuberay: Placed = Placed(mode="none")
+    """RayJob and RayCluster."""
 
     @property
     def jobset(self) -> Placed:
@@ -85,7 +87,7 @@ class Operators(Section):
 
     def by_name(self) -> dict[str, Placed]:
         others = {"jobset": self.jobset, "trainer": self.trainer, "mpi": self.mpi, "adaptdl": self.adaptdl}
-        return {"trainingOperator": self.training_operator, **others}
+        return {"trainingOperator": self.training_operator, **others, "kuberay": self.kuberay}
 
     def kinds(self, operator: str = "") -> list[workloads.Workload]:
         """The job kinds of one operator, or of all. `mpijobs` has one owner: MPI Operator, if it is there."""

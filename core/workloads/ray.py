@@ -36,7 +36,7 @@ class RayKind(Workload):
 
     api_version: str = "ray.io/v1"
     older_versions: tuple[str, ...] = ("ray.io/v1alpha1",)
-    controller: str = "the KubeRay operator"
+    operator: str = "kuberay"
     refusal_reasons: tuple[str, ...] = (
         "FailedToCreateHeadPod",
         "FailedToCreateWorkerPod",

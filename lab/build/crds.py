@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 from seatrial import products, workloads
 from seatrial.kube import CRDS
 from seatrial.lab.build.golang import Module, c_compiler, go, run_go
-from seatrial.lab.build.programs import PLATFORM
+from seatrial.lab.build.programs import KUBERAY, KUEUE, PLATFORM
 from seatrial.lab.build.steps import Step, Work
 
 OPTIONS = "crd:generateEmbeddedObjectMeta=true,allowDangerousTypes=true,maxDescLen=0"
@@ -30,6 +30,8 @@ API_PACKAGES = [
     ApiPackage("github.com/kubeflow/trainer/v2/pkg/apis/trainer/v1alpha1", PLATFORM, products.trainer.CRDS),
     ApiPackage("sigs.k8s.io/jobset/api/jobset/v1alpha2", PLATFORM, [products.jobset.CRD]),
     ApiPackage("github.com/kubeflow/mpi-operator/pkg/apis/kubeflow/v2beta1", PLATFORM, [products.mpi_operator.CRD]),
+    ApiPackage("github.com/ray-project/kuberay/ray-operator/apis/ray/v1", KUBERAY, products.kuberay.CRDS),
+    ApiPackage("sigs.k8s.io/kueue/apis/kueue/v1beta2", KUEUE, products.kueue.CRDS),
 ]
 
 

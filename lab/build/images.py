@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from seatrial import products, zipapps
 from seatrial.lab.build import layers, programs
-from seatrial.lab.build.programs import DISTRIBUTION, FLANNEL_CNI, PLATFORM, ZOT
+from seatrial.lab.build.programs import DISTRIBUTION, FLANNEL_CNI, KUBERAY, KUEUE, PLATFORM, ZOT
 from seatrial.lab.build.steps import Step
 
 REGISTRY = "lab.invalid"
@@ -30,6 +30,13 @@ model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(1, 1))
 model(torch.ones(1)).backward()
 torch.optim.SGD(model.parameters()).step()
 torch.distributed.destroy_process_group()
+"""
+# Ray starts a dozen Pythons in each pod. Its site-packages lie under the standard library's folder.
+COMPILE_RAY = """
+import compileall, re, sysconfig
+unused = re.compile("/(tests?|rllib|tune|serve|data|llm|air|train|idlelib)/")
+compileall.compile_dir(sysconfig.get_path("stdlib"), quiet=2, rx=unused)
+import numpy, ray.scripts.scripts
 """
 
 
@@ -75,6 +82,14 @@ def _operator(name: str, seconds: int, at: str = "/manager") -> Callable[[], Rec
     return lambda: Recipe([_program(PLATFORM.program(name, seconds), at)], (at,))
 
 
+def _kueue() -> Recipe:
+    return Recipe([_program(KUEUE.program("kueue", seconds=154), "/manager")], ("/manager",))
+
+
+def _kuberay() -> Recipe:
+    return Recipe([_program(KUBERAY.program("kuberay", seconds=101), "/manager")], ("/manager",))
+
+
 def _kubectl_delivery() -> Recipe:
     kubectl = _program(programs.kubernetes(), "/usr/bin/kubectl", "bin/kubectl")
     return Recipe([kubectl], ("/bin/sh", "-c"), ("cp /bin/kubectl /opt/kube/kubectl",))
@@ -106,6 +121,11 @@ def _torch() -> Recipe:
     return Recipe([layer], command=("bash",), path=f"/opt/conda/bin:{PATH}")
 
 
+def _ray() -> Recipe:
+    specs = ["python=3.11", f"ray-default={products.kuberay.RAY_VERSION}", "numpy", "libblas=*=*netlib"]
+    return Recipe([layers.python("ray", "/usr/local", specs, COMPILE_RAY, seconds=150)], command=("bash",))
+
+
 def _with_python(name: str, specs: list[str], warm_up: str, *pip: str) -> Callable[[], Recipe]:
     return lambda: Recipe([layers.python(name, "/usr/local", specs, warm_up, 90, pip)], command=("python",))
 
@@ -122,6 +142,9 @@ RECIPES: dict[products.Image, Callable[[], Recipe]] = {
     products.trainer.IMAGE: _operator("trainer", seconds=20),
     products.jobset.IMAGE: _operator("jobset", seconds=85),
     products.mpi_operator.IMAGE: _operator("mpi-operator", seconds=65, at="/opt/mpi-operator"),
+    products.kueue.IMAGE: _kueue,
+    products.kuberay.IMAGE: _kuberay,
+    products.kuberay.RAY_IMAGE: _ray,
     products.zot.IMAGE: _zot,
     RELEASED_REGISTRY: _distribution,
     products.python.IMAGE: _python,
