@@ -24,7 +24,7 @@ def batch_job(**spec):
 
 
 def test_the_operators_kinds_keep_their_order():
-    names = "JAXJob PaddleJob PyTorchJob TFJob XGBoostJob MPIJob MPIJob TrainJob JobSet AdaptDLJob RayCluster RayJob"
+    names = "JAXJob PaddleJob PyTorchJob TFJob XGBoostJob MPIJob MPIJob TrainJob JobSet AdaptDLJob RayJob RayCluster"
     assert " ".join(kind.kind for kind in workloads.OPERATOR_KINDS) == names
     assert BATCH_JOB in workloads.KINDS
 
