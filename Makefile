@@ -16,6 +16,7 @@ down: $(VENV)
 
 docs: $(VENV)
 	$(BIN)/python scripts/write-docs
+	$(BIN)/python scripts/draw-report
 
 quick: $(VENV)
 	@$(MAKE) --no-print-directory --jobs=2 --output-sync lint quick-unit
