@@ -6,6 +6,7 @@ from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
 
+from seatrial.checks.engine import origins
 from seatrial.checks.engine.judge import judge
 from seatrial.checks.engine.schedule import Schedule, Status, say_when_done
 from seatrial.checks.engine.selection import Selection, select
@@ -102,7 +103,9 @@ def observe(
         if node:
             run.nodes()  # so that a wrong name is an error of usage
     except KubeError as error:
-        return Snapshot({API: Observation("error", reason=str(error))})
+        origin = origins.of_unreached(kubeconfig, context or (stack.cluster.context if stack else None))
+        return Snapshot({API: Observation("error", reason=str(error))}, origin=origin)
+    origin = origins.of(run.kube)
     snapshot = Snapshot(
         {check: Observation("skipped", reason="left out on request") for check in selection.left_out},
         selection.required,
@@ -113,11 +116,12 @@ def observe(
         waivers=[waiver.model_dump(mode="json") for waiver in run.settings.waivers],
         date=datetime.datetime.now(datetime.UTC).date().isoformat(),
         patience=patience,
-        context=run.kube.context,
+        context=origin.context or None,
         kubeconfigs=run.kube.kubeconfigs,
         limits=run.limits,
+        origin=origin,
     )
-    run.progress(f"Checking {run.kube.server}")
+    run.progress(f"Checking {origin.server}")
     with closing(run):
         schedule = Schedule(run, snapshot, status or partial(say_when_done, run.progress))
         schedule.finish(selection.run)

@@ -5,20 +5,22 @@ import json
 import os
 import secrets
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
 from seatrial.checks.engine.migration import migrate
+from seatrial.checks.engine.origins import without_login
 from seatrial.checks.engine.snapshot import Snapshot
 from seatrial.checks.redaction.gate import learn_names, redacted
+from seatrial.checks.report.origin import this_version
 from seatrial.errors import UsageError
 
 KIND = "seatrial-bundle"
-FORMAT = 2  # migration.py has a step from each earlier one
+FORMAT = 3  # migration.py has a step from each earlier one
 PRIVATE = 0o600
 MOST_BYTES = 256 << 20  # once parsed, JSON takes about ten times its size
 
@@ -32,7 +34,7 @@ def require_writable(file: Path) -> None:
 def save(snapshot: Snapshot, file: Path) -> None:
     """All or nothing: after a failure, a file that was there is as it was."""
     plain = redacted(snapshot)
-    bundle = {"kind": KIND, "format": FORMAT, "version": version("seatrial"), "snapshot": plain}
+    bundle = {"kind": KIND, "format": FORMAT, "version": this_version(), "snapshot": plain}
     with _draft_of(file) as (draft, target):
         with open(draft, "x", encoding="ascii", opener=partial(os.open, mode=PRIVATE)) as stream:
             stream.write(json.dumps(bundle) + "\n")
@@ -69,7 +71,13 @@ def load(file: Path) -> tuple[Snapshot, str]:
         if not snapshot.checks:
             raise ValueError("it holds no check")
         learn_names(bundle["snapshot"])
-    return snapshot, one_line(bundle.get("version"))
+    release = one_line(bundle.get("version") or "")
+    # An earlier format has the version only outside the snapshot, and the context as it was written.
+    context = snapshot.context and without_login(snapshot.context)
+    origin = replace(
+        snapshot.origin, version=snapshot.origin.version or release, context=without_login(snapshot.origin.context)
+    )
+    return replace(snapshot, context=context, origin=origin), release
 
 
 @contextlib.contextmanager

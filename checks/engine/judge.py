@@ -37,6 +37,7 @@ def judge(snapshot: Snapshot) -> Report:
         simulated=tuple(sorted({*snapshot.simulated, *simulated})),
         checks=(),
         findings=tuple(aimed(each, snapshot.context, snapshot.kubeconfigs) for each in findings),
+        origin=snapshot.origin,
     )
     report = _with_what_checks_add(report, snapshot, judgement)
 

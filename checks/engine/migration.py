@@ -40,6 +40,13 @@ def _to_format_2(snapshot: Json) -> None:
         _complete_users_jobs(seen)
 
 
+def _to_format_3(snapshot: Json) -> None:
+    """The snapshot has its origin, of which an earlier one knows the day and perhaps the context."""
+    api = snapshot["checks"].get("cluster.api", {}).get("seen", {})
+    known = {"time": snapshot.get("date"), "context": snapshot.get("context"), "kubernetes": api.get("version")}
+    snapshot["origin"] = {name: value for name, value in known.items() if value}
+
+
 def _complete_users_jobs(seen: Json) -> None:
     if not seen["cases"]:  # if the jobs could not be read, nothing else was recorded
         seen |= _no_facts(now=0.0) | seen
@@ -148,4 +155,4 @@ def _add_obstacle(pod: Json, rank: Json, container: str) -> Json | None:
     return None
 
 
-STEPS: list[Callable[[Json], None]] = [_to_format_2]  # the first leads from format 1 to format 2, and so on
+STEPS: list[Callable[[Json], None]] = [_to_format_2, _to_format_3]  # from format 1 to format 2, and so on

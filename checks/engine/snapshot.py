@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from seatrial.checks.harness.limits import Limit
+from seatrial.checks.report.origin import Origin
 
 Outcome = Literal["observed", "blocked", "skipped", "error"]
 
@@ -30,8 +31,9 @@ class Snapshot:
     context: str | None = None  # of the cluster that was examined, which printed commands name; None if unknown
     kubeconfigs: list[str] = field(default_factory=list)  # the files in which that context was found
     limits: list[Limit] = field(default_factory=list)  # what the site demands, and our objects did not meet
+    origin: Origin = field(default_factory=Origin)
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "Snapshot":
         checks = {check: Observation(**observation) for check, observation in data["checks"].items()}
-        return cls(**{**data, "checks": checks})
+        return cls(**{**data, "checks": checks, "origin": Origin(**data.get("origin", {}))})

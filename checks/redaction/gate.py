@@ -4,7 +4,7 @@ Whoever reads a job calls `learn`, and from then on its values are masked in all
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import fields, is_dataclass, replace
 from functools import lru_cache, wraps
 from typing import Any, ParamSpec, TypeVar
@@ -57,6 +57,10 @@ def learn(document: Any) -> None:
 def learn_code(source: str) -> None:
     """From a program, whose lines a traceback shows."""
     _known.add(values_in_code(source))
+
+
+def learn_secrets(values: Iterable[str]) -> None:
+    _known.add(values)
 
 
 def learn_names(document: Any) -> set[str]:

@@ -71,7 +71,9 @@ def aimed_text(text: str, context: str | None, kubeconfigs: Sequence[str]) -> st
 
 def _aim(pattern: re.Pattern[str], text: str, context: str | None, kubeconfigs: Sequence[str]) -> str:
     # The file is named too, since many files call their context "default" or "kubernetes-admin@kubernetes".
-    before, flags = "", f"--context {shlex.quote(context)}" if context else UNKNOWN_CONTEXT
+    before, flags = "", UNKNOWN_CONTEXT
+    if context and "***" not in context:  # or else a credential in its name was masked
+        flags = f"--context {shlex.quote(context)}"
     if len(kubeconfigs) == 1:
         flags = f"--kubeconfig {shlex.quote(kubeconfigs[0])} {flags}"
     elif kubeconfigs:  # kubectl's flag takes only one

@@ -1,7 +1,9 @@
 """What a run of the checks gives: the JSON report, with types."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
+
+from seatrial.checks.report.origin import Origin
 
 Status = Literal["pass", "warn", "fail", "blocked", "skipped", "error"]
 Verdict = Literal["pass", "fail", "inconclusive"]
@@ -96,6 +98,7 @@ class Report:
     losses: tuple[tuple[float, ...], ...] = ()  # of each rank of the PyTorchJob, by step
     command: Literal["check", "why", "lint"] = "check"
     jobs: tuple[JobResult, ...] = ()  # those that `why` looked at
+    origin: Origin = field(default_factory=Origin, compare=False)
 
     @property
     def exit_code(self) -> int:
@@ -104,6 +107,7 @@ class Report:
     def to_json(self) -> dict[str, Any]:
         return {
             "schema": 1,
+            "origin": self.origin.to_json(),
             "verdict": self.verdict,
             "trained": self.trained,
             "simulated": list(self.simulated),

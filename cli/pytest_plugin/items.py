@@ -75,5 +75,5 @@ class Hooks:
             terminalreporter.section(NAME)
             # No test fails for these, so none has shown them.
             remarks = text.described(finding for finding in report.findings if not outline.is_fault(finding))
-            for line in (*remarks, *outline.scope(report), f"{report.verdict.upper()}: {outline.conclusion(report)}"):
+            for line in (*remarks, *outline.footer(report), f"{report.verdict.upper()}: {outline.conclusion(report)}"):
                 terminalreporter.line(line)

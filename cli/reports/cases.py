@@ -37,7 +37,7 @@ def of_checks(report: Report) -> list[Case]:
 
 def of_verdict(report: Report) -> Case:
     """Red also where no check is: a required one was skipped, or a finding belongs to none."""
-    details = [*described(outline.unraised(report)), *outline.scope(report)]
+    details = [*described(outline.unraised(report)), *outline.footer(report)]
     message = f"{report.verdict}: {outline.conclusion(report)}"
     return Case(VERDICT, OUTCOMES[report.verdict], message, "\n".join(details))
 

@@ -10,7 +10,8 @@ LEVELS = {"error": "error", "warning": "warning", "note": "notice"}
 def render(report: Report) -> str:
     gaps = [f"::notice::{_message([line])}" for line in outline.scope(report)]
     end = one_line(f"{report.verdict.upper()}: {outline.conclusion(report)}")
-    return "".join(f"{line}\n" for line in (*map(_annotation, report.findings), *gaps, end))
+    lines = (*map(_annotation, report.findings), *gaps, one_line(report.origin.sentence()), end)
+    return "".join(f"{line}\n" for line in lines if line)
 
 
 def _annotation(finding: Finding) -> str:

@@ -2,6 +2,7 @@
 
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
+from seatrial.checks.report.origin import MOMENT
 from seatrial.checks.report.results import Report
 from seatrial.cli.reports import cases, outline
 
@@ -26,6 +27,11 @@ def render(report: Report) -> str:
     properties = SubElement(suite, "properties")
     SubElement(properties, "property", name="verdict", value=report.verdict)
     SubElement(properties, "property", name="trained", value=str(report.trained).lower())
+    for name, value in report.origin.to_json().items():
+        if value:
+            SubElement(properties, "property", name=name, value=outline.one_line(value))
+    if MOMENT.fullmatch(report.origin.time):
+        suite.set("timestamp", report.origin.time.removesuffix("Z"))  # JUnit's schema has no time zone
     suite.extend(map(_testcase, listed))
     SubElement(suite, "system-out").text = f"{verdict.message}\n{verdict.details}"
     indent(root)

@@ -14,7 +14,7 @@ MARKUP = re.compile(r"[\\`*_\[\]<>|~&#$@]|:(?=//)|(?<=www)\.", re.IGNORECASE)
 def render(report: Report) -> str:
     entries = outline.entries(report)
     blocks = [f"## {report.verdict.upper()}: {outline.conclusion(report)}"]
-    blocks.append("\n".join(f"- {_escaped(line)}" for line in outline.scope(report)))
+    blocks.append("\n".join(f"- {_escaped(line)}" for line in outline.footer(report)))
     if len(report.jobs) == 1:
         job = report.jobs[0]
         blocks.append(f"Job: {_escaped(job.summary)}.")

@@ -108,6 +108,11 @@ def conclusion(report: Report) -> str:
     return ("a job has trained here." if report.trained else "these checks passed; no job was trained.") + remark
 
 
+def footer(report: Report) -> list[str]:
+    """The scope, and when, where and by which version the report was made."""
+    return [*scope(report), *filter(None, [one_line(report.origin.sentence())])]
+
+
 def scope(report: Report) -> list[str]:
     """How far the verdict reaches: what was probed, what was not tested, and what is simulated."""
     coverage = report.coverage

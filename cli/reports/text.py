@@ -37,7 +37,7 @@ def lines(report: Report, *, aligned: bool = True) -> Iterator[Text]:
         yield from _checks(report, aligned)
     else:
         yield from (_diagnosis if report.command == "why" else _by_file)(report)
-    yield from map(Text, outline.scope(report))
+    yield from map(Text, outline.footer(report))
     yield Text.assemble((report.verdict.upper(), VERDICT_STYLES[report.verdict]), f": {outline.conclusion(report)}")
 
 
