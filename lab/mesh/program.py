@@ -17,6 +17,24 @@ NATIVE_SIDECARS = "ENABLE_NATIVE_SIDECARS"
 PROXY_PORT = 15001
 PROXY_USER = 1337
 COMMAND = ["python", "-I", "-S", "/mesh.pyz"]
+# As Istio's own, since quotas and Pod Security go by them.
+RESOURCES = {"requests": {"cpu": "100m", "memory": "128Mi"}, "limits": {"cpu": "2", "memory": "1Gi"}}
+AS_PROXY = {
+    "allowPrivilegeEscalation": False,
+    "capabilities": {"drop": ["ALL"]},
+    "privileged": False,
+    "readOnlyRootFilesystem": True,
+    "runAsGroup": PROXY_USER,
+    "runAsNonRoot": True,
+    "runAsUser": PROXY_USER,
+}
+AS_ROOT = AS_PROXY | {
+    "capabilities": {"add": ["NET_ADMIN", "NET_RAW"], "drop": ["ALL"]},
+    "readOnlyRootFilesystem": False,
+    "runAsGroup": 0,
+    "runAsNonRoot": False,
+    "runAsUser": 0,
+}
 
 
 def main() -> None:
@@ -68,14 +86,36 @@ def inject(request: Object, config: Object) -> Changes:
         return Changes()
     # Only traffic straight to another pod is captured. Services and DNS still work, as in a real mesh.
     capture = f"-t nat -A OUTPUT ! -o lo -p tcp -d {config['podRange']} -j REDIRECT --to-ports {PROXY_PORT}"
-    common = {"image": config["image"], "resources": {"requests": {"cpu": "10m"}}}
-    rights = {"runAsUser": 0, "runAsNonRoot": False, "capabilities": {"add": ["NET_ADMIN", "NET_RAW"]}}
-    setup = {"name": "istio-init", "command": ["iptables", *capture.split()], "securityContext": rights, **common}
-    user = {"runAsUser": PROXY_USER}
-    proxy = {"name": "istio-proxy", "command": [*COMMAND, "proxy"], "securityContext": user, **common}
+    common = {"image": config["image"], "resources": RESOURCES}
+    setup = {"name": "istio-init", "command": ["iptables", *capture.split()], "securityContext": AS_ROOT, **common}
+    proxy = {"name": "istio-proxy", "command": [*COMMAND, "proxy"], "securityContext": AS_PROXY, **common}
     annotations = pod["metadata"].get("annotations") or {}
     if annotations.get("sidecar.istio.io/nativeSidecar", os.environ.get(NATIVE_SIDECARS)) == "false":
         first, main_ones = [*first, setup], [*main_ones, proxy]
+        status = {"initContainers": ["istio-init"], "containers": ["istio-proxy"]}
     else:  # as Istio does where every kubelet is 1.33 or newer
         first = [setup, proxy | {"restartPolicy": "Always"}, *first]
-    return Changes([put(("spec", "initContainers"), first), put(("spec", "containers"), main_ones)])
+        status = {"initContainers": ["istio-init", "istio-proxy"], "containers": None}
+    containers = [put(("spec", "initContainers"), first), put(("spec", "containers"), main_ones)]
+    return Changes([*containers, *_marks(pod, status)])
+
+
+def _marks(pod: Object, status: Object) -> list[Object]:
+    """The labels and annotations by which others know an injected pod."""
+    metadata, main = pod["metadata"], pod["spec"]["containers"][0]["name"]
+    labels = {
+        "security.istio.io/tlsMode": "istio",
+        "service.istio.io/canonical-name": (metadata.get("name") or metadata["generateName"])[:63].rstrip("-."),
+        "service.istio.io/canonical-revision": "latest",
+    }
+    annotations = {
+        "istio.io/rev": "default",
+        "kubectl.kubernetes.io/default-container": main,
+        "kubectl.kubernetes.io/default-logs-container": main,
+        "prometheus.io/path": "/stats/prometheus",
+        "prometheus.io/port": "15020",
+        "prometheus.io/scrape": "true",
+        "sidecar.istio.io/status": json.dumps(status | {"revision": "default"}),
+    }
+    added = {"labels": labels, "annotations": annotations}
+    return [put(("metadata", key), added[key] | (metadata.get(key) or {})) for key in added]

@@ -14,6 +14,7 @@ from seatrial.checks.engine.snapshot import Snapshot
 from seatrial.checks.jobs.diagnosis import diagnose
 from seatrial.checks.why import observe
 from seatrial.kube import PODS, Resource
+from seatrial.lab.faults.mesh import MEET
 from seatrial.lab.state import Lab
 from tests.lab.jobs import PYTHON
 from tests.lab.support import BRIEF, in_lab_shell
@@ -44,6 +45,11 @@ def apart(name):
         "topologyKey": "kubernetes.io/hostname",
     }
     return {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
+
+
+def meeting(name, namespace):
+    script = ["python", "-u", "-c", MEET + "print('step 1 loss 0.5')"]
+    return job(name, script, script, namespace=namespace, kind=workloads.PYTORCH, affinity=apart(name))
 
 
 def gpus(count):

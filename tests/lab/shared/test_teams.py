@@ -6,6 +6,7 @@ from seatrial import stacks, workloads
 from seatrial.kube import PODS, Forbidden
 from seatrial.kube.objects import is_ready
 from seatrial.lab.state import Lab
+from tests.lab import istio
 from tests.lab.jobs import Job
 from tests.lab.support import claim, create, get, kubectl, on_claim, output_of, pod, project_with, pulumi_up
 from tests.support import ROOT, eventually, seatrial
@@ -92,33 +93,9 @@ def test_a_claim_is_written_on_one_node_and_read_on_another_without_root():
     assert on_claim("shared", "team-a", "cat /data/file", **on("worker-2")) == "weights\n"
 
 
-INJECT = "sidecar.istio.io/inject"
-
-
-@pytest.mark.parametrize(
-    ("namespace", "metadata", "where"),
-    [
-        ("team-b", {}, "initContainers"),
-        ("team-b", {"annotations": {"sidecar.istio.io/nativeSidecar": "false"}}, "containers"),
-        ("team-b", {"labels": {INJECT: "false"}}, None),
-        ("team-b", {"annotations": {INJECT: "false"}}, None),
-        ("team-b", {"labels": {INJECT: "true"}, "annotations": {INJECT: "false"}}, "initContainers"),
-        ("team-a", {"labels": {INJECT: "true"}}, None),
-        ("default", {}, None),
-        ("default", {"labels": {INJECT: "true"}}, "initContainers"),
-        ("default", {"annotations": {INJECT: "true"}}, None),
-        ("default", {"labels": {"istio.io/rev": "default"}}, "initContainers"),
-        ("kube-system", {"labels": {INJECT: "true"}}, None),
-    ],
-    ids=json.dumps,
-)
+@pytest.mark.parametrize(("namespace", "metadata", "where"), istio.CASES, ids=json.dumps)
 def test_the_mesh_stand_in_injects_as_istio_does(namespace, metadata, where):
-    body = pod("meshed", namespace, "true") | {"metadata": {"name": "meshed", "namespace": namespace, **metadata}}
-    spec = Lab().kube.create(body, dry_run=True)["spec"]
-    found = [
-        key for key in ("initContainers", "containers") if any(c["name"] == "istio-proxy" for c in spec.get(key, []))
-    ]
-    assert found == ([where] if where else [])
+    assert istio.place_of_proxy(istio.admitted(namespace, metadata)) == where
 
 
 @pytest.mark.slow(area="teams")

@@ -8,7 +8,6 @@ from ruamel.yaml import YAML
 
 import seatrial as product
 from seatrial import workloads
-from seatrial.lab.faults.mesh import MEET
 from seatrial.lab.state import Lab
 from tests.lab.stuck import (
     apart,
@@ -16,6 +15,7 @@ from tests.lab.stuck import (
     example,
     gpus,
     job,
+    meeting,
     pods_of,
     run_fix,
     said,
@@ -28,11 +28,6 @@ from tests.lab.support import broken, in_lab_shell, kubeconfig_of, kubectl, prob
 from tests.support import ROOT, eventually
 
 slow = pytest.mark.slow(area="why")
-
-
-def meeting(name, namespace):
-    script = ["python", "-u", "-c", MEET + "print('step 1 loss 0.5')"]
-    return job(name, script, script, namespace=namespace, kind=workloads.PYTORCH, affinity=apart(name))
 
 
 def mend_and_finish(report, body, folder):
