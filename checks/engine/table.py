@@ -24,6 +24,7 @@ PREFIXES = (
     "webhook",
     "mesh",
     "operator",
+    "queue",
     "registry",
     "storage",
     "gpu",

@@ -81,9 +81,11 @@ class JobResult:
     gpus: int  # that its pods hold
     timeline: tuple[tuple[str, str], ...] = ()  # when, and what
     next_step: str = ""  # if we cannot tell whether it is well, the command that would settle that
+    details: tuple[str, ...] = ()  # of a queued job: its queue's quota, who holds it, and what is ahead
 
     def to_json(self) -> dict[str, Any]:
-        return {**vars(self), "timeline": [{"time": time, "event": event} for time, event in self.timeline]}
+        timeline = [{"time": time, "event": event} for time, event in self.timeline]
+        return {**vars(self), "timeline": timeline, "details": list(self.details)}
 
 
 @dataclass(frozen=True)

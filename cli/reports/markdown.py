@@ -18,6 +18,8 @@ def render(report: Report) -> str:
     if len(report.jobs) == 1:
         job = report.jobs[0]
         blocks.append(f"Job: {_escaped(job.summary)}.")
+        if job.details:
+            blocks.append(_fenced(job.details, "text"))
         if job.timeline:
             blocks.append(_fenced(map("  ".join, job.timeline), "text"))
     blocks.append("\n".join(["| | Check | Id | Result |", "|---|---|---|---|", *map(_row, entries)]))

@@ -109,8 +109,13 @@ def conclusion(report: Report) -> str:
 
 
 def footer(report: Report) -> list[str]:
-    """The scope, and when, where and by which version the report was made."""
-    return [*scope(report), *filter(None, [one_line(report.origin.sentence())])]
+    """The scope, where to read more, and when, where and by which version the report was made."""
+    lines = scope(report)
+    if report.findings:
+        lines.append(f"To learn more, run: seatrial explain {report.findings[0].id}")
+    if made := report.origin.sentence():
+        lines.append(one_line(made))
+    return lines
 
 
 def scope(report: Report) -> list[str]:

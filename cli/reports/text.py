@@ -62,6 +62,7 @@ def _diagnosis(report: Report) -> Iterator[Text]:
     is_one = len(report.jobs) == 1
     if is_one:
         yield Text(f"{one_line(report.jobs[0].summary)}.", "bold")
+        yield from (Text(f"  {one_line(detail)}") for detail in report.jobs[0].details)
     by_subject = {job.subject: job for job in report.jobs}
     for finding in report.findings:
         yield Text()

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from seatrial.checks.report.results import Coverage, Gap, Report
+from seatrial.checks.report.results import Coverage, Gap, JobResult, Report
 from seatrial.cli import reports
 from seatrial.cli.progress import Progress
 from seatrial.cli.reports import curve, matrix
@@ -93,6 +93,18 @@ def test_every_format_tells_the_cause_the_fix_and_the_coverage(format):
 @pytest.mark.parametrize("format", READABLE)
 def test_a_finding_of_no_check_is_not_lost(format):
     assert CAUSE.summary in read(replace(BROKEN, checks=HEALTHY.checks), format)
+
+
+@pytest.mark.parametrize("format", READABLE)
+def test_a_report_with_a_finding_points_to_explain(format):
+    assert f"seatrial explain {CAUSE.id}" in read(BROKEN, format)
+    assert "seatrial explain" not in read(HEALTHY, format)
+
+
+@pytest.mark.parametrize("format", ["text", "markdown", "html"])
+def test_the_details_of_a_job_are_shown(format):
+    job = JobResult("namespace/a/job/b", "queued", "job/b in a waits", 0, details=("job/c holds 4 GPUs",))
+    assert job.details[0] in read(replace(HEALTHY, command="why", jobs=(job,)), format)
 
 
 def test_text_shows_a_cause_once_and_points_to_it(capsys):

@@ -19,6 +19,7 @@ from seatrial.checks.report.origin import Origin
 from seatrial.cli import reports
 from tests.support import ROOT, write_kubeconfig
 from tests.unit.job_cluster import NAMESPACE, serving
+from tests.unit.recordings import Recording
 
 SECRET = "k7Qp2xVb9Lm4Zr"
 OLD = Origin(time="2025-03-04T05:06:07Z", version="0.0.9", context="prod", server="https://10.1.2.3", kubernetes="v1.3")
@@ -108,7 +109,7 @@ def test_no_credential_in_a_clusters_names_leaves(server, context, cluster, tmp_
 
 def test_a_command_does_not_name_a_context_that_holds_a_credential(tmp_path):
     stored = json.loads((ROOT / "tests/stored/2/broken.bundle.json").read_text())
-    stored["snapshot"]["context"] = f"admin:{SECRET}@prod"
+    stored["snapshot"] = Recording("operator-down").data | {"context": f"admin:{SECRET}@prod"}
     (tmp_path / "bundle").write_text(json.dumps(stored))
     shown = reports.render(replay(tmp_path / "bundle"), "text")
     assert (SECRET in shown, "EXAMINED_CONTEXT" in shown, "the cluster ***@prod" in shown) == (False, True, True)
