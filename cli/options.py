@@ -29,7 +29,7 @@ Source = Annotated[Path | None, typer.Option("--from", metavar="FILE", help="Jud
 PatienceFactor = Annotated[
     float, typer.Option(metavar="FACTOR", help="Scale every wait: 3 for a slow cluster, 0.5 for a quicker red.")
 ]
-FormatOption = Annotated[Format, typer.Option("--format", help="Of the report, on stdout.")]
+FormatOption = Annotated[Format, typer.Option("--format", "--output", "-o", help="Of the report, on stdout.")]
 
 
 def _for_site(flag: str, metavar: str, help: str) -> Any:
