@@ -90,6 +90,18 @@ def python(name: str, prefix: str, specs: list[str], warm_up: str, seconds: int,
     return Step(f"{name} layer", make, [prefix, specs, pip, warm_up, UNUSED], seconds=seconds)
 
 
+def wheels(name: str, python: Step, folder: str, requirements: list[str], seconds: int) -> Step:
+    """Libraries for another layer's Python. `python` is an environment with pip and the same version."""
+
+    def make(work: Work) -> None:
+        root = work.scratch / "root"
+        install = ["install", "--no-input", "--only-binary=:all:", "--target", str(root / folder.lstrip("/"))]
+        work.run(python.path / "bin/python", "-I", "-m", "pip", *install, *requirements)
+        _pack(work, root)
+
+    return Step(f"{name} layer", make, [folder, requirements], tools=(python,), seconds=seconds)
+
+
 def _pack(work: Work, root: Path, leave_out: Sequence[str] = ()) -> None:
     target = work.out / "layer.tar"
     excluded = [f"--exclude={pattern}" for pattern in leave_out]
