@@ -24,6 +24,7 @@ from seatrial.errors import UsageError, suggest
 from seatrial.kube import NODES, Forbidden, Kube, Object
 from seatrial.kube.nodes import accepts, is_linux_machine, lacks_pod_network
 from seatrial.kube.objects import is_ready, name_of
+from seatrial.products import watcher
 from seatrial.settings import CheckSettings, Settings
 from seatrial.target import require_cluster
 from seatrial.threads import each_in_background, in_background
@@ -74,7 +75,7 @@ class Run:
         # Where the teams' jobs run, since a job can work in one namespace and hang in the next.
         if namespace:
             self.namespaces = [namespace]
-        elif kube.namespace == "default" and settings.teams:
+        elif kube.namespace in ("default", watcher.NAMESPACE) and settings.teams:
             self.namespaces = sorted(settings.teams)
         else:
             self.namespaces = [kube.namespace]

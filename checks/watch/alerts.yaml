@@ -19,13 +19,21 @@ groups:
           summary: "GPUs held by stuck or failed jobs: {{ $value }}."
           description: "`seatrial why -A` names the jobs. Mend or delete them."
 
+      # A job that has failed keeps its cause until it is deleted, long after the platform is mended.
       - alert: SeatrialPlatformFault
-        expr: seatrial_findings{owner="platform", severity="error"} > 0
+        expr: sum without (state) (seatrial_findings{owner="platform", severity="error", state!="failed"}) > 0
         for: 10m
         labels: {severity: critical}
         annotations:
           summary: "A fault of the platform stops jobs: {{ $labels.id }}."
           description: "`seatrial why -A` gives the evidence, and `seatrial explain {{ $labels.id }}` the fix."
+
+      - alert: SeatrialNodeSuspect
+        expr: seatrial_suspect_nodes > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Nodes on which different jobs keep failing: {{ $value }}."
+          description: "The watcher's log names each. Test it with `seatrial check --node NAME`."
 
       # A first failure is tried again after ten minutes, and this waits for that.
       - alert: SeatrialCheckFails
@@ -51,6 +59,14 @@ groups:
         annotations:
           summary: "The watcher is out of touch with the API server, so no alert on jobs can fire."
           description: "Its log says whether the server does not answer, or refuses it."
+
+      - alert: SeatrialWatcherStruggles
+        expr: seatrial_watch_lag_seconds > 300 or increase(seatrial_watch_errors_total[15m]) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "The watcher is far behind, or keeps failing to judge jobs, post Events or save evidence."
+          description: "Its log has the errors. If it has none, give it more CPU."
 
       - alert: SeatrialWatcherRestarts
         expr: changes(seatrial_process_start_time_seconds[1h]) >= 3

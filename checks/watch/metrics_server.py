@@ -1,9 +1,9 @@
-"""Serves a registry of metrics at the address that --metrics names."""
+"""Serves metrics, and the answers to a kubelet's probes, at the address that --metrics names."""
 
 import re
 import socket
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from socketserver import ThreadingTCPServer
 
@@ -13,10 +13,22 @@ from seatrial.errors import UsageError
 
 ADDRESS = re.compile(r"((?P<host>\[[0-9A-Fa-f:.]+\]|[A-Za-z0-9.-]*):)?(?P<port>[0-9]{1,5})")
 EVERYWHERE = ""
+Probes = Mapping[str, Callable[[], bool]]  # by their paths
 
 
 class _Handler(MetricsHandler):
     timeout = 10  # or a client that sends nothing would keep its thread for ever
+    server: "_Server"
+
+    def do_GET(self) -> None:
+        path = self.path.partition("?")[0]
+        if path in ("/", "/metrics"):
+            super().do_GET()
+        elif probe := self.server.probes.get(path):
+            self.send_response(200 if probe() else 503)
+            self.end_headers()
+        else:
+            self.send_error(404)
 
 
 class _Server(ThreadingTCPServer):
@@ -25,7 +37,8 @@ class _Server(ThreadingTCPServer):
     allow_reuse_address = True
     daemon_threads = True
 
-    def __init__(self, host: str, port: int, registry: CollectorRegistry) -> None:
+    def __init__(self, host: str, port: int, registry: CollectorRegistry, probes: Probes) -> None:
+        self.probes = probes
         if ":" in host or (host == EVERYWHERE and socket.has_dualstack_ipv6()):
             self.address_family = socket.AF_INET6
         super().__init__((host, port), _Handler.factory(registry))
@@ -48,10 +61,10 @@ def host_and_port(address: str) -> tuple[str, int]:
 
 
 @contextmanager
-def listening(address: str, registry: CollectorRegistry) -> Iterator[int]:
+def listening(address: str, registry: CollectorRegistry, probes: Probes) -> Iterator[int]:
     """Gives the port."""
     try:
-        server = _Server(*host_and_port(address), registry)
+        server = _Server(*host_and_port(address), registry, probes)
     except OSError as error:
         raise UsageError(f"--metrics cannot listen on {address}: {error.strerror}") from None
     with server:

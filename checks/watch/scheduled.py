@@ -10,10 +10,11 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import IO, Self
 
 from seatrial.checks.redaction.gate import masked
+from seatrial.checks.watch.state import Cause
 
 CHECK = (sys.executable, "-P", "-m", "seatrial.cli.main", "check", "--format", "json")
 NO_REPORT = "error"
@@ -25,21 +26,12 @@ POLL_SECONDS = 0.2
 
 
 @dataclass(frozen=True, kw_only=True)
-class Cause:
-    id: str
-    owner: str
-    severity: str
-    waived: bool
-    summary: str
-
-
-@dataclass(frozen=True, kw_only=True)
 class Outcome:
     result: str  # the verdict, or NO_REPORT
-    ended: float
-    seconds: float
-    causes: tuple[Cause, ...] = ()
-    reason: str = ""  # why there is no report
+    ended: float = 0
+    seconds: float = 0
+    causes: tuple[Cause, ...] = ()  # less those that are waived
+    details: tuple[str, ...] = ()  # for the log
 
 
 class ScheduledCheck:
@@ -85,20 +77,16 @@ class ScheduledCheck:
 
     def _check(self) -> Outcome:
         began = time.monotonic()
-        causes: tuple[Cause, ...] = ()
-        result, reason = NO_REPORT, ""
         try:
             with tempfile.TemporaryFile() as report, tempfile.TemporaryFile() as errors:
                 code = self._run(report, errors)
                 if code is None:
-                    reason = f"it did not end in {self._deadline:.0f} s"
-                elif read := _read(report):
-                    result, causes = read
+                    outcome = _failure(f"it did not end in {self._deadline:.0f} s")
                 else:
-                    reason = _last_line(errors) or f"it ended with the code {code}"
+                    outcome = _read(report) or _failure(_last_line(errors) or f"it ended with the code {code}")
         except OSError as error:
-            reason = str(error)
-        return Outcome(result=result, ended=time.time(), seconds=time.monotonic() - began, causes=causes, reason=reason)
+            outcome = _failure(str(error))
+        return replace(outcome, ended=time.time(), seconds=time.monotonic() - began)
 
     def _run(self, report: IO[bytes], errors: IO[bytes]) -> int | None:
         """Its exit code, or None if it had to be stopped."""
@@ -131,14 +119,23 @@ def _stop(child: subprocess.Popen[bytes]) -> None:
             child.wait(5)
 
 
-def _read(report: IO[bytes]) -> tuple[str, tuple[Cause, ...]] | None:
+def _read(report: IO[bytes]) -> Outcome | None:
     report.seek(0)
     try:
         found = json.load(report)
-        causes = (Cause(**{name: each[name] for name in Cause.__annotations__}) for each in found["findings"])
-        return (found["verdict"], tuple(causes)) if found["verdict"] in RESULTS else None
+        findings = [each for each in found["findings"] if not each["waived"]]
+        causes = [Cause(id=each["id"], owner=each["owner"], severity=each["severity"]) for each in findings]
+        details = [f"{each['id']} ({each['subject']}): {each['summary']}" for each in findings]
+        if found["verdict"] == "inconclusive":  # it may have no finding
+            unsure = [each for each in found["checks"] if each["status"] in ("blocked", "error", "skipped")]
+            details += [f"{each['id']}: {each['summary']}" for each in unsure]
+        return Outcome(result=found["verdict"], causes=tuple(causes), details=tuple(details))
     except (ValueError, KeyError, TypeError):
         return None
+
+
+def _failure(reason: str) -> Outcome:
+    return Outcome(result=NO_REPORT, details=(reason,))
 
 
 def _last_line(errors: IO[bytes]) -> str:
@@ -148,8 +145,5 @@ def _last_line(errors: IO[bytes]) -> str:
 
 
 def _described(outcome: Outcome) -> str:
-    if outcome.result == NO_REPORT:
-        return f"The scheduled check gave no report: {outcome.reason}"
-    lines = [f"The scheduled check took {outcome.seconds:.0f} s, and its verdict is {outcome.result}."]
-    lines += [f"  {each.id}: {each.summary}" for each in outcome.causes if not each.waived]
-    return "\n".join(lines)
+    heading = f"The scheduled check took {outcome.seconds:.0f} s, and its result is: {outcome.result}"
+    return "\n  ".join([heading, *outcome.details])

@@ -102,6 +102,23 @@ def wheels(name: str, python: Step, folder: str, requirements: list[str], second
     return Step(f"{name} layer", make, [folder, requirements], tools=(python,), seconds=seconds)
 
 
+def sources(name: str, python: Step, placed: dict[str, bytes]) -> Step:
+    """Python files and scripts, compiled here since a pod may not write beside them."""
+
+    def make(work: Work) -> None:
+        root = work.scratch / "root"
+        for path, content in placed.items():
+            target = root / path.lstrip("/")
+            target.parent.mkdir(parents=True, exist_ok=True)
+            target.write_bytes(content)
+            target.chmod(0o755 if content.startswith(b"#!") else 0o644)
+        work.run(python.path / "bin/python", "-I", "-m", "compileall", "-q", root)
+        _pack(work, root)
+
+    recipe = {path: hashlib.sha256(content).hexdigest() for path, content in placed.items()}
+    return Step(f"{name} layer", make, recipe, tools=(python,), seconds=5)
+
+
 def _pack(work: Work, root: Path, leave_out: Sequence[str] = ()) -> None:
     target = work.out / "layer.tar"
     excluded = [f"--exclude={pattern}" for pattern in leave_out]

@@ -66,6 +66,13 @@ def blobs(store: Path) -> Path:
     return store / "root" / CONTENT / "blobs/sha256"
 
 
+def write_image(folder: Path, name: str, tag: str, recipe: Recipe) -> None:
+    """One image that is not in the store, as a layout for `ctr images import`. Its layers must be built."""
+    layout = _Layout(folder)
+    layout.add(name, [tag], recipe, [layers.base(), *recipe.layers])
+    layout.finish()
+
+
 class _Layout:
     """An OCI image layout, whose layers are links."""
 

@@ -1,10 +1,12 @@
 import json
 import sys
+from pathlib import Path
 
 import pytest
 
 from seatrial.checks.watch import scheduled
 from seatrial.checks.watch.scheduled import Outcome, ScheduledCheck, pause_after
+from seatrial.cli.monitoring import check_arguments
 from seatrial.errors import UsageError
 from seatrial.processes import Process
 from seatrial.settings.watch import interval_seconds
@@ -54,17 +56,17 @@ def test_it_repeats():
 )
 def test_a_run_with_no_report_is_no_pass(program, reason):
     outcome = first_outcome(running(program))
-    assert (outcome.result, outcome.reason) == ("error", reason)
+    assert (outcome.result, outcome.details) == ("error", (reason,))
 
 
 def test_a_program_that_cannot_start_is_no_pass(tmp_path):
     outcome = first_outcome(ScheduledCheck(60, [], lambda _: None, command=[str(tmp_path / "absent")]))
-    assert (outcome.result, "No such file" in outcome.reason) == ("error", True)
+    assert (outcome.result, "No such file" in outcome.details[0]) == ("error", True)
 
 
 def test_a_run_that_is_overdue_is_stopped(tmp_path):
     outcome = first_outcome(running(LINGERING, tmp_path, deadline=0))
-    assert (outcome.result, outcome.reason) == ("error", "it did not end in 0 s")
+    assert (outcome.result, outcome.details) == ("error", ("it did not end in 0 s",))
 
 
 def test_a_stop_waits_for_the_clean_up_and_records_nothing(tmp_path):
@@ -82,7 +84,7 @@ def test_a_run_that_ignores_the_stop_is_killed(tmp_path, monkeypatch):
 
 
 def test_only_a_first_failure_is_tried_again_early():
-    passed, failed = (Outcome(result=result, ended=0, seconds=0) for result in ("pass", "fail"))
+    passed, failed = (Outcome(result=result) for result in ("pass", "fail"))
     pairs = [(failed, None), (failed, passed), (failed, failed), (passed, failed)]
     assert [pause_after(*pair, 3600) for pair in pairs] == [600, 600, 3600, 3600]
     assert pause_after(failed, passed, 60) == 60
@@ -97,6 +99,26 @@ def test_it_reads_the_real_commands_report(tmp_path, ready, result):
         outcome = first_outcome(ScheduledCheck(3600, arguments, lambda _: None))
     assert outcome.result == result, outcome
     assert [each.owner for each in outcome.causes] == ([] if result == "pass" else ["platform"])
+
+
+@pytest.mark.parametrize(
+    ("namespaces", "given", "arguments"),
+    [
+        ([], None, []),
+        (["a"], None, ["--namespace", "a"]),
+        (["a", "b"], "", []),
+        (["a"], "--skip gpu --label 'x=y'", ["--skip", "gpu", "--label", "x=y"]),
+    ],
+)
+def test_the_check_runs_on_the_watchers_cluster(namespaces, given, arguments):
+    found = check_arguments(given, namespaces, kubeconfig=Path("/k"), context="c")
+    assert found == ["--kubeconfig", "/k", "--context", "c", *arguments]
+
+
+@pytest.mark.parametrize(("given", "said"), [(None, "--check-with '-n a'"), ("'", "no closing quotation")])
+def test_it_does_not_guess_where_to_start_pods(given, said):
+    with pytest.raises(UsageError, match=said):
+        check_arguments(given, ["a", "b"], kubeconfig=None, context=None)
 
 
 def test_an_interval_has_a_unit():
