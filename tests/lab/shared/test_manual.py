@@ -1,13 +1,14 @@
-"""Every command in the manual's `sh` blocks is run here, is run by a test named here, or needs another cluster."""
+"""Every command in the manual's `sh` blocks is run here, or by a test named here, unless its block is exempt."""
 
 import json
 import re
 import shutil
-from functools import partial
+from functools import cache, partial
 
 import pytest
 
 from seatrial.lab.state import Lab
+from tests import manual
 from tests.lab.stuck import job, submitted, why
 from tests.lab.support import in_lab_shell, project_with
 from tests.support import ROOT, eventually
@@ -19,13 +20,27 @@ RUN_ELSEWHERE = {
     "make up": ("tests/lab/installed.py", '"make", "up"'),
     "make test": (".ci/run", "make test"),
     "seatrial down": ("tests/lab/own/test_lifecycle.py", '"down", "--stack", "lab"'),
+    "seatrial init": ("tests/lab/own/test_from_nothing.py", '"init"'),
     "seatrial ci": ("tests/lab/own/test_from_nothing.py", '"ci", "--stack", "lab"'),
 }
 
 
 def commands_in(page):
-    blocks = re.findall(r"```sh\n(.*?)```", page.read_text(), re.DOTALL)
-    return [line for block in blocks if not block.startswith("# Needs another cluster") for line in block.splitlines()]
+    return [line for block in manual.shell_blocks(page) if not block.is_exempt for line in block.lines]
+
+
+def on_the_lab(command):
+    """The reader's stack is the lab's here, and nobody is there to answer the question of `up`."""
+    command = command.partition("  #")[0].rstrip().replace("--stack prod", "--stack lab")
+    if command.startswith("seatrial up ") and "--yes" not in command:
+        command += " --yes"
+    return command
+
+
+@cache
+def run_once(command, folder, expect):
+    """Several pages have the same slow commands."""
+    in_lab_shell(f"set -o pipefail; {command}".replace("~", str(folder)), cwd=folder, expect=expect)
 
 
 @pytest.fixture(scope="module")
@@ -51,9 +66,7 @@ def test_its_commands(page, folder):
             assert elsewhere[1] in (ROOT / elsewhere[0]).read_text()
         else:
             code = re.search(r"# exits (\d)", command)
-            in_lab_shell(
-                f"set -o pipefail; {command}".replace("~", str(folder)), cwd=folder, expect=int(code[1]) if code else 0
-            )
+            run_once(on_the_lab(command), folder, expect=int(code[1]) if code else 0)
 
 
 def test_each_command_in_the_labs_table_is_run_by_some_test():
