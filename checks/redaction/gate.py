@@ -4,7 +4,9 @@ Whoever reads a job calls `learn`, and from then on its values are masked in all
 """
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import fields, is_dataclass, replace
 from functools import lru_cache, wraps
 from typing import Any, ParamSpec, TypeVar
@@ -44,23 +46,38 @@ RANK = re.compile(r"([a-z0-9-]{1,63}?)-[a-z]+(-\d+)+(\.[a-z0-9.-]+)?")
 INSTRUCTIONS = ("fix", "fix_command", "snippet", "next_step")
 OUR_TERMS = ("id", "check", "status", "state", "severity", "confidence", "owner", "verdict", "command", "simulated")
 
-_known = KnownValues()
+_of_process = KnownValues()
+_scoped: ContextVar[KnownValues | None] = ContextVar("known", default=None)
+
+
+def _known() -> KnownValues:
+    return _scoped.get() or _of_process
+
+
+@contextmanager
+def own_gate() -> Iterator[None]:
+    """What is learnt in the block, and in the threads that it starts, is masked only there and forgotten at its end."""
+    token = _scoped.set(KnownValues())
+    try:
+        yield
+    finally:
+        _scoped.reset(token)
 
 
 def learn(document: Any) -> None:
     """From a job, a pod or any other document, well formed or not."""
     learn_names(document)
-    _known.add(value for value in values_in(document) if not _names_a_rank(value))
-    _known.labels.update(labels_in(document))
+    _known().add(value for value in values_in(document) if not _names_a_rank(value))
+    _known().labels.update(labels_in(document))
 
 
 def learn_code(source: str) -> None:
     """From a program, whose lines a traceback shows."""
-    _known.add(values_in_code(source))
+    _known().add(values_in_code(source))
 
 
 def learn_secrets(values: Iterable[str]) -> None:
-    _known.add(values)
+    _known().add(values)
 
 
 def learn_names(document: Any) -> set[str]:
@@ -68,23 +85,23 @@ def learn_names(document: Any) -> set[str]:
     names: set[str] = set()
     selected: set[str] = set()
     _survey(document, names, selected)
-    _known.add_names({name for name in (names | selected) - _known.names if NAME.fullmatch(name)})
+    _known().add_names({name for name in (names | selected) - _known().names if NAME.fullmatch(name)})
     return selected
 
 
 def forget() -> None:
-    global _known
-    _known = KnownValues()
+    global _of_process
+    _of_process = KnownValues()
 
 
 def masked(text: str) -> str:
     """Call it before a text is cut short. It repeats, since a mask may join what stood around it into a new match."""
-    if text not in _known.names:  # records refer to each other by name, and commands name their kubeconfig
-        text = _known.masked(text)
-    if _known.labels:
-        text = masked_by_label(text, _known.labels, _known.names)
+    if text not in _known().names:  # records refer to each other by name, and commands name their kubeconfig
+        text = _known().masked(text)
+    if _known().labels:
+        text = masked_by_label(text, _known().labels, _known().names)
     for _ in range(MOST_PASSES):
-        before, text = text, masked_by_name(masked_by_shape(text), _known.names)
+        before, text = text, masked_by_name(masked_by_shape(text), _known().names)
         if text == before:
             return text
     return MASK
@@ -154,7 +171,7 @@ def gated(command: Callable[P, Report]) -> Callable[P, Report]:
 def _names_a_rank(value: str) -> bool:
     """It is the name of a known job's pod, which we may not have read yet."""
     found = RANK.fullmatch(value)
-    return bool(found and found[1] in _known.names)
+    return bool(found and found[1] in _known().names)
 
 
 def _masked_record(record: T, text: Callable[[str], str]) -> T:
@@ -176,7 +193,7 @@ def _masked_record(record: T, text: Callable[[str], str]) -> T:
 
 def _masked_code(text: str) -> str:
     """Its terms are ours, even if a job has one as a value: what it quotes has passed the gate or an allow-list."""
-    return masked_by_shape(_known.masked(text, words=False))
+    return masked_by_shape(_known().masked(text, words=False))
 
 
 @lru_cache(maxsize=4096)
@@ -187,7 +204,7 @@ def _is_ordinary(key: object) -> bool:
 
 def _is_secret(parent: dict[str, Any], key: str) -> bool:
     if key != "value":
-        return bool(SECRET_FIELD.fullmatch(key)) and key not in _known.names
+        return bool(SECRET_FIELD.fullmatch(key)) and key not in _known().names
     name = parent.get("name")
     return isinstance(name, str) and bool(SECRET_VARIABLE.search(name))
 

@@ -22,6 +22,9 @@ class Origin:
     def to_json(self) -> dict[str, str | None]:
         return {name: value or None for name, value in vars(self).items()} | {"judged_by": this_version()}
 
+    def when(self) -> str:
+        return MOMENT.sub(r"\1 at \2 UTC", self.time)
+
     def cluster(self) -> str:
         """As a sentence names it."""
         if self.context and self.server:
@@ -33,7 +36,7 @@ class Origin:
             return ""
         words = ["Made"]
         if self.time:
-            words.append("on " + MOMENT.sub(r"\1 at \2 UTC", self.time))
+            words.append(f"on {self.when()}")
         if self.version:
             words.append(f"by seatrial {self.version}")
         cluster = f", of the cluster {self.cluster()}" if self.cluster() else ""

@@ -101,6 +101,7 @@ class Report:
     command: Literal["check", "why", "lint"] = "check"
     jobs: tuple[JobResult, ...] = ()  # those that `why` looked at
     origin: Origin = field(default_factory=Origin, compare=False)
+    evidence_file: str = ""  # the saved bundle from which `why` answers, if the cluster no longer can
 
     @property
     def exit_code(self) -> int:
@@ -117,4 +118,5 @@ class Report:
             "findings": [finding.to_json() for finding in self.findings],
             "coverage": self.coverage.to_json(),
             **({"jobs": [job.to_json() for job in self.jobs]} if self.command == "why" else {}),
+            **({"evidence_file": self.evidence_file} if self.evidence_file else {}),
         }

@@ -37,9 +37,9 @@ def of_checks(report: Report) -> list[Case]:
 
 def of_verdict(report: Report) -> Case:
     """Red also where no check is: a required one was skipped, or a finding belongs to none."""
-    details = [*described(outline.unraised(report)), *outline.footer(report)]
+    details = [outline.source(report), *described(outline.unraised(report)), *outline.footer(report)]
     message = f"{report.verdict}: {outline.conclusion(report)}"
-    return Case(VERDICT, OUTCOMES[report.verdict], message, "\n".join(details))
+    return Case(VERDICT, OUTCOMES[report.verdict], message, "\n".join(filter(None, details)))
 
 
 def named(report: Report, name: str) -> Case:

@@ -13,7 +13,7 @@ MARKUP = re.compile(r"[\\`*_\[\]<>|~&#$@]|:(?=//)|(?<=www)\.", re.IGNORECASE)
 
 def render(report: Report) -> str:
     entries = outline.entries(report)
-    blocks = [f"## {report.verdict.upper()}: {outline.conclusion(report)}"]
+    blocks = [f"## {report.verdict.upper()}: {outline.conclusion(report)}", _escaped(outline.source(report))]
     blocks.append("\n".join(f"- {_escaped(line)}" for line in outline.footer(report)))
     if len(report.jobs) == 1:
         job = report.jobs[0]

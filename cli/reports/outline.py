@@ -108,6 +108,13 @@ def conclusion(report: Report) -> str:
     return ("a job has trained here." if report.trained else "these checks passed; no job was trained.") + remark
 
 
+def source(report: Report) -> str:
+    """For the top of a report that is not of the cluster as it is now. Empty for any other."""
+    if not report.evidence_file:
+        return ""
+    return one_line(f"From evidence that was saved on {report.origin.when()} in {report.evidence_file}.")
+
+
 def footer(report: Report) -> list[str]:
     """The scope, where to read more, and when, where and by which version the report was made."""
     lines = scope(report)

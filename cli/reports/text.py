@@ -33,6 +33,8 @@ def render(report: Report) -> str:
 
 
 def lines(report: Report, *, aligned: bool = True) -> Iterator[Text]:
+    if source := outline.source(report):
+        yield Text(source, "yellow")
     if report.command == "check":
         yield from _checks(report, aligned)
     else:

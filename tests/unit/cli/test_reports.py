@@ -11,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
+from seatrial.checks.report.origin import Origin
 from seatrial.checks.report.results import Coverage, Gap, JobResult, Report
 from seatrial.cli import reports
 from seatrial.cli.progress import Progress
@@ -105,6 +106,12 @@ def test_a_report_with_a_finding_points_to_explain(format):
 def test_the_details_of_a_job_are_shown(format):
     job = JobResult("namespace/a/job/b", "queued", "job/b in a waits", 0, details=("job/c holds 4 GPUs",))
     assert job.details[0] in read(replace(HEALTHY, command="why", jobs=(job,)), format)
+
+
+@pytest.mark.parametrize("format", READABLE)
+def test_an_answer_from_saved_evidence_says_so(format):
+    report = replace(BROKEN, evidence_file="kept/a.json", origin=Origin(time="2025-03-04T05:06:07Z"))
+    assert "From evidence that was saved on 2025-03-04 at 05:06:07 UTC in kept/a.json." in read(report, format)
 
 
 def test_text_shows_a_cause_once_and_points_to_it(capsys):
