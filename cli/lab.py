@@ -94,6 +94,14 @@ def kubeconfig() -> None:
     show_verbatim(str(_running().kubeconfig))
 
 
+@app.command("watcher-image")
+def watcher_image() -> None:
+    """Build the watcher's image from this seatrial, load it on every node, and print its name."""
+    from seatrial.lab import watcher
+
+    show_verbatim(watcher.load_image(Lab(), say))
+
+
 @app.command(context_settings=PASS_THROUGH, add_help_option=False)
 def kubectl(context: typer.Context) -> None:
     """Run kubectl on the lab."""
