@@ -9,6 +9,8 @@ CHARTED_LABEL = "seatrial.dev/charted"  # on a namespace whose Helm releases are
 RUN_LABEL = "seatrial.dev/run"
 KUEUE_LABEL = "kueue.x-k8s.io/queue-name"
 
+WATCHER = "seatrial-watch"  # as the source of its Events
+
 GUARD = "seatrial-guard"
 GUARD_WEBHOOK = "guard.seatrial.dev"
 REGISTRY = "registry"

@@ -1,5 +1,6 @@
 """Background work that Ctrl-C does not have to wait for."""
 
+import contextvars
 import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future, wait
@@ -11,7 +12,7 @@ T = TypeVar("T")
 
 
 def in_background(work: Callable[[], T]) -> Future[T]:
-    """Unlike an executor's, this thread never keeps the process from ending."""
+    """Unlike an executor's, this thread never keeps the process from ending. It has its starter's context."""
     future: Future[T] = Future()
 
     def run() -> None:
@@ -20,7 +21,7 @@ def in_background(work: Callable[[], T]) -> Future[T]:
         except Exception as error:
             future.set_exception(error)
 
-    threading.Thread(target=run, daemon=True).start()
+    threading.Thread(target=contextvars.copy_context().run, args=(run,), daemon=True).start()
     return future
 
 

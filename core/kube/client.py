@@ -3,7 +3,7 @@
 import json
 import socket
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -22,9 +22,12 @@ LOG_BYTES = 1 << 20
 
 
 class Kube:
-    def __init__(self, kubeconfig: str | Path | None = None, context: str | None = None) -> None:
+    def __init__(
+        self, kubeconfig: str | Path | None = None, context: str | None = None, *, is_lasting: bool = False
+    ) -> None:
+        """One that `is_lasting` reads the kubeconfig again when its credentials expire."""
         connection = config.load(kubeconfig, context)
-        self._transport = Transport(connection.log_in)
+        self._transport = Transport(config.rereading(connection) if is_lasting else connection.log_in)
         self.server = self._transport.server
         self.context = connection.context
         self.kubeconfigs = list(connection.files)
@@ -82,6 +85,15 @@ class Kube:
     ) -> list[Object]:
         """`keep` gives what is wanted of each, page by page, where the whole would fill the memory."""
         return self._list(resource.path(namespace), _selectors(labels, fields), keep)[0]
+
+    def scan(self, resource: Resource, namespace: str | None, take: Callable[[Object], Object]) -> str:
+        """Gives each object to `take`, page by page. Returns the version from which to watch them."""
+        return self._list(resource.path(namespace), {}, take)[1]
+
+    def watch(self, resource: Resource, namespace: str | None, version: str, seconds: int) -> Iterator[Object]:
+        """The changes since that version. The server ends it after `seconds`, or the connection counts as dead."""
+        query = {"watch": "1", "resourceVersion": version, "allowWatchBookmarks": "true", "timeoutSeconds": seconds}
+        return map(json.loads, self._transport.stream(resource.path(namespace), query, seconds * 1.25))
 
     def create(self, body: Object, *, dry_run: bool = False, strict: bool = False) -> Object:
         """With `strict`, an unknown field is refused, as it is for kubectl."""

@@ -65,6 +65,27 @@ def load(kubeconfig: str | Path | None, context: str | None) -> Connection:
     return Connection(partial(_log_in_in_time, log_in), context, namespace, read)
 
 
+def rereading(connection: Connection) -> Callable[[], Login]:
+    """Logs in by the kubeconfig as it is by then, since a tool may have written a new token or certificate there."""
+    server = ""
+
+    def log_in() -> Login:
+        nonlocal server
+        if not server or not connection.files or not all(Path(file).is_file() for file in connection.files):
+            login = connection.log_in()
+            server = login.configuration.host
+            return login
+        try:
+            login = load(os.pathsep.join(connection.files), connection.context).log_in()
+        except UsageError as error:  # it may be half written
+            raise Unreachable(str(error)) from None
+        if login.configuration.host != server:
+            raise Unreachable(f"the context {connection.context} now names another server")
+        return login
+
+    return log_in
+
+
 def _log_in_from_pod() -> Login:
     from kubernetes.client import Configuration
     from kubernetes.config import load_incluster_config

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from websocket import WebSocket
 
 CONNECT_SECONDS = 5.0
+OPEN_SECONDS = 15.0  # for the headers of a stream
 SILENCE_SECONDS, IMPATIENT_SECONDS = 20.0, 2.0  # after so long with no answer at all, calls get only this much
 READ_TRIES, PAUSE_SECONDS = 3, 0.3
 BROKEN = (urllib3.exceptions.HTTPError, OSError)
@@ -60,13 +61,26 @@ class Transport:
 
     def lines(self, path: str, query: Query, seconds: float) -> Iterator[bytes]:
         """A streamed answer. It simply ends when the time is up or the connection breaks."""
-        deadline, pending = time.monotonic() + seconds, b""
+        deadline = time.monotonic() + seconds
         try:
-            for chunk in _chunks(self._open(self._session, "GET", path, query, seconds), deadline):
-                *complete, pending = (pending + chunk).split(b"\n")
-                yield from complete
+            yield from _lines(self._open(self._session, "GET", path, query, seconds), deadline)
         except (*BROKEN, Unreachable):
             return
+
+    def stream(self, path: str, query: Query, seconds: float) -> Iterator[bytes]:
+        """As `lines`, but it is open on return, and raises if the server does not end it in time."""
+        deadline = time.monotonic() + seconds
+        response = self._persisting(
+            lambda session, left: self._open(session, "GET", path, query, left), OPEN_SECONDS, is_safe_twice=True
+        )
+
+        def read() -> Iterator[bytes]:
+            try:
+                yield from _lines(response, deadline)
+            except BROKEN as error:
+                raise Unreachable(f"the cluster at {self.server} does not answer: {_reason(error)}") from None
+
+        return read()
 
     def over_websocket(self, path: str, query: Query, seconds: float, use: Callable[["WebSocket"], T]) -> T:
         import websocket
@@ -177,6 +191,13 @@ class Transport:
                 pause = int(retry_after) if retry_after.isdigit() else 1
             return _Passing(f"the cluster at {self.server} is busy or out of reach: {message}", pause)
         return {403: Forbidden, 404: Absent}.get(status, Refused)(status, message)
+
+
+def _lines(response: urllib3.BaseHTTPResponse, deadline: float) -> Iterator[bytes]:
+    pending = b""
+    for chunk in _chunks(response, deadline):
+        *complete, pending = (pending + chunk).split(b"\n")
+        yield from complete
 
 
 def _chunks(response: urllib3.BaseHTTPResponse, deadline: float) -> Iterator[bytes]:

@@ -7,6 +7,7 @@ from seatrial.checks.jobs.observers import stops
 from seatrial.checks.jobs.records import NO_SCALE_UP, POD_CREATIONS, SCALE_UPS, Event
 from seatrial.checks.redaction.gate import masked
 from seatrial.kube import EVENTS, PODS, Object
+from seatrial.names import WATCHER
 from seatrial.threads import each_in_background
 
 MOST_PER_JOB = 40
@@ -38,6 +39,10 @@ def read(run: Run, namespace: str | None) -> Events | None:
     return dict(events)
 
 
+def is_ours(raw: Object) -> bool:
+    return (raw.get("source") or {}).get("component") == WATCHER
+
+
 def _keyed(raw: Object) -> Object:
     about = raw["involvedObject"]
     last_seen = (raw.get("series") or {}).get("lastObservedTime") or raw.get("lastTimestamp")
@@ -49,6 +54,8 @@ def _keyed(raw: Object) -> Object:
         "message": masked(raw.get("message", ""))[:1000],
         "count": (raw.get("series") or raw).get("count") or 1,
     }
+    if is_ours(raw):  # it only repeats an earlier diagnosis
+        return {"keys": [], "event": event}
     keys = [about.get("uid")]
     if about.get("kind") != PODS.kind:
         keys.append(kind_key(about.get("kind", ""), about.get("namespace", "")))

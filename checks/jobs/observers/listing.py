@@ -10,6 +10,7 @@ from seatrial.checks.jobs.view import kind_of
 from seatrial.checks.redaction.allowed_fields import allowed
 from seatrial.checks.redaction.gate import learn
 from seatrial.kube import Absent, Forbidden, KubeError, Object, Resource
+from seatrial.kube.objects import labels_of
 from seatrial.names import RUN_LABEL
 from seatrial.threads import each_in_background
 from seatrial.workloads import Workload
@@ -34,12 +35,18 @@ def every(run: Run, namespace: str | None) -> Listing:
     return listing
 
 
+def is_training_job(kind: Workload, job: Object) -> bool:
+    if not labels_of(job).keys().isdisjoint((RUN_LABEL, *kind.lacks_labels)):
+        return False
+    is_part = kind.is_general and any(owner["kind"] in PARENT_KINDS for owner in owners_of(job))
+    return not is_part and kind.looks_like_training(job)
+
+
 def _list_kind(run: Run, kind: Workload, namespace: str | None, listing: Listing) -> list[Object]:
     def keep(item: Object) -> Object:
         job = item | kind.header  # the items of a built-in kind come without one
         with bugs.isolating(job, listing.unread):
-            is_part = kind.is_general and any(owner["kind"] in PARENT_KINDS for owner in owners_of(job))
-            if not is_part and kind.looks_like_training(job):  # this needs the commands, which `stripped` removes
+            if is_training_job(kind, job):  # this needs the commands, which `stripped` removes
                 kind.state(job)  # every later step reads this, so a job on which it raises is left out here
                 return stripped(job)
         return {}
@@ -86,8 +93,12 @@ def wrappers_of(job: Object) -> frozenset[str]:
 
 def distinct(found: list[Object]) -> list[Object]:
     """A job that is served in two versions is taken in the one in which it was written."""
-    in_order = sorted(found, key=lambda job: job["apiVersion"] in _versions_written(job))
+    in_order = sorted(found, key=is_as_written)
     return list({job["metadata"]["uid"]: job for job in in_order}.values())
+
+
+def is_as_written(job: Object) -> bool:
+    return job["apiVersion"] in _versions_written(job)
 
 
 def _versions_written(job: Object) -> list[str]:

@@ -1,0 +1,51 @@
+"""What a look at one team's job may see of the rest of the cluster, since that team gets the Event and the bundle."""
+
+import hmac
+import secrets
+from collections.abc import Container
+from functools import lru_cache
+
+from seatrial import products
+from seatrial.checks.jobs.observers.holders import INDEX_LABEL, JOBSET_LABEL
+from seatrial.kube import DAEMON_SETS, DEPLOYMENTS, ENDPOINT_SLICES, LEASES, SERVICES, Object
+from seatrial.kube.objects import is_called
+
+OTHER_TEAMS = "other-teams"  # in place of their namespaces
+# Observers read these outside a job's namespace to find the platform's parts, and record only those.
+OF_THE_PLATFORM = (DAEMON_SETS, DEPLOYMENTS, ENDPOINT_SLICES, LEASES, SERVICES)
+PLATFORM_OWNERS = ("ReplicaSet", "DaemonSet", "Node")
+_KEY = secrets.token_bytes(16)  # or a name could be found by guessing
+
+
+def platform_namespaces(deployments: list[Object]) -> list[str]:
+    """Those in which a product that we know runs."""
+    patterns = [each.workload_pattern for each in (*products.OPERATORS.values(), *products.PROVIDERS.values())]
+    known = (each for each in deployments if any(pattern and is_called(each, pattern) for pattern in patterns))
+    return sorted({each["metadata"]["namespace"] for each in known})
+
+
+def is_platform_pod(pod: Object, namespaces: Container[str]) -> bool:
+    metadata = pod["metadata"]
+    owner = metadata["ownerReferences"][0]["kind"] if metadata.get("ownerReferences") else ""
+    if owner == "DaemonSet":
+        return True
+    return owner in PLATFORM_OWNERS and (metadata["namespace"].startswith("kube-") or metadata["namespace"] in namespaces)
+
+
+def anonymous(pod: Object) -> Object:
+    """Of a brief pod: what it holds and where, and which other pods belong with it."""
+    metadata = pod["metadata"]
+    kind, name = "Pod", metadata["name"]
+    if jobset := metadata["labels"].get(JOBSET_LABEL):
+        kind, name = "JobSet", jobset
+    elif owners := metadata.get("ownerReferences"):
+        kind, name = owners[0]["kind"], owners[0]["name"]
+    return pod | {"metadata": _stand_in(metadata["namespace"], kind, name, INDEX_LABEL in metadata["labels"])}
+
+
+@lru_cache(maxsize=2048)
+def _stand_in(namespace: str, kind: str, name: str, is_indexed: bool) -> Object:
+    alias = "hidden-" + hmac.digest(_KEY, f"{namespace}/{kind}/{name}".encode(), "sha256").hex()[:6]
+    owner = {"apiVersion": "", "kind": kind, "name": alias, "uid": alias}
+    labels = {INDEX_LABEL: "0"} if is_indexed else {}
+    return {"name": alias, "namespace": OTHER_TEAMS, "uid": alias, "labels": labels, "ownerReferences": [owner]}
