@@ -97,7 +97,13 @@ class Incident:
 
     def _read(self, pod: str, namespace: str, crash: Crash, *, is_past: bool) -> bytes | None:
         read = partial(
-            self._kube.logs, pod, namespace, crash.container, lines=READ_LINES_OF_A_CRASH, timestamps=True, seconds=READ_SECONDS
+            self._kube.logs,
+            pod,
+            namespace,
+            crash.container,
+            lines=READ_LINES_OF_A_CRASH,
+            timestamps=True,
+            seconds=READ_SECONDS,
         )
         with _reading, suppress(KubeError):
             text = read(previous=is_past)

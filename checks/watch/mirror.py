@@ -7,7 +7,18 @@ from itertools import islice
 from seatrial import workloads
 from seatrial.checks.jobs.observers.events import is_ours
 from seatrial.checks.watch.items import Item, item_of
-from seatrial.kube import EVENTS, NETWORK_POLICIES, NODES, PODS, QUOTAS, SERVICES, VOLCANO_GROUPS, Kube, Object, Resource
+from seatrial.kube import (
+    EVENTS,
+    NETWORK_POLICIES,
+    NODES,
+    PODS,
+    QUOTAS,
+    SERVICES,
+    VOLCANO_GROUPS,
+    Kube,
+    Object,
+    Resource,
+)
 from seatrial.kube.feed import Feed
 from seatrial.kube.objects import name_of
 

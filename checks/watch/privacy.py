@@ -19,7 +19,8 @@ _KEY = secrets.token_bytes(16)  # or a name could be found by guessing
 
 def platform_namespaces(deployments: list[Object]) -> list[str]:
     """Those in which a product that we know runs."""
-    patterns = [each.workload_pattern for each in (*products.OPERATORS.values(), *products.PROVIDERS.values())]
+    providers = (product for each in products.PROVIDERS.values() for product in each.values())
+    patterns = [each.workload_pattern for each in (*products.OPERATORS.values(), *providers, products.kueue.PRODUCT)]
     known = (each for each in deployments if any(pattern and is_called(each, pattern) for pattern in patterns))
     return sorted({each["metadata"]["namespace"] for each in known})
 
@@ -29,7 +30,9 @@ def is_platform_pod(pod: Object, namespaces: Container[str]) -> bool:
     owner = metadata["ownerReferences"][0]["kind"] if metadata.get("ownerReferences") else ""
     if owner == "DaemonSet":
         return True
-    return owner in PLATFORM_OWNERS and (metadata["namespace"].startswith("kube-") or metadata["namespace"] in namespaces)
+    return owner in PLATFORM_OWNERS and (
+        metadata["namespace"].startswith("kube-") or metadata["namespace"] in namespaces
+    )
 
 
 def anonymous(pod: Object) -> Object:

@@ -168,13 +168,17 @@ class TeamView(Kube):
     def _other_pods(self, namespace: str | None, labels: str, fields: str) -> Iterable[Object]:
         if namespace:
             places = self._platform_namespaces()
-            return (pod for pod in self._listed(PODS, namespace, labels, fields) if privacy.is_platform_pod(pod, places))
+            return (
+                pod for pod in self._listed(PODS, namespace, labels, fields) if privacy.is_platform_pod(pod, places)
+            )
         shelf = self._mirror.current(PODS, None)
         if not shelf or not self._target.is_full or labels or fields not in ("", UNFINISHED):
             raise _hidden(PODS)
         own, places = self._target.namespace, self._platform_namespaces()
         return (
-            pod if pod["metadata"]["namespace"] == own or privacy.is_platform_pod(pod, places) else privacy.anonymous(pod)
+            pod
+            if pod["metadata"]["namespace"] == own or privacy.is_platform_pod(pod, places)
+            else privacy.anonymous(pod)
             for pod in _briefs(shelf.items(None), fields)
         )
 

@@ -10,7 +10,7 @@ from typing import Any
 from seatrial.kube import config, streams
 from seatrial.kube.errors import Absent, Refused, Unreachable
 from seatrial.kube.objects import Object
-from seatrial.kube.resources import NAMESPACES, NODES, PODS, Resource, group_path, known_resource
+from seatrial.kube.resources import NAMESPACES, NODES, PODS, SERVICE_ACCOUNTS, Resource, group_path, known_resource
 from seatrial.kube.transport import Query, Transport
 
 FIRST_CONTACT_SECONDS = 6.0
@@ -100,6 +100,16 @@ class Kube:
         path = self.resource_of(body).path(body["metadata"].get("namespace"))
         query = {"dryRun": "All" if dry_run else None, "fieldValidation": "Strict" if strict else None}
         return self._json("POST", path, query, WRITE_SECONDS, body)
+
+    def token(self, account: str, namespace: str, seconds: int) -> Object:
+        """A new token of a service account, and its `expirationTimestamp`. The API server may shorten its life."""
+        body = {
+            "apiVersion": "authentication.k8s.io/v1",
+            "kind": "TokenRequest",
+            "spec": {"expirationSeconds": seconds},
+        }
+        path = SERVICE_ACCOUNTS.path(namespace, account) + "/token"
+        return dict(self._json("POST", path, {}, WRITE_SECONDS, body)["status"])
 
     def patch(self, resource: Resource, name: str, namespace: str | None, changes: Object, part: str = "") -> Object:
         path = resource.path(namespace, name)

@@ -18,6 +18,7 @@ from seatrial.threads import in_background
 
 LOGIN_SECONDS = 120  # a credential plugin may wait for a person with a browser
 POD_NAMESPACE_FILE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
+IMPERSONATION: Object = {}  # from --as and its like, keyed as in a kubeconfig's user
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,8 @@ def load(kubeconfig: str | Path | None, context: str | None) -> Connection:
         raise UsageError(f"the kubeconfig has no server for the cluster {chosen.get('cluster')} of context {context}")
     name = str(chosen.get("user"))
     user = merged.users.get(name, {})
+    if IMPERSONATION:
+        user = {key: value for key, value in user.items() if key.partition("-")[0] != "as"} | IMPERSONATION
     kubeconfigs.require_types(cluster, "cluster", str(chosen.get("cluster")))
     kubeconfigs.require_types(user, "user", name)
     log_in = partial(_log_in, cluster, user)
@@ -92,7 +95,7 @@ def _log_in_from_pod() -> Login:
 
     configuration = Configuration()
     load_incluster_config(configuration)
-    return _login(configuration, {}, {})
+    return _login(configuration, {}, IMPERSONATION)
 
 
 def _log_in_in_time(log_in: Callable[[], Login]) -> Login:
