@@ -7,9 +7,11 @@ import pulumi
 from pulumi_kubernetes.core.v1 import ServiceAccount
 from pulumi_kubernetes.rbac import v1 as rbac
 
+from seatrial import logins
 from seatrial.components.manifests import Manifest
 from seatrial.components.part import Part
 from seatrial.kube import CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, ROLE_BINDINGS, ROLES, SERVICE_ACCOUNTS, Object
+from seatrial.settings import Team
 
 GROUP = "rbac.authorization.k8s.io"
 EVERYONE = "system:authenticated"
@@ -41,14 +43,27 @@ class PolicyRule:
         return rule
 
 
+def members(name: str, team: Team) -> list[Object]:
+    """The subjects that act for a team: its group, and the account of its short-lived logins."""
+    return [
+        {"apiGroup": GROUP, "kind": "Group", "name": team.group_in(name)},
+        {"kind": "ServiceAccount", "name": logins.account_of(name), "namespace": logins.NAMESPACE},
+    ]
+
+
 def role_for_groups(
     name: str, namespace: str, rules: Sequence[PolicyRule], groups: Sequence[str]
 ) -> tuple[Manifest, Manifest]:
+    return role_for(name, namespace, rules, [{"apiGroup": GROUP, "kind": "Group", "name": each} for each in groups])
+
+
+def role_for(
+    name: str, namespace: str, rules: Sequence[PolicyRule], subjects: Sequence[Object]
+) -> tuple[Manifest, Manifest]:
     """A role and its binding."""
-    binding = {
-        "roleRef": {"apiGroup": GROUP, "kind": "Role", "name": name},
-        "subjects": [{"apiGroup": GROUP, "kind": "Group", "name": each} for each in groups],
-    }
+    binding: Object = {"roleRef": {"apiGroup": GROUP, "kind": "Role", "name": name}}
+    if subjects:  # the API server drops an empty list
+        binding["subjects"] = list(subjects)
     role = Manifest(ROLES, name, namespace, {"rules": [rule.as_json() for rule in rules]})
     return role, Manifest(ROLE_BINDINGS, name, namespace, binding)
 

@@ -11,10 +11,11 @@ from pulumi_kubernetes.core import v1 as core
 
 from seatrial import admission, products
 from seatrial.certificates import AUTHORITY_DAYS
-from seatrial.components import access, crds, keys, pods, webhooks
+from seatrial.components import access, crds, keys, overrides, pods, webhooks
 from seatrial.components.access import PolicyRule
+from seatrial.components.config import reported
 from seatrial.components.part import Part
-from seatrial.components.site import Site
+from seatrial.components.site import ObjectRef, Site
 from seatrial.components.webhooks import Configuration
 from seatrial.kube import CONFIG_MAPS, DEPLOYMENTS, SERVICES, Object
 from seatrial.settings import Placed
@@ -52,14 +53,21 @@ class ControllerSpec:
     files: Mapping[str, bytes] = field(default_factory=dict)  # put in pods.FILES_FOLDER
     ports: Mapping[str, int] = field(default_factory=dict)  # of its Service, besides the webhooks'
     replicas: int = 1
+    election_flag: str = ""  # if it elects a leader only when told to. It is told when it has several replicas.
+    pod_name: str = ""  # its pods' app.kubernetes.io/name, if upstream's is not the Deployment's name
     webhooks: Sequence[Configuration] = ()
     # A webhook that fails closed must not depend on `up` being run, so its certificate lasts.
     certificate_days: int = AUTHORITY_DAYS
+    certificate_folder: str = admission.CERTIFICATE_FOLDER
     own_authority: str = ""  # its name, if the controller renews its certificates itself
 
     @property
     def secret(self) -> str:
         return f"{self.name}-webhook-cert"
+
+    @property
+    def app(self) -> str:
+        return self.pod_name or self.name
 
 
 class Controller(Part):
@@ -76,16 +84,19 @@ class Controller(Part):
         self._spec = spec
         self._home = [self.own_namespace(spec.namespace, "baseline")]
         self.definitions = crds.declare(self, spec.crds)
+        objects = [self._object(each) for each in spec.objects]
+        live = site.live(ObjectRef(DEPLOYMENTS, spec.name, spec.namespace))
+        self._is_relabelled = live is not None and live["spec"]["selector"] != {"matchLabels": pods.selector(spec.app)}
         needs = [
             *after,
             *self.definitions,
             *access.account(self, spec.name, spec.namespace, self._home, spec.rules, spec.local_rules),
             *self._files(),
-            *self._service(),
+            # A Service with a new selector has no pod for a while, and writing the objects calls its webhooks.
+            *self._service([*self._home, *objects] if self._is_relabelled else self._home),
         ]
         if spec.public_rules:
             access.grant(self, f"{spec.name}-public", spec.public_rules, access.group(access.EVERYONE))
-        objects = [self._object(each) for each in spec.objects]
         hosts = [f"{spec.name}.{spec.namespace}.svc"]
         if not spec.webhooks:
             self._deployment(placed, needs)
@@ -115,15 +126,15 @@ class Controller(Part):
             core.ConfigMap(**self.named(CONFIG_MAPS, spec.name, spec.namespace, after=self._home), binary_data=data)
         ]
 
-    def _service(self) -> list[pulumi.Resource]:
+    def _service(self, after: Sequence[pulumi.Resource]) -> list[pulumi.Resource]:
         spec = self._spec
         ports: list[core.ServicePortArgsDict] = [{"name": name, "port": port} for name, port in spec.ports.items()]
         if spec.webhooks:
             ports.append({"name": "webhook", "port": 443, "target_port": admission.PORT})
         if not ports:
             return []
-        identity = self.named(SERVICES, spec.name, spec.namespace, after=self._home, wait=False)
-        return [core.Service(**identity, spec={"selector": pods.selector(spec.name), "ports": ports})]
+        identity = self.named(SERVICES, spec.name, spec.namespace, after=after, wait=False)
+        return [core.Service(**identity, spec={"selector": pods.selector(spec.app), "ports": ports})]
 
     def _object(self, body: Object) -> pulumi.Resource:
         resource, metadata = self.site.kube.resource_of(body), body["metadata"]
@@ -140,7 +151,7 @@ class Controller(Part):
         mounts = [pods.FILES_MOUNT] if spec.files else []
         if spec.webhooks:
             volumes.append(pods.certificate_volume(spec.secret))
-            mounts.append({"name": "certificate", "mount_path": admission.CERTIFICATE_FOLDER})
+            mounts.append({"name": "certificate", "mount_path": spec.certificate_folder})
         pod: core.PodSpecArgsDict = {
             **pods.placed_as_nobody(placed),
             "service_account_name": spec.name,
@@ -148,16 +159,35 @@ class Controller(Part):
             "containers": [self._container(process, mounts) for process in spec.processes],
             "volumes": volumes,
         }
-        if spec.replicas > 1:
-            pod["affinity"] = pods.apart(spec.name)
+        replicas = placed.replicas or spec.replicas
+        if replicas > 1:
+            pod["affinity"] = pods.apart(spec.app)
+            if spec.election_flag:
+                placed = placed.model_copy(update={"args": [spec.election_flag, *placed.args]})
         return Deployment(
             **self.named(DEPLOYMENTS, spec.name, spec.namespace, after=after),
             spec={
-                "replicas": spec.replicas,
-                "selector": {"match_labels": pods.selector(spec.name)},
-                "template": pods.template(spec.name, pod, repr([dict(spec.files), certificate])),
+                "replicas": replicas,
+                "selector": {"match_labels": self._selector(after)},
+                "template": pods.template(
+                    spec.app, overrides.applied(pod, placed), repr([dict(spec.files), certificate])
+                ),
             },
         )
+
+    def _selector(self, after: Sequence[pulumi.Resource]) -> pulumi.Input[dict[str, str]]:
+        """A Deployment's selector cannot change, so one that has another is deleted just before ours is written.
+        Pulumi would do that too, but only if its state has the Deployment."""
+        spec = self._spec
+        if not self._is_relabelled or pulumi.runtime.is_dry_run():
+            return pods.selector(spec.app)
+
+        def once_deleted(_: object) -> dict[str, str]:
+            with reported():
+                self.site.kube.delete(DEPLOYMENTS, spec.name, spec.namespace)
+            return pods.selector(spec.app)
+
+        return pulumi.Output.all(*(each.urn for each in after)).apply(once_deleted)
 
     def _container(self, process: Process, mounts: list[core.VolumeMountArgsDict]) -> core.ContainerArgsDict:
         spec = self._spec

@@ -5,7 +5,7 @@ from pulumi_kubernetes.apps.v1 import DaemonSet
 from pulumi_kubernetes.core import v1 as core
 
 from seatrial import products
-from seatrial.components import pods
+from seatrial.components import overrides, pods
 from seatrial.components.part import Part
 from seatrial.components.site import Site
 from seatrial.devices import GPU_PRESENT_LABELS, GPU_RESOURCE
@@ -44,7 +44,8 @@ class DevicePlugin(Part):
         if gpu.runtime_class:
             pod["runtime_class_name"] = gpu.runtime_class
         self.daemons = DaemonSet(
-            **self.named(DAEMON_SETS, DAEMON_SET, NAMESPACE, wait=False), spec=pods.on_every_node(NAME, pod)
+            **self.named(DAEMON_SETS, DAEMON_SET, NAMESPACE, wait=False),
+            spec=pods.on_every_node(NAME, overrides.applied(pod, gpu)),
         )
         self.register_outputs({})
 

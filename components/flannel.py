@@ -8,7 +8,7 @@ from pulumi_kubernetes.core import v1 as core
 
 from seatrial import products
 from seatrial.cnis import FLANNEL_CONFIG
-from seatrial.components import access, pods
+from seatrial.components import access, overrides, pods
 from seatrial.components.access import READ, PolicyRule
 from seatrial.components.part import Part
 from seatrial.components.site import Site
@@ -34,7 +34,7 @@ class Flannel(Part):
         # Pulumi would wait for every node, and so fail on a cluster with one dead node.
         self.daemons = DaemonSet(
             **self.named(DAEMON_SETS, DAEMON_SET, NAMESPACE, after=[config, *account], wait=False),
-            spec=pods.on_every_node(NAME, _pod(site, network), repr(files)),
+            spec=pods.on_every_node(NAME, overrides.applied(_pod(site, network), network), repr(files)),
         )
         self.register_outputs({})
 

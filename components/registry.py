@@ -2,7 +2,7 @@
 
 import inspect
 import json
-from collections.abc import Collection, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import pulumi
@@ -10,7 +10,7 @@ from pulumi_kubernetes.apps.v1 import Deployment
 from pulumi_kubernetes.core import v1 as core
 
 from seatrial import products, settings
-from seatrial.components import keys, pods, registry_config, registry_start
+from seatrial.components import access, keys, overrides, pods, registry_config, registry_start
 from seatrial.components.part import Part
 from seatrial.components.registry_admission import refuse_others_images
 from seatrial.components.registry_config import ADMINISTRATOR, LOGIN_FOLDER, TLS_FOLDER, VOLUME
@@ -25,6 +25,13 @@ TLS_SECRET, LOGIN_SECRET = "registry-tls", "registry-login"
 SERVICE_HOST = f"{NAME}.{NAMESPACE}.svc"
 CERTIFICATE_DAYS = 825  # the longest that macOS accepts
 CONFIG_FOLDER = "/config"
+# For `kubectl port-forward service/registry`. Behind that port, the registry asks for the team's login as always.
+FORWARD_ROLE = "seatrial-port-forward"
+FORWARD_RULES = [
+    access.PolicyRule("", "services", "get", NAME),
+    access.PolicyRule("", "pods", access.READ),
+    access.PolicyRule("", "pods/portforward", "create get"),
+]
 
 
 @dataclass(frozen=True)
@@ -33,9 +40,11 @@ class Access:
     ca: str
     logins: keys.Values = field(repr=False)
 
-    def docker_config(self, team: str) -> str:
-        auth = keys.encoded(f"{team}:{self.logins[keys.password_key(team)]}")
-        return json.dumps({"auths": {self.address: {"auth": auth}}})
+    def secret_of(self, team: str) -> keys.Values:
+        """A pull secret. Its other keys are for a person who pushes, and needs no tool to take that apart."""
+        password = self.logins[keys.password_key(team)]
+        config = {"auths": {self.address: {"auth": keys.encoded(f"{team}:{password}")}}}
+        return {".dockerconfigjson": json.dumps(config), "password": password, "ca.crt": self.ca}
 
 
 class Registry(Part):
@@ -47,7 +56,7 @@ class Registry(Part):
         storage_class: str | None,
         opts: pulumi.ResourceOptions | None = None,
         *,
-        teams: Collection[str],
+        teams: Mapping[str, settings.Team],
     ) -> None:
         super().__init__(name, site, opts, "registry")
         home = [self.own_namespace(NAMESPACE, "restricted")]
@@ -82,9 +91,12 @@ class Registry(Part):
             spec={
                 "selector": {"match_labels": pods.selector(NAME)},
                 "strategy": {"type": "Recreate"},  # its volume takes one pod at a time
-                "template": pods.template(NAME, _pod(site, registry, owners), reads),
+                "template": pods.template(NAME, overrides.applied(_pod(site, registry, owners), registry), reads),
             },
         )
+        members = [subject for each in sorted(teams) for subject in access.members(each, teams[each])]
+        role, binding = access.role_for(FORWARD_ROLE, NAMESPACE, FORWARD_RULES, members)
+        self.apply(binding, [self.apply(role, home)])
         refuse_others_images(self, address, owners)
         self.daemons = []
         if registry.trust_on_nodes:

@@ -3,15 +3,16 @@
 from collections.abc import Sequence
 
 import pulumi
+from pulumi_kubernetes.core.v1 import ServiceAccount
 
-from seatrial import settings, workloads
+from seatrial import logins, settings, workloads
 from seatrial.components import team_objects
 from seatrial.components.manifests import Manifest
 from seatrial.components.part import Part
 from seatrial.components.registry import Access
 from seatrial.components.site import ObjectRef, Site
 from seatrial.components.team_objects import LIMITS, NAME
-from seatrial.kube import LIMIT_RANGES, NAMESPACES, NETWORK_POLICIES, Object
+from seatrial.kube import LIMIT_RANGES, NAMESPACES, NETWORK_POLICIES, SERVICE_ACCOUNTS, Object
 from seatrial.kube.objects import labels_of, name_of
 from seatrial.names import PULL_SECRET
 
@@ -25,10 +26,17 @@ class Team(Part):
         kinds: Sequence[workloads.Workload],
         registry: Access | None,
         opts: pulumi.ResourceOptions | None = None,
+        *,
+        gpu_ceiling: int | None = None,
+        openings: Sequence[Manifest] = (),
     ) -> None:
-        """With no `team`, it has left the stack. Its pods may still run, so its limits stay as they are."""
+        """With no `team`, it has left the stack. Its pods may still run, so its limits stay as they are.
+
+        `gpu_ceiling` is its quota where it may borrow. `openings` are more network policies, for an isolated team.
+        """
         super().__init__(name, site, opts, "teams")
         self.declared: list[Object] = []  # for the facts
+        self._gpu_ceiling, self._openings = gpu_ceiling, openings
         if team:
             self._declare(name, team, kinds, registry)
         else:
@@ -42,7 +50,7 @@ class Team(Part):
         live = site.live(ObjectRef(NAMESPACES, name, None))
         labels = team_objects.namespace_labels(team, labels_of(live) if live else {}, is_adopted=is_adopted)
         self.namespace = self.labelled_namespace(name, labels)
-        home = [self.namespace]
+        home: list[pulumi.Resource] = [self.namespace]
 
         is_isolated = team.isolated
         if is_adopted and "isolated" not in team.model_fields_set:
@@ -50,13 +58,20 @@ class Team(Part):
             if not is_isolated:
                 pulumi.log.info(f"Namespace {name} was adopted, so it is not isolated until its team has `isolated`")
         other_ranges = [each for each in site.kube.items(LIMIT_RANGES, name) if name_of(each) != NAME]
-        limits = team_objects.limits(name, team, is_isolated=is_isolated, other_ranges=other_ranges)
-        confined = [self.apply(manifest, home, keep=True) for manifest in limits]
+        limits = team_objects.limits(
+            name, team, is_isolated=is_isolated, other_ranges=other_ranges, gpu_ceiling=self._gpu_ceiling
+        )
+        if is_isolated:  # alone, an opening would close the pods that it selects to everyone else
+            limits += self._openings
+        # The defaults come first, or for a moment a new quota would refuse the pods that ask for nothing.
+        defaults = [self.apply(each, home, keep=True) for each in limits if each.resource == LIMIT_RANGES]
+        confined = [self.apply(each, home + defaults, keep=True) for each in limits if each.resource != LIMIT_RANGES]
         role, binding = team_objects.rights(name, team, kinds)
         self.apply(binding, [self.apply(role, home), *confined])  # nobody gets in before the limits hold
+        account = self.named(SERVICE_ACCOUNTS, logins.account_of(name), logins.NAMESPACE, wait=False)
+        ServiceAccount(**account, automount_service_account_token=False)
         if registry:
-            config = {".dockerconfigjson": registry.docker_config(name)}
-            self.secret(PULL_SECRET, name, config, after=home, kind="kubernetes.io/dockerconfigjson")
+            self.secret(PULL_SECRET, name, registry.secret_of(name), after=home, kind="kubernetes.io/dockerconfigjson")
 
         manifests = [role, binding, *limits]
         if labels:

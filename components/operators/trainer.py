@@ -32,6 +32,7 @@ def spec(settings: Settings) -> ControllerSpec:
     watched = "clustertrainingruntimes optimizationjobs trainingruntimes trainjobs"
     return ControllerSpec(
         name="kubeflow-trainer-controller-manager",
+        pod_name="kubeflow-trainer",
         namespace=products.trainer.PRODUCT.namespace,
         image=products.trainer.IMAGE,
         processes=[Process("manager", ["/manager", f"--config={FILES_FOLDER}/config.yaml"])],

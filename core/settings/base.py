@@ -7,8 +7,11 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from pydantic.alias_generators import to_camel
 
 from seatrial import products
+from seatrial.quantities import quantity
+from seatrial.settings.amounts import Bytes, Cores
 
 PLATFORM_NAMESPACES = {"default", *products.NAMESPACES}
+OVERRIDES = ("resources", "replicas", "args", "image")
 
 
 def matching(pattern: str, expected: str) -> AfterValidator:
@@ -47,6 +50,14 @@ Name = Annotated[
 RegistryPath = Annotated[
     str, matching(r"[A-Za-z0-9.-]+(:\d+)?(/[a-z0-9._-]+)*", "a registry path such as harbor.example.com/ml")
 ]
+ImageReference = Annotated[
+    str,
+    matching(
+        r"([A-Za-z0-9.-]+(:\d+)?/)?[a-z0-9][a-z0-9._/-]*(?=[:@])(:\w[\w.-]{0,127})?(@sha256:[0-9a-f]{64})?",
+        "an image with a tag or digest, such as harbor.example.com/ml/operator:v2",
+    ),
+]
+Argument = Annotated[str, BeforeValidator(as_label_text)]
 Host = Annotated[str, matching(r"[A-Za-z0-9]([A-Za-z0-9.-]*[A-Za-z0-9])?", "a host name or IPv4 address")]
 Disk = Annotated[str, matching(r"/dev/\S+", "a device such as /dev/disk/by-id/nvme-1234")]
 Text = Annotated[str, Field(min_length=1)]
@@ -57,10 +68,36 @@ class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, alias_generator=to_camel)
 
 
+class Amounts(Section):
+    cpu: Cores | None = None
+    memory: Bytes | None = None
+    ephemeral_storage: Bytes | None = Field(None, alias="ephemeral-storage")
+
+    def by_name(self) -> dict[str, str]:
+        return self.model_dump(by_alias=True, exclude_none=True)
+
+
+class Resources(Section):
+    requests: Amounts = Amounts()
+    limits: Amounts = Amounts()
+
+    @model_validator(mode="after")
+    def _within_limits(self) -> Self:
+        requests = self.requests.by_name()
+        for name, limit in self.limits.by_name().items():
+            if quantity(requests.get(name, 0)) > quantity(limit):
+                raise ValueError(f"requests.{name} is above limits.{name}")
+        return self
+
+
 class PartSettings(Section):
     """`install` it, use an `existing` one (never written to), or have `none`."""
 
     mode: Literal["install", "existing", "none"]
+    resources: Resources | None = None
+    replicas: Annotated[int, Field(ge=1, le=100, strict=True)] | None = None
+    args: list[Argument] = Field([], exclude=True, repr=False)  # one may hold a secret, and the facts are public
+    image: ImageReference | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -74,6 +111,9 @@ class PartSettings(Section):
     @property
     def present(self) -> bool:
         return self.mode != "none"
+
+    def without_overrides(self) -> Self:
+        return self.model_copy(update={"resources": None, "replicas": None, "args": [], "image": None})
 
 
 class Toleration(Section):
