@@ -20,7 +20,7 @@ RUN_ELSEWHERE = {
     "make up": ("tests/lab/installed.py", '"make", "up"'),
     "make test": (".ci/run", "make test"),
     "seatrial down": ("tests/lab/own/test_lifecycle.py", '"down", "--stack", "lab"'),
-    "seatrial init": ("tests/lab/own/test_from_nothing.py", '"init"'),
+    "seatrial init": ("tests/lab/shared/test_environments.py", "seatrial init --stack"),
     "seatrial ci": ("tests/lab/own/test_from_nothing.py", '"ci", "--stack", "lab"'),
 }
 
