@@ -104,7 +104,8 @@ def controllers_down(seen: Controllers, snapshot: Snapshot) -> Iterator[Claim]:
 
 @CONTROL_PLANE.rule("cluster.lease-lapsed")
 def lease_lapsed(seen: ControlPlane, snapshot: Snapshot) -> Iterator[Claim]:
-    """Nobody renews the lease of kube-controller-manager or kube-scheduler, and no check has tried that part."""
+    """Nobody renews the lease of kube-controller-manager or kube-scheduler, and no check has tested whether it
+    works."""
     # A lease is also left behind when leader election is turned off, so a trial has the last word.
     untried = {}
     if not CONTROLLERS.seen(snapshot):

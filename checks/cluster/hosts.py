@@ -84,7 +84,8 @@ def _differences(hosts: dict[str, HostFacts], trait: str) -> dict[str, str]:
 
 @HOSTS.rule("cluster.host-differs")
 def host_differs(seen: Hosts, snapshot: Snapshot) -> Iterator[Claim]:
-    """A machine differs from most of its kind in its first CNI file, its link's MTU or its bridge filter. A warning."""
+    """A machine differs from most machines of its type in its first CNI file, its link's MTU or its setting of
+    bridge-nf-call-iptables. This is a warning."""
     evidence: dict[str, list[str]] = {}
     pools: dict[str, dict[str, HostFacts]] = {}
     for node, facts in seen["hosts"].items():

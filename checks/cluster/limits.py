@@ -15,10 +15,8 @@ MOST_CHARACTERS = 600
 
 @API.rule_on_failures("cluster.flags-needed")
 def flags_needed(calls: list[FailedCall], snapshot: Snapshot) -> Iterator[Claim]:
-    """A policy, a queue, a taint or a mirror keeps our own pods or jobs from running. The run is inconclusive.
-
-    It is no fault of the cluster. The finding quotes each of them, and gives the flags that meet them.
-    """
+    """A policy, a queue, a taint or a mirror keeps the test pods or jobs from running. That is not a fault of the
+    cluster, so the run is inconclusive. The finding quotes each obstacle, and gives the flags to pass."""
     if not snapshot.limits:
         return
     said = {limit["cause"]: limit["said"][:MOST_CHARACTERS] for limit in reversed(snapshot.limits)}

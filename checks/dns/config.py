@@ -42,7 +42,8 @@ def is_due(run: Run, snapshot: Snapshot) -> bool:
 
 
 def observe(run: Run, snapshot: Snapshot) -> Config:
-    """If lookups fail, reads the DNS Service and the Corefile, and holds them against the pods and the kubelets."""
+    """If lookups fail, reads the DNS Service and the Corefile, and compares them with the DNS pods and the kubelets'
+    settings."""
     services = if_allowed(lambda: run.kube.items(SERVICES, NAMESPACE))
     pods = if_allowed(lambda: run.kube.items(PODS, NAMESPACE, labels=SELECTOR))
     if services is None or pods is None:
@@ -180,7 +181,7 @@ def wrong_server(seen: Config, snapshot: Snapshot) -> Iterator[Claim]:
 @CONFIG.rule("dns.wrong-corefile")
 def wrong_corefile(seen: Config, snapshot: Snapshot) -> Iterator[Claim]:
     """The Corefile has no `kubernetes` plugin for the cluster's domain, or a stub domain, a rewrite rule, a template or
-    the hosts plugin takes the cluster's names before it."""
+    the hosts plugin answers for the cluster's names before that plugin can."""
     config = seen["corefile"]
     asked = _over_udp(snapshot, "server") or _over_udp(snapshot, "absolute")
     if not config or not asked or any(each["outcome"] == "ok" for each in asked + _over_udp(snapshot, "replica")):

@@ -23,7 +23,7 @@ from seatrial.checks.report.wording import at_most
 
 
 def observe(run: Run) -> Lookups:
-    """From every node, resolves another pod's name under a headless Service. Ranks meet by such names."""
+    """From every node, resolves another pod's name under a headless Service. Ranks find each other by such names."""
     return look_up(run, "pod")
 
 

@@ -133,7 +133,8 @@ def wrong_domain(by_check: dict[str, Lookups], snapshot: Snapshot) -> Iterator[C
 
 @LOOKUPS.rule("dns.lookup-fails")
 def lookup_fails(by_check: dict[str, Lookups], snapshot: Snapshot) -> Iterator[Claim]:
-    """Pods cannot resolve a new Service's name, or a pod's name under a headless Service. Ranks meet by such names."""
+    """Pods cannot resolve a new Service's name, or a pod's name under a headless Service. Ranks find each other by such
+    names."""
     seen = whole_round(snapshot)
     check_of_kind = {lookup["kind"]: check for check, each in by_check.items() for lookup in each["lookups"]}
     for subject, own in grouped(failed(_as_jobs_ask(seen)), seen["resolvers"], "from").items():

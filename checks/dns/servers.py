@@ -59,7 +59,8 @@ def replica_fails(seen: Lookups, snapshot: Snapshot) -> Iterator[Claim]:
 
 @SERVERS.rule("dns.tcp-fails")
 def tcp_fails(seen: Lookups, snapshot: Snapshot) -> Iterator[Claim]:
-    """DNS works over UDP and not over TCP, which a long answer needs, such as a large job's addresses. A warning."""
+    """DNS works over UDP and not over TCP, which is needed for long answers, such as a large job's addresses. This is a
+    warning."""
     asked = [each for each in seen["lookups"] if each["kind"] == "server"]
     with_udp = {each["from"] for each in asked if each["protocol"] == "UDP" and each["outcome"] == "ok"}
     broken = [each for each in failed(asked) if each["from"] in with_udp]

@@ -43,9 +43,8 @@ class Upstreams(TypedDict):
 
 def observe(run: Run) -> Upstreams:
     """Asks for one made-up name in each zone that the Corefile forwards: a random label, under `.invalid` for the root.
-
-    "No such name" is an answer, so a sealed site passes. If the Corefile forwards nothing, nothing is asked.
-    """
+    "No such name" is an answer, so a site without internet access passes. If the Corefile forwards nothing, nothing is
+    asked."""
     forwards = _forwards(run.shared(corefile.read))
     if not forwards:
         return {"trials": [], "server_nodes": []}
@@ -112,8 +111,8 @@ UPSTREAM = Check(
 
 @UPSTREAM.rule("dns.upstream-silent")
 def upstream_silent(seen: Upstreams, snapshot: Snapshot) -> Iterator[Claim]:
-    """The cluster's DNS forwards to a resolver that does not answer. Ranks still meet, so this is a warning, but a job
-    that downloads anything by name fails."""
+    """The cluster's DNS forwards to a resolver that does not answer. Ranks still find each other, so this is a warning,
+    but a job that downloads anything by name fails."""
     for trial in filter(_is_dead, seen["trials"]):
         zone, written = trial["zone"], listed(trial["upstreams"])
         names = "outside the cluster" if zone == ROOT else f"under {zone}"

@@ -97,7 +97,8 @@ def _was_refused_several_slices(pod: GpuPod) -> bool:
 
 @CHECK.rule("gpu.sliced")
 def sliced(seen: Seen, snapshot: Snapshot) -> Iterator[Claim]:
-    """A pod gets fewer distinct GPUs than it asks for, since they are slices of one. A warning if a label says so."""
+    """A pod gets fewer distinct GPUs than it asks for, since they are slices of one. This is a warning if the node's
+    labels say that its GPUs are shared."""
     short = [pod for pod in seen["pods"] if 0 < len(set(pod["gpus"] or []) - {"all"}) < pod["asked"]]
     for subject, pods in grouped(short, (pod["node"] for pod in seen["pods"])).items():
         evidence = at_most(
@@ -121,7 +122,8 @@ def sliced(seen: Seen, snapshot: Snapshot) -> Iterator[Claim]:
 
 @CHECK.rule("gpu.needs-runtime-class")
 def needs_runtime_class(seen: Seen, snapshot: Snapshot) -> Iterator[Claim]:
-    """NVIDIA's runtime is not the nodes' default, as on k3s, so a pod must name its RuntimeClass. Only a note."""
+    """NVIDIA's runtime is not the nodes' default, as on k3s, so a pod must name its RuntimeClass. This is only a
+    note."""
     if name := seen.get("runtime_class"):
         yield Claim(
             subject=CLUSTER,
@@ -135,7 +137,8 @@ def needs_runtime_class(seen: Seen, snapshot: Snapshot) -> Iterator[Claim]:
 
 @CHECK.rule("gpu.seen-unasked")
 def seen_unasked(seen: Seen, snapshot: Snapshot) -> Iterator[Claim]:
-    """A pod that asks for no GPU sees them if it sets NVIDIA_VISIBLE_DEVICES=all, as CUDA images do. Only a note."""
+    """A pod that asks for no GPU sees them if it sets NVIDIA_VISIBLE_DEVICES=all, as CUDA images do. This is only a
+    note."""
     unasked = seen["unasked"]
     if unasked and unasked["count"]:
         yield Claim(

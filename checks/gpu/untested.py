@@ -66,7 +66,8 @@ OUT_OF_SERVICE = (gpu_nodes.CORDONED, gpu_nodes.NOT_READY, gpu_nodes.NEW, gpu_no
 
 @count.CHECK.rule("gpu.no-nodes")
 def no_nodes(seen: count.Seen, snapshot: Snapshot) -> Iterator[Claim]:
-    """GPUs are expected, and no Ready node has one, as when their pool is at zero. The verdict is inconclusive."""
+    """GPUs are expected, and no Ready node has one, as when their pool is scaled to zero. The verdict is
+    inconclusive."""
     if not seen["nodes"] and not seen.get("by_dra"):
         wanted = as_selector(seen["selector"] or {GPU_PRESENT_LABELS[0]: "true"})
         yield Claim(
@@ -87,8 +88,8 @@ def no_nodes(seen: count.Seen, snapshot: Snapshot) -> Iterator[Claim]:
 def untested(seen: dict[str, GpuCoverage], snapshot: Snapshot) -> Iterator[Claim]:
     """Nothing ran on a node's GPUs. The verdict is inconclusive, unless other GPU nodes were tested and this one is
     cordoned, new, not Ready, offers only slices, or is busy and has the same hardware as one of them. Then it is a
-    warning, as it is if only the PyTorch job could not use them, since they are too old for it or come by DRA.
-    """
+    warning. It is also a warning if only the PyTorch job could not use them, because they are too old for it or are
+    allocated by DRA."""
     # gpu.allocation tries every GPU node. A job's account of them matters only without it.
     check = allocation.CHECK.id if allocation.CHECK.id in seen else next(iter(seen))
     all_nodes = seen[check].get("gpu_nodes", [])

@@ -86,8 +86,8 @@ DEFAULTS = Check(
 
 @DEFAULTS.rule("namespace.default-unusable")
 def default_unusable(seen: Defaults, snapshot: Snapshot) -> Iterator[Claim]:
-    """A LimitRange gives a container that names no amount a request that no node can meet, or a limit under which
-    nothing can run. In a cloud the first is a warning, since a pool of larger nodes may be at zero."""
+    """A LimitRange has a default request that no node can meet, or a default limit under which nothing can run. In a
+    cloud the first is a warning, since a pool of larger nodes may be scaled to zero."""
     for default in seen["defaults"]:
         resource, request, limit = default["resource"], default["request"], default["limit"]
         largest, least = seen["largest"].get(resource), LEAST_LIMITS.get(resource)

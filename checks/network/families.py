@@ -107,7 +107,7 @@ FAMILIES = Check(
 @FAMILIES.rule("network.second-family-fails")
 def second_family_fails(seen: Families, snapshot: Snapshot) -> Iterator[Claim]:
     """On a dual-stack cluster, pods or Services are reached in the first address family and not in the second. Ranks
-    meet in the first, so this is a warning."""
+    use the first, so this is a warning."""
     family = seen["second"]
     what, tried = "between pods", [path for path in seen["paths"] if path["first"] == "ok"]
     fix = f"Turn on {family} forwarding and allow {family} in the firewall, and give the CNI an {family} pod range"

@@ -150,7 +150,7 @@ def same_node_fails(seen: Pairs, snapshot: Snapshot) -> Iterator[Claim]:
 
 @PAIRS.rule("network.udp-lost")
 def udp_lost(seen: Pairs, snapshot: Snapshot) -> Iterator[Claim]:
-    """UDP is lost on a path where TCP works. A warning: ranks use TCP, and DNS has checks of its own."""
+    """UDP is lost on a path where TCP works. This is a warning, since ranks use TCP and DNS has its own checks."""
     working = [path for path in between_nodes(seen, snapshot) if path["outcome"] == "ok"]
     tried = [path for path in working if not is_forbidden(snapshot, path, "udp")]
     for subject, paths in narrowed(failed(tried, "udp"), tried).items():

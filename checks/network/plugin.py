@@ -166,7 +166,7 @@ def range_mismatch(seen: Plugin, snapshot: Snapshot) -> Iterator[Claim]:
 
 @PLUGIN.rule("network.stray-pods")
 def stray_pods(seen: Plugin, snapshot: Snapshot) -> Iterator[Claim]:
-    """Under Flannel, pods have addresses from outside their node's range: another CNI gave them out."""
+    """Under Flannel, pods have addresses from outside their node's range: another CNI assigned them."""
     for subject, pods in grouped(seen.get("stray_pods", []), seen["addresses"]).items():
         node = str(pods[0]["node"])
         yield Claim(
@@ -192,8 +192,8 @@ def _is_own_cni(snapshot: Snapshot, node: str | None, *, plugin: str) -> bool:
 
 @PROBED.rule("network.sandbox-fails")
 def sandbox_fails(seen: dict[str, ProbeStarts], snapshot: Snapshot) -> Iterator[Claim]:
-    """New pods get no sandbox on a node, as when its addresses have leaked, its runtime or disk fails, or an earlier
-    CNI's file sorts first."""
+    """New pods get no sandbox on a node. Common causes are leaked pod addresses, a failing runtime or disk, and an
+    earlier CNI's config file that sorts first."""
     yield from explained(seen, snapshot, lambda reason: reason == NO_SANDBOX)
     for subject, pods in unstarted(seen, lambda reason: reason == NO_SANDBOX).items():
         node, message = pods[0]["node"], pods[0]["message"]

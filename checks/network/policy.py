@@ -234,7 +234,7 @@ def _namespace_blocked(seen: Policy, snapshot: Snapshot) -> Iterator[Claim]:
 
 @POLICY.rule("network.policies-not-enforced")
 def not_enforced(seen: Policy, snapshot: Snapshot) -> Iterator[Claim]:
-    """There are network policies, and nothing enforces them, so teams are not isolated. A warning."""
+    """There are network policies, and nothing enforces them, so teams are not isolated. This is a warning."""
     namespaces = [namespace for namespace, names in seen["policies"].items() if names]
     if seen["enforced"] is False and namespaces:
         yield Claim(

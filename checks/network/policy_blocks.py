@@ -36,7 +36,8 @@ POLICED.include(PAIRS, part=_as_policy_paths)
 
 @POLICED.rule("network.policy-blocks")
 def policy_blocks(seen: dict[str, list[PolicyPath]], snapshot: Snapshot) -> Iterator[Claim]:
-    """A network policy keeps a job's pods from each other: wholly, or on the random ports after the rendezvous."""
+    """A network policy blocks all traffic between a job's pods, or the random ports that they use after the
+    rendezvous."""
     paths = seen.get(POLICY.id) or seen.get(PAIRS.id, [])
     policy, pairs = POLICY.seen(snapshot), PAIRS.seen(snapshot)
     for namespace in sorted({path["namespace"] for path in paths}):

@@ -106,7 +106,8 @@ THROUGHPUT = Check(
 
 @THROUGHPUT.rule("network.slow")
 def slow(seen: Throughput, snapshot: Snapshot) -> Iterator[Claim]:
-    """A stream between nodes stays below the stack's floor. Without a floor, one far below the rest is a warning."""
+    """A TCP stream between two nodes is slower than the setting `floors.networkGbps`. Without that setting, a stream
+    that is far slower than the rest is a warning."""
     streams = seen["streams"]
     if not streams:
         return

@@ -61,7 +61,7 @@ def foreign_cni(seen: Pairs, snapshot: Snapshot) -> Iterator[Claim]:
 
 @PAIRS.rule("network.wrong-interface")
 def wrong_interface(seen: Pairs, snapshot: Snapshot) -> Iterator[Claim]:
-    """A node is cut off, and its CNI announces another address there than the node's own."""
+    """A node is cut off, and its CNI announces an address that is not the node's own."""
     cut_off = _without_working_path(seen, lambda path: [path["from"], path["to"]])
     suspects = [node for node in cut_off if _announces_another_address(node)]
     if len(suspects) < sum(map(_announces_another_address, seen["nodes"].values())):
@@ -85,7 +85,8 @@ def wrong_interface(seen: Pairs, snapshot: Snapshot) -> Iterator[Claim]:
 
 @PAIRS.rule("network.duplicate-address")
 def duplicate_address(seen: Pairs, snapshot: Snapshot) -> Iterator[Claim]:
-    """Paths fail at nodes that share an overlay's MAC address, a node address or a pod range, as cloned ones may."""
+    """Paths fail at nodes that share an overlay's MAC address, a node address or a pod range, as cloned machines
+    may."""
     holders: dict[tuple[str, str], list[str]] = defaultdict(list)
     for name, node in seen["nodes"].items():
         for kind, value in _unique_addresses(node):

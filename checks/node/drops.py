@@ -141,7 +141,7 @@ def _exception(drop: Drop, snapshot: Snapshot) -> str:
 
 @PATHS.rule("node.kernel-drops")
 def kernel_drops(seen: Trials, snapshot: Snapshot) -> Iterator[Claim]:
-    """A link's queue, the reverse path filter or the check of checksums drops packets while a failing path is tried."""
+    """A link's queue, the reverse path filter or checksum validation drops packets while a failing path is tried."""
     # A wrong or lost route makes the reverse path filter drop the replies.
     routed = (trial for trial in seen["trials"] if all(hop["is_overlay_up"] for hop in trial["hops"]))
     trials = [trial for trial in routed if not _route_faults(trial)]

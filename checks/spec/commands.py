@@ -31,7 +31,8 @@ def single_node_launch(spec: Spec) -> Iterator[Claim]:
 
 @rule("job.pipe-hides-exit", SPEC, owner="job")
 def pipe_hides_exit(spec: Spec) -> Iterator[Claim]:
-    """A command pipes the training program's output on without pipefail, so a crash counts as success. A warning."""
+    """A command pipes the training program's output on without pipefail, so a crash counts as success. This is a
+    warning."""
     for path, container in spec.kind.commands(spec.job, spec.roles):
         if launchers.has_unguarded_pipe(container):
             yield spec.claim(

@@ -35,7 +35,8 @@ GPUS = {
 
 @rule("job.program-not-run", SPEC, owner="job")
 def program_not_run(spec: Spec) -> Iterator[Claim]:
-    """A shell script does not run its training program: that is an argument, in a comment, or left behind an `&`."""
+    """A shell script never runs its training program, or does not wait for it: the program is only an argument, is in a
+    comment, or is started with `&`."""
     for place, path, (flaw, command) in spec.flaws:
         if flaw in UNRUN:
             summary, fix = UNRUN[flaw]
@@ -51,7 +52,8 @@ def program_not_run(spec: Spec) -> Iterator[Claim]:
 
 @rule("job.wrong-interface", SPEC, owner="job")
 def wrong_interface(spec: Spec) -> Iterator[Claim]:
-    """GLOO_, NCCL_ or TP_SOCKET_IFNAME names no usable interface. A warning, since the library may not be used."""
+    """GLOO_, NCCL_ or TP_SOCKET_IFNAME names no usable interface. This is a warning, since the library may not be
+    used."""
     for place, path, (flaw, variable) in spec.flaws:
         if flaw in INTERFACES and (flaw != "loopback" or spec.size > 1):
             yield spec.claim(
@@ -67,7 +69,7 @@ def wrong_interface(spec: Spec) -> Iterator[Claim]:
 
 @rule("job.wrong-visible-gpus", SPEC, owner="job")
 def wrong_visible_gpus(spec: Spec) -> Iterator[Claim]:
-    """CUDA_VISIBLE_DEVICES names a GPU beyond those of its pod. A warning."""
+    """CUDA_VISIBLE_DEVICES names a GPU that its pod does not have. This is a warning."""
     for place, path, (flaw, variable) in spec.flaws:
         if flaw in GPUS:
             yield spec.claim(

@@ -20,7 +20,8 @@ def _uses_dns_of_node(role: Role) -> bool:
 
 @rule("job.no-cluster-dns", SPEC, owner="job")
 def no_cluster_dns(spec: Spec) -> Iterator[Claim]:
-    """Pods that meet at a name of the cluster use their node's DNS, as those with hostNetwork do by default."""
+    """The rendezvous address is a name in the cluster's DNS, but the pods use their node's DNS, as those with
+    hostNetwork do by default."""
     roles = {role.name: role for role in spec.roles if _uses_dns_of_node(role)}
     for group in groups_of(spec) if roles else []:
         for member in group:
@@ -49,7 +50,8 @@ def _may_have_name(spec: Spec, member: Member) -> bool:
 
 @rule("job.pods-unnamed", SPEC, owner="job")
 def pods_unnamed(spec: Spec) -> Iterator[Claim]:
-    """After a c10d or etcd rendezvous, ranks dial one pod by its host name, which does not resolve. A warning."""
+    """After a c10d or etcd rendezvous, ranks dial one pod by its host name, which does not resolve. This is a
+    warning."""
     if spec.is_live and not spec.neighbours.has_all_services:
         return
     for group in groups_of(spec):

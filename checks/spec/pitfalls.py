@@ -39,7 +39,7 @@ def opt_out_snippet(key: str) -> str:
 
 @rule("job.opt-out-misplaced", SPEC, owner="job")
 def opt_out_misplaced(spec: Spec) -> Iterator[Claim]:
-    """The mesh opt-out is on the job's own metadata, which its pods do not inherit. A warning."""
+    """The mesh opt-out is on the job's own metadata, which its pods do not inherit. This is a warning."""
     if misplaced := misplaced_opt_outs(spec):
         section, key = misplaced[0]
         yield spec.claim(
@@ -61,7 +61,8 @@ def has_shm(pod: Object) -> bool:
 
 @rule("job.small-shm", SPEC, owner="job")
 def small_shm(spec: Spec) -> Iterator[Claim]:
-    """A pod with several GPUs keeps the default /dev/shm of 64 MB, where NCCL takes 33 MB for each rank. A warning."""
+    """A pod with several GPUs keeps the default /dev/shm of 64 MB, of which NCCL takes 33 MB for each rank. This is a
+    warning."""
     if spec.kind.adds_shm:
         return
     for role in spec.roles:
@@ -134,7 +135,8 @@ def not_a_ratio(spec: Spec, role: Role) -> Claim:
 
 @rule("job.weights-are-no-ratio", SPEC, owner="job")
 def weights_are_no_ratio(spec: Spec) -> Iterator[Claim]:
-    """Preferred node affinity has weights, as if to share the pods out. Each pod goes to the best node. A warning."""
+    """A preferred node affinity has weights that seem meant to divide the pods between nodes. Weights do not do that,
+    since each pod goes to the node with the best score. This is a warning."""
     return (not_a_ratio(spec, role) for role in spec.roles if weighs_nodes(role))
 
 

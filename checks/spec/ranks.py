@@ -214,7 +214,7 @@ def _one_process_per_gpu(member: Member) -> str:
 
 @rule("job.idle-gpus", SPEC, owner="job")
 def idle_gpus(spec: Spec) -> Iterator[Claim]:
-    """A job starts fewer processes than it holds GPUs. A warning, since one process can use several."""
+    """A job starts fewer processes than it holds GPUs. This is a warning, since one process can use several."""
     for member in spec.members:
         program, processes, gpus = member.launch.get("program"), member.launch.get("processes"), member.gpus
         holder = f"{member.name} holds"

@@ -63,7 +63,7 @@ def _manifest(spec: Spec, name: str, selector: Mapping[str, str]) -> str:
 
 @rule("job.no-service", SPEC, owner="job")
 def no_service(spec: Spec) -> Iterator[Claim]:
-    """The name at which the ranks meet has no Service behind it. With no cluster to ask, it may be a warning."""
+    """The rendezvous address has no Service behind it. With --offline this may be only a warning."""
     for group, member, address in _meeting_places(spec):
         if claim := _missing_subdomain(spec, group, member, address) or _missing_service(spec, group, member, address):
             yield claim
@@ -130,7 +130,7 @@ def _missing_service(spec: Spec, group: Group, member: Member, address: Address)
 
 @rule("job.wrong-service", SPEC, owner="job")
 def wrong_service(spec: Spec) -> Iterator[Claim]:
-    """The Service at which the ranks meet is not headless, selects the wrong pods, or lacks their port."""
+    """The Service of the rendezvous address is not headless, selects the wrong pods, or lacks their port."""
     for group, member, address in _meeting_places(spec):
         service = _service_named(spec, address.service)
         if not service or not service.selector or not hosts_own_store(spec, group):
@@ -183,7 +183,8 @@ def _selects(spec: Spec, service: Service, member: Member) -> bool:
 
 @rule("job.readiness-deadlock", SPEC, owner="job")
 def readiness_deadlock(spec: Spec) -> Iterator[Claim]:
-    """The first pod gets its name, or its peers, only once it is Ready, and it may be Ready only once they have met."""
+    """The first pod gets its DNS name, or its peers are started, only once it is Ready. Its probe may pass only after
+    those peers have connected, so neither happens."""
     for group, _, address in _meeting_places(spec):
         first = member_named(spec, address.pod or address.service) or first_of(group)
         service = _service_named(spec, address.service)

@@ -74,7 +74,7 @@ CHECK = Check(
 
 @CHECK.rule("storage.claim-not-shareable", owner="job")
 def claim_not_shareable(seen: Seen, snapshot: Snapshot) -> Iterator[Claim]:
-    """The replicas of a running job share a claim that only one node or pod can mount. A warning."""
+    """The replicas of a running job share a claim that only one node or pod can mount. This is a warning."""
     for each in seen["claims"]:
         pods, modes = each["pods"], set(each["modes"])
         is_spread = len({pod["node"] for pod in pods}) > 1 or "ReadWriteOncePod" in modes

@@ -35,11 +35,10 @@ class Calls(TypedDict):
 
 
 def observe(run: Run) -> Calls:
-    """Dry-runs a job of each kind and its pod in each namespace, so that the API server itself calls the webhooks.
-
-    One that fails open must be seen to answer: the guard by its mark, others by the API server's counters. A probe
-    pod also makes a TLS handshake with each, to read its certificate and to tell a dead webhook from a blocked path.
-    """
+    """Dry-runs a job of each kind and its pod in each namespace, so that the API server itself calls the webhooks. A
+    webhook that fails open must be seen to answer, by the guard's mark on the job or by the API server's metrics. A
+    probe pod also makes a TLS handshake with each, to read its certificate and to tell a dead webhook from a blocked
+    path."""
     webhooks = [each.webhook for each in if_allowed(lambda: run.shared(find_webhooks)) or []]
     handshakes = run.begin(shake_hands) if webhooks else None
     tried = run.shared(dry_runs)
@@ -155,7 +154,8 @@ def unreachable(seen: Calls, snapshot: Snapshot) -> Iterator[Claim]:
 
 @CALLS.rule("webhook.silent")
 def silent(seen: Calls, snapshot: Snapshot) -> Iterator[Claim]:
-    """A webhook that fails open does not answer, so jobs pass without it. An error for the guard, else a warning."""
+    """A webhook that fails open does not answer, so jobs are admitted without it. This is an error for the guard, and
+    otherwise a warning."""
     for webhook in worst_per_configuration([_evidence(seen)], lambda each: each.is_silent):
         if webhook.name == GUARD_WEBHOOK:
             evidence = "dry runs come back without its mark, even when they are retried"

@@ -27,7 +27,7 @@ class Configurations(TypedDict):
 
 
 def observe(run: Run) -> Configurations:
-    """Reads each webhook that a job or its pods would meet: its Service, its endpoints and its CA's dates."""
+    """Reads each webhook that a job or its pods would pass through: its Service, its endpoints and its CA's dates."""
     return {"webhooks": [each.webhook for each in run.shared(find_webhooks)]}
 
 
@@ -146,7 +146,8 @@ def expired(seen: dict[str, Evidence], snapshot: Snapshot) -> Iterator[Claim]:
 
 @WEBHOOK_CHECKS.rule("webhook.expiring")
 def expiring(seen: dict[str, Evidence], snapshot: Snapshot) -> Iterator[Claim]:
-    """A webhook's CA or certificate expires within 30 days. A warning, and none for one issued for 60 days or less."""
+    """A webhook's CA or certificate expires within 30 days. This is a warning. A certificate that was issued for 60
+    days or less is not reported."""
     for webhook in worst_per_configuration(seen.values(), _evidence_of_near_expiry):
         yield Claim(
             subject=webhook.subject,

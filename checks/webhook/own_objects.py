@@ -45,7 +45,7 @@ ERRORS = (
 
 @API.rule_on_failures("webhook.fails-requests")
 def fails_requests(calls: list[FailedCall], snapshot: Snapshot) -> Iterator[Claim]:
-    """A webhook fails when the checks create a pod, a ConfigMap, a Service, a claim or a Job, so that is refused."""
+    """The API server refuses a test pod, ConfigMap, Service, claim or Job because an admission webhook fails."""
     by_webhook = defaultdict(list)
     for call in calls:
         if found := FAILED_CALL.search(call.message):

@@ -49,19 +49,21 @@ ObjectName = Annotated[str, matching(DNS_NAME, "a name of lower-case letters, di
 
 class CheckSettings(Section):
     labels: dict[Key, LabelValue] = {}
-    """For every object and pod template that `check` makes. See [Fitting a site](checking.md#fitting-a-site)."""
+    """Labels for every object and pod template that `check` creates. See [Fitting a
+    site](checking.md#fitting-a-site)."""
     annotations: dict[Key, Annotated[str, BeforeValidator(as_label_text)]] = {}
-    """Likewise."""
+    """Annotations for the same objects."""
     tolerations: list[Annotated[Toleration, BeforeValidator(_from_taint)]] = []
-    """For its jobs, beside `gpu.tolerations`. Each is as in a pod, or is `KEY[=VALUE][:EFFECT]`."""
+    """Tolerations for the test jobs, in addition to `gpu.tolerations`. Each is written as in a pod, or as
+    `KEY[=VALUE][:EFFECT]`."""
     queue: ObjectName | None = None
-    """The LocalQueue of Kueue for its jobs; else the namespace's default or only one, where one is needed."""
+    """Kueue's LocalQueue for the test jobs. If one is needed, the default is the namespace's default or only queue."""
     image_mirror: RegistryPath | None = None
-    """Where its images are; else `mirror.images`."""
+    """The mirror that has the test images. The default is `mirror.images`."""
     pull_secret: ObjectName | None = None
-    """A Secret for pulling them, in each namespace that is checked."""
+    """A pull secret for the test images. It must exist in each namespace that is checked."""
     storage_class: ObjectName | None = None
-    """A class to test with a ReadWriteMany claim of 1Gi, even if a volume of it is billed."""
+    """A storage class to test with a ReadWriteMany claim of 1Gi, even if its volumes cost money."""
 
     @classmethod
     def of_flags(cls, **given: Any) -> "CheckSettings":
