@@ -30,8 +30,10 @@ def ci(
     command: Annotated[
         list[str] | None, typer.Argument(metavar="[-- COMMAND]", help="Runs with KUBECONFIG set.")
     ] = None,
-    results: Annotated[Path, typer.Option(metavar="FOLDER", help="For junit.xml and bundle.json.")] = Path("results"),
-    timeout: Annotated[int, typer.Option(min=1, metavar="SECONDS", help="For COMMAND.")] = 21600,
+    results: Annotated[Path, typer.Option(metavar="FOLDER", help="Where to write junit.xml and bundle.json.")] = Path(
+        "results"
+    ),
+    timeout: Annotated[int, typer.Option(min=1, metavar="SECONDS", help="The time limit for COMMAND.")] = 21600,
 ) -> None:
     """Run COMMAND on a new, checked cluster, and tear it down.
 

@@ -30,11 +30,14 @@ def _running() -> Lab:
 @app.command()
 def up(
     stack: Annotated[
-        str, typer.Option("--stack", "-s", metavar="NAME", help="lab, or lab-full, which adds Kueue and KubeRay.")
+        str,
+        typer.Option(
+            "--stack", "-s", metavar="NAME", help="The stack: lab, or lab-full, which adds Kueue and KubeRay."
+        ),
     ] = STACK,
-    workers: Annotated[int | None, typer.Option(min=1, max=MAX_WORKERS, help="Two, if left out.")] = None,
+    workers: Annotated[int | None, typer.Option(min=1, max=MAX_WORKERS, help="How many workers. Default: 2.")] = None,
     image: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="Add one: paddle, mpi, adaptdl-torch.")
+        list[str] | None, typer.Option(metavar="NAME", help="Add an image: paddle, mpi or adaptdl-torch.")
     ] = None,
 ) -> None:
     """Build what the stack needs, and start bare nodes: NotReady until the stack installs a network."""
@@ -122,7 +125,9 @@ def exec_(context: typer.Context, node: str) -> None:
 
 
 @app.command("break", epilog="\b\n" + "\n".join(f"{name}: {f.summary}" for name, f in faults.FAULTS.items()))
-def break_(fault: str, node: Annotated[str | None, typer.Option(help="The last worker, if left out.")] = None) -> None:
+def break_(
+    fault: str, node: Annotated[str | None, typer.Option(help="The node to break. Default: the last worker.")] = None
+) -> None:
     """Give the lab a real fault."""
     say(f"Broken: {faults.describe(fault, faults.inject(Lab(), fault, node))}")
 

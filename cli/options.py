@@ -21,27 +21,37 @@ class Format(StrEnum):
     HTML = "html"
 
 
-StackName = Annotated[str, typer.Option("--stack", "-s", metavar="ENV", help="Its file is stacks/Pulumi.ENV.yaml.")]
-Kubeconfig = Annotated[Path | None, typer.Option(help="As for kubectl.", metavar="FILE")]
-Context = Annotated[str | None, typer.Option(help="As for kubectl. The stack's, if it names one.", metavar="NAME")]
-Bundle = Annotated[Path | None, typer.Option(metavar="FILE", help="Save all that was seen, with no secret.")]
-Source = Annotated[Path | None, typer.Option("--from", metavar="FILE", help="Judge a bundle, and touch no cluster.")]
-PatienceFactor = Annotated[
-    float, typer.Option(metavar="FACTOR", help="Scale every wait: 3 for a slow cluster, 0.5 for a quicker red.")
+StackName = Annotated[
+    str, typer.Option("--stack", "-s", metavar="ENV", help="The stack, whose file is stacks/Pulumi.ENV.yaml.")
 ]
-FormatOption = Annotated[Format, typer.Option("--format", "--output", "-o", help="Of the report, on stdout.")]
+Kubeconfig = Annotated[Path | None, typer.Option(help="The kubeconfig to use, as for kubectl.", metavar="FILE")]
+Context = Annotated[
+    str | None, typer.Option(help="The context to use. Default: the stack's, or the current one.", metavar="NAME")
+]
+Bundle = Annotated[Path | None, typer.Option(metavar="FILE", help="Save the evidence to FILE, with secrets masked.")]
+Source = Annotated[
+    Path | None, typer.Option("--from", metavar="FILE", help="Report on a saved bundle, without contacting a cluster.")
+]
+PatienceFactor = Annotated[
+    float, typer.Option(metavar="FACTOR", help="Scale every wait: 3 for a slow cluster, 0.5 to fail sooner.")
+]
+FormatOption = Annotated[Format, typer.Option("--format", "--output", "-o", help="The format of the report on stdout.")]
 
 
 def _for_site(flag: str, metavar: str, help: str) -> Any:
-    return typer.Option(flag, metavar=metavar, help=help, rich_help_panel="To fit our own pods and jobs to the site")
+    return typer.Option(flag, metavar=metavar, help=help, rich_help_panel="Options for the test pods and jobs")
 
 
-Labels = Annotated[list[str] | None, _for_site("--label", "NAME=VALUE", "Put it on all that we make. Repeatable.")]
-Annotations = Annotated[list[str] | None, _for_site("--annotation", "NAME=VALUE", "Likewise.")]
-Tolerations = Annotated[list[str] | None, _for_site("--toleration", "TAINT", "KEY[=VALUE][:EFFECT]. Repeatable.")]
-Queue = Annotated[str | None, _for_site("--queue", "NAME", "A LocalQueue of Kueue.")]
-ImageMirror = Annotated[str | None, _for_site("--image-mirror", "PATH", "Pull our images as PATH/NAME:TAG.")]
-PullSecret = Annotated[str | None, _for_site("--pull-secret", "NAME", "A Secret with which to pull them.")]
+Labels = Annotated[list[str] | None, _for_site("--label", "NAME=VALUE", "Add a label to all test objects. Repeatable.")]
+Annotations = Annotated[
+    list[str] | None, _for_site("--annotation", "NAME=VALUE", "Add an annotation to all test objects. Repeatable.")
+]
+Tolerations = Annotated[
+    list[str] | None, _for_site("--toleration", "TAINT", "Let test jobs tolerate KEY[=VALUE][:EFFECT]. Repeatable.")
+]
+Queue = Annotated[str | None, _for_site("--queue", "NAME", "Submit test jobs to this Kueue LocalQueue.")]
+ImageMirror = Annotated[str | None, _for_site("--image-mirror", "PATH", "Pull test images as PATH/NAME:TAG.")]
+PullSecret = Annotated[str | None, _for_site("--pull-secret", "NAME", "The pull secret for test images.")]
 
 
 def site_flags(*, labels: list[str] | None, annotations: list[str] | None, **others: object) -> "CheckSettings":

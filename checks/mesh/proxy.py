@@ -66,7 +66,7 @@ PROXY = Check(
 
 @PROXY.rule("mesh.sidecar")
 def sidecar(seen: AdmittedPods, snapshot: Snapshot) -> Iterator[Claim]:
-    """Training pods in a namespace get a sidecar proxy, classic or native. A warning if the small jobs still train."""
+    """Training pods in a namespace get a sidecar proxy, classic or native. It is a warning if test jobs train."""
     for namespace, pods in _by_namespace(filter(_gets_sidecar, seen["pods"])):
         first, labels = pods[0], seen["namespaces"][namespace]
         if "pod" in first and (found := sidecar_in(first["pod"])):
