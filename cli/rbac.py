@@ -41,6 +41,7 @@ class Command(StrEnum):
     CHECK = "check"
     WHY = "why"
     LINT = "lint"
+    WATCH = "watch"
     UP = "up"
     PREVIEW = "preview"
     DOWN = "down"
@@ -61,6 +62,9 @@ def rbac(
         bool, typer.Option("--read-only", help="For `check --read-only`, or `why` with no --probe or -f.")
     ] = False,
     deep: Annotated[bool, typer.Option("--deep", help="Add a role for --deep, which is root on nodes.")] = False,
+    all_namespaces: Annotated[
+        bool, typer.Option("--all-namespaces", "-A", help="For `watch` with no -n, which reads every pod's log.")
+    ] = False,
     users: Annotated[list[str] | None, typer.Option("--user", metavar="NAME", help="Bind the roles to it.")] = None,
     groups: Annotated[list[str] | None, typer.Option("--group", metavar="NAME", help="Bind the roles to it.")] = None,
     accounts: Annotated[
@@ -75,13 +79,21 @@ def rbac(
         raise UsageError("--read-only goes only with check and why")
     if deep and (command not in (Command.CHECK, Command.WHY) or read_only):
         raise UsageError("--deep goes only with check and why, and not with --read-only")
+    if all_namespaces and (command is not Command.WATCH or namespaces):
+        raise UsageError("-A goes only with watch, and not with -n")
     installs = command in INSTALLING
     teams = namespaces or sorted(settings.teams)
-    if not installs and not teams:
+    if command is Command.WATCH and not namespaces:
+        teams = settings.watch.followed(settings.teams)
+        all_namespaces = all_namespaces or settings.watch.all_namespaces
+    if not installs and not teams and not all_namespaces:
         raise UsageError("name the namespaces to be checked: give -n, or a --stack that has teams")
     name = f"seatrial-{command}-read-only" if read_only else f"seatrial-{command}"
+    if command is Command.WATCH:  # apart from the installed watcher's roles, and from each other
+        name = "seatrial-watch-everywhere" if all_namespaces else "seatrial-watch-namespaces"
+        show_verbatim("# For --check-every, also apply what `seatrial rbac check` prints.")
     rules: dict[tuple[str, str], list[Object]] = {}
-    for right in merged(_rights(command, read_only=read_only)):
+    for right in merged(_rights(command, read_only=read_only, everywhere=all_namespaces)):
         if right.is_for_registry and (command is Command.WHY or not settings.registry.installed):
             continue
         # A role's name fixes its rules, so applying it for one grant takes nothing from another.
@@ -111,10 +123,13 @@ def rbac(
     show_verbatim(text.getvalue(), end="")
 
 
-def _rights(command: Command, *, read_only: bool) -> list[Right]:
+def _rights(command: Command, *, read_only: bool, everywhere: bool) -> list[Right]:
     from seatrial.checks.engine.table import all_checks
     from seatrial.checks.jobs.rights import TO_ASK_NCCL, TO_DIAGNOSE, TO_LOOK_INSIDE, TO_SUBMIT
+    from seatrial.checks.watch.roles import to_watch
 
+    if command is Command.WATCH:
+        return to_watch(everywhere=everywhere)
     if command is Command.LINT:
         return [*TO_SUBMIT, Right(where=facts.NAMESPACE, resources="configmaps", verbs="get", names=facts.NAME)]
     only_reads = read_only or command in (Command.PREVIEW, Command.DOWN)

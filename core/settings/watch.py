@@ -1,8 +1,15 @@
 """The settings of the installed watcher."""
 
 import re
+from collections.abc import Iterable
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from seatrial.errors import UsageError
+from seatrial.settings.amounts import Bytes
+from seatrial.settings.base import Name, Placed, Section
+from seatrial.settings.check import ObjectName
 
 UNIT_SECONDS = {"m": 60, "h": 3600, "d": 86400}
 INTERVAL = "a time of one minute or more, such as 30m, 6h or 1d"
@@ -25,3 +32,42 @@ def interval_seconds(text: str) -> int:
         return _seconds(text)
     except ValueError:
         raise UsageError(f"--check-every takes {INTERVAL}") from None
+
+
+class Evidence(Section):
+    volume: Literal["emptyDir", "claim"] = "emptyDir"
+    """An `emptyDir` goes with the watcher's pod. A `claim` outlives it and the stack, and may be billed."""
+    size: Bytes = "1Gi"
+    """Of the volume. The bundles fill four fifths of it at most."""
+    storage_class: ObjectName | None = None
+    """For a `claim`; else the class that it has, else the default class."""
+    days: Annotated[int, Field(ge=1, le=3650, strict=True)] = 14
+    """How long a bundle is kept."""
+
+    @model_validator(mode="after")
+    def _class_is_for_a_claim(self) -> Self:
+        if self.storage_class and self.volume != "claim":
+            raise ValueError("storageClass is only for volume claim")
+        return self
+
+
+class Watch(Placed):
+    namespaces: list[Name] = []
+    """Whose jobs it follows, beside the teams'."""
+    all_namespaces: bool = False
+    """Follows every namespace, and so may read every pod's log."""
+    check_every: Annotated[str, BeforeValidator(str), AfterValidator(_an_interval)] | None = None
+    """Runs `check` at this interval, such as `6h`. Only then does it get the rights of `check`."""
+    pull_secret: ObjectName | None = None
+    """A Secret in the namespace `seatrial-watch`, with which to pull its image."""
+    evidence: Evidence = Evidence()
+
+    @model_validator(mode="after")
+    def _has_one_scope(self) -> Self:
+        if self.all_namespaces and self.namespaces:
+            raise ValueError("give namespaces or allNamespaces, not both")
+        return self
+
+    def followed(self, teams: Iterable[str]) -> list[str]:
+        """The namespaces that it is told to follow. There are none if it follows all."""
+        return [] if self.all_namespaces else sorted({*teams, *self.namespaces})
