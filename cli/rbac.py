@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from seatrial import facts, stacks
+from seatrial import facts, stacks, workloads
 from seatrial.checks.engine.rights import CLUSTER, TEAMS, TO_GO_DEEP, TO_START, Right, merged
 from seatrial.cli.terminal import show_verbatim
 from seatrial.errors import UsageError
@@ -23,6 +23,7 @@ INSTALLED = {
     "validatingadmissionpolicybindings validatingwebhookconfigurations",
     "apiextensions.k8s.io": "customresourcedefinitions",
     "apps": "daemonsets deployments",
+    "kueue.x-k8s.io": "clusterqueues cohorts localqueues resourceflavors workloadpriorityclasses workloads",
     "networking.k8s.io": "networkpolicies",
     API: "clusterrolebindings clusterroles rolebindings roles",
     "trainer.kubeflow.org": "clustertrainingruntimes",
@@ -34,6 +35,12 @@ TO_INSTALL = (
     *(Right(where=CLUSTER, group=group, resources=names, verbs="get list watch") for group, names in AWAITED.items()),
     Right(where=CLUSTER, group=API, resources="clusterroles roles", verbs="bind escalate"),
     Right(where=CLUSTER, group="storage.k8s.io", resources="storageclasses", verbs="list"),
+    # Turning the queues off hands back the jobs and pods that they hold.
+    *(
+        Right(where=CLUSTER, group=kind.group, resources=kind.plural, verbs="get list patch")
+        for kind in (*workloads.OPERATOR_KINDS, workloads.BATCH_JOB)
+    ),
+    Right(where=CLUSTER, resources="pods", verbs="patch"),
 )
 
 

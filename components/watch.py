@@ -21,10 +21,9 @@ SCRAPE_ANNOTATIONS = {"prometheus.io/scrape": "true", "prometheus.io/port": str(
 
 
 class Watcher(Part):
-    def __init__(
-        self, name: str, site: Site, settings: Settings, opts: pulumi.ResourceOptions, after: Sequence[pulumi.Resource]
-    ) -> None:
-        """`after` are the other parts: its roles lie in their namespaces, and its first check tests them."""
+    def __init__(self, name: str, site: Site, settings: Settings, opts: pulumi.ResourceOptions) -> None:
+        """Declare it after the other parts: its roles lie in their namespaces, and its first check tests them."""
+        after = list(site.parts)
         pod = watch_pod.pod(settings)
         super().__init__(name, site, opts, "watch")
         # No team has a right there, so none can reach another's evidence.
@@ -95,5 +94,7 @@ class Watcher(Part):
         chosen = settings.watch.evidence.storage_class or default_class(self.site.kube)
         if not chosen or chosen not in known:
             lack = f"has no storage class {chosen}" if chosen else "has no default storage class"
-            raise UsageError(f"seatrial:watch.evidence.storageClass: the cluster {lack}; {suggest(chosen or '', known)}")
+            raise UsageError(
+                f"seatrial:watch.evidence.storageClass: the cluster {lack}; {suggest(chosen or '', known)}"
+            )
         return chosen
