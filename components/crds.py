@@ -25,7 +25,7 @@ def declare(part: Part, files: Sequence[products.File]) -> list[pulumi.Resource]
             **part.named(CRDS, definition["metadata"]["name"], keep=True),
             api_version=CRDS.api_version,
             kind=CRDS.kind,
-            spec=without_descriptions(definition["spec"]),
+            spec=without_descriptions(with_stored_version(definition["spec"])),
         )
         for file, data in zip(files, part.obtain(files), strict=True)
         for definition in definitions(file, data)
@@ -39,6 +39,13 @@ def definitions(file: products.File, data: bytes) -> list[Object]:
         if found := [each for each in documents if isinstance(each, dict) and each.get("kind") == CRDS.kind]:
             return found
     raise SeatrialError(f"{file.name} holds no CRD: delete it from the mirror, or from {cache_folder() / 'files'}")
+
+
+def with_stored_version(spec: Object) -> Object:
+    """An older version needs its controller to convert it, and the CRD outlives the controller."""
+    if "versions" not in spec:
+        return spec
+    return spec | {"versions": [version for version in spec["versions"] if version["storage"]]}
 
 
 def without_descriptions(node: Any) -> Any:

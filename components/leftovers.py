@@ -7,6 +7,7 @@ import pulumi
 
 from seatrial.components import ownership
 from seatrial.components.config import reported
+from seatrial.components.queues.release import Release
 from seatrial.components.site import ObjectRef, Site
 from seatrial.components.team_objects import LIMITS
 from seatrial.kube import (
@@ -81,6 +82,24 @@ def revoke(site: Site, refs: list[ObjectRef]) -> None:
     pulumi.Output.from_input(deleting)  # Pulumi ends only when every output has its value
 
 
+def turn_queues_off(site: Site) -> None:
+    """Pulumi deletes only after the program has ended, and the jobs can be handed back only once Kueue is gone."""
+    said: list[str] = []
+    release = Release(site.kube, site.stack, site.platform, said.append)
+
+    async def run() -> None:
+        await site.once_cleared([])
+        with reported():
+            if await asyncio.to_thread(release.is_due):
+                await asyncio.to_thread(release.turn_off)
+        for line in said:
+            pulumi.log.info(line)
+
+    if not pulumi.runtime.is_dry_run():
+        running: pulumi.Input[None] = run()
+        pulumi.Output.from_input(running)  # Pulumi ends only when every output has its value
+
+
 def remove(kube: Kube, stack: str, settings: Settings, say: Callable[[str], None]) -> None:
     """Deletes what a destroy would have, had its state known of it."""
     for resource in filter(kube.serves, REMOVED_BY_DOWN):
@@ -89,6 +108,9 @@ def remove(kube: Kube, stack: str, settings: Settings, say: Callable[[str], None
                 ref = ObjectRef.of(resource, item)
                 say(f"Deleting {ref}, which Pulumi's state did not have")
                 kube.delete(resource, ref.name, ref.namespace)
+    release = Release(kube, stack, ownership.STOCK_PLATFORM, say)
+    if settings.queues.mode != "existing" and release.is_due():
+        release.after_down()
 
 
 def _is_kept(resource: Resource, item: Object) -> bool:

@@ -6,14 +6,26 @@ from dataclasses import dataclass
 import pulumi
 from pulumi_kubernetes.core.v1 import LimitRange, ResourceQuota
 from pulumi_kubernetes.networking.v1 import NetworkPolicy
-from pulumi_kubernetes.rbac.v1 import Role, RoleBinding
+from pulumi_kubernetes.rbac.v1 import ClusterRole, ClusterRoleBinding, Role, RoleBinding
 
 from seatrial.components.ownership import annotations_of
-from seatrial.kube import LIMIT_RANGES, NETWORK_POLICIES, QUOTAS, ROLE_BINDINGS, ROLES, Object, Resource
+from seatrial.kube import (
+    CLUSTER_ROLE_BINDINGS,
+    CLUSTER_ROLES,
+    LIMIT_RANGES,
+    NETWORK_POLICIES,
+    QUOTAS,
+    ROLE_BINDINGS,
+    ROLES,
+    Object,
+    Resource,
+)
 
 MENDED = "seatrial.dev/mended"
 
 CLASSES: dict[Resource, Callable[..., pulumi.CustomResource]] = {
+    CLUSTER_ROLES: ClusterRole,
+    CLUSTER_ROLE_BINDINGS: ClusterRoleBinding,
     LIMIT_RANGES: LimitRange,
     NETWORK_POLICIES: NetworkPolicy,
     QUOTAS: ResourceQuota,

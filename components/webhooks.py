@@ -21,6 +21,8 @@ class Webhook:
     operations: tuple[str, ...] = ("CREATE", "UPDATE")
     only_with_label: str = ""
     only_with_labels: Mapping[str, str] = field(default_factory=dict)  # with these values, as well
+    only_in: Sequence[str] = ()  # these namespaces
+    only_if: Mapping[str, str] = field(default_factory=dict)  # conditions in CEL, by name
     fail_open: bool = False
     timeout_seconds: int = 10
 
@@ -81,4 +83,12 @@ def arguments(webhook: Webhook, service: str, namespace: str, ca: str | None) ->
         if webhook.only_with_labels:
             selector["match_labels"] = webhook.only_with_labels
         fields["object_selector"] = selector
+    if webhook.only_in:
+        fields["namespace_selector"] = {
+            "match_expressions": [
+                {"key": "kubernetes.io/metadata.name", "operator": "In", "values": list(webhook.only_in)}
+            ]
+        }
+    if webhook.only_if:
+        fields["match_conditions"] = [{"name": name, "expression": cel} for name, cel in webhook.only_if.items()]
     return fields

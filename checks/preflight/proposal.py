@@ -1,7 +1,7 @@
 """What the preflight rules judge: a stack's settings, and the cluster that they are about to be applied to."""
 
 import datetime
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from seatrial.checks.preflight.inventory import Inventory
@@ -15,6 +15,7 @@ class Proposal:
     settings: Settings
     cluster: Inventory
     teams: Mapping[str, TeamState]  # by namespace, as they are before the update
+    unadmitted: Mapping[str, Sequence[str]]  # by namespace, the running jobs that the stack's Kueue would stop
     today: datetime.date
 
     def own_workloads(self, part: str) -> list[str]:

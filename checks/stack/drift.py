@@ -7,7 +7,7 @@ from typing import Literal
 from typing_extensions import TypedDict
 
 from seatrial.checks.engine.check import Check
-from seatrial.checks.engine.rights import TEAMS, Right
+from seatrial.checks.engine.rights import CLUSTER, TEAMS, Right
 from seatrial.checks.engine.rule import Claim
 from seatrial.checks.engine.snapshot import Snapshot
 from seatrial.checks.harness import reads
@@ -35,8 +35,8 @@ class Drift(TypedDict):
 
 
 def observe(run: Run) -> Drift:
-    """Compares each team's namespace, role, quota, network policy and priority guard with what the last `up` declared.
-    An object that you may not read is listed as not tested."""
+    """Compares each team's namespace, role, quota, queue, network policy and priority guard with what the last `up`
+    declared. An object that you may not read is listed as not tested."""
     if run.shared(reads.facts_are_hidden):
         raise NotObserved("skipped", reads.HIDDEN_FACTS)
     objects = run.shared(compare)
@@ -90,6 +90,13 @@ DRIFT = Check(
         Right(where=TEAMS, resources="limitranges resourcequotas", verbs="get"),
         Right(where=TEAMS, group="networking.k8s.io", resources="networkpolicies", verbs="get"),
         Right(where=TEAMS, group="rbac.authorization.k8s.io", resources="rolebindings roles", verbs="get"),
+        Right(where=TEAMS, group="kueue.x-k8s.io", resources="localqueues", verbs="get"),
+        Right(
+            where=CLUSTER,
+            group="kueue.x-k8s.io",
+            resources="clusterqueues cohorts resourceflavors workloadpriorityclasses",
+            verbs="get",
+        ),
     ),
     order=1,
     only_reads=True,
@@ -98,8 +105,8 @@ DRIFT = Check(
 
 @DRIFT.rule("stack.drifted")
 def drifted(seen: Drift, snapshot: Snapshot) -> Iterator[Claim]:
-    """A team's quota, network policy, role, labels or priority guard was changed or deleted outside the stack. If it
-    was only a quota that was lowered, or Pod Security that was made stricter, this is a warning."""
+    """A team's quota, queue, network policy, role, labels or priority guard was changed or deleted outside the stack.
+    If it was only a quota that was lowered, or Pod Security that was made stricter, this is a warning."""
     teams: dict[str | None, list[Comparison]] = {}
     for each in seen["drifted"]:
         teams.setdefault(each["team"], []).append(each)

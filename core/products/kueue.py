@@ -25,6 +25,7 @@ CRDS = [
 
 QUEUE_LABEL = f"{GROUP}/queue-name"
 PRIORITY_LABEL = f"{GROUP}/priority-class"
+MANAGED_LABEL = f"{GROUP}/managed"  # on a pod that is queued by itself
 DEFAULT_QUEUE = "default"  # Kueue gives a job that names no queue to the LocalQueue of this name
 # What a stack calls its own objects. A team's ClusterQueue has the team's name.
 COHORT = FLAVOR = "seatrial"

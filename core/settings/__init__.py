@@ -22,6 +22,7 @@ from seatrial.settings.check import CheckSettings
 from seatrial.settings.config import BLANK, PREFIX, UNFILLED, blanks, placeholders, why_ignored
 from seatrial.settings.finding_ids import FINDING_IDS
 from seatrial.settings.parts import Gpu, Mesh, Network, Operators, Registry, Storage
+from seatrial.settings.queues import Queues
 from seatrial.settings.team import Team
 from seatrial.validation import described
 
@@ -35,6 +36,7 @@ __all__ = [
     "Network",
     "PartSettings",
     "Placed",
+    "Queues",
     "Registry",
     "Settings",
     "Storage",
@@ -100,8 +102,8 @@ class Settings(Section):
     gpu: Gpu = Gpu(mode="none")
     """What offers the GPUs to pods. `check` uses its tolerations too."""
     operators: Operators = Operators()
-    queues: Placed = Placed(mode="none")
-    """Kueue, with a queue for each team."""
+    queues: Queues = Queues(mode="none")
+    """[Kueue, with a queue for each team](queues.md)."""
     registry: Registry = Registry(mode="none")
     """[An image registry](installing.md#the-registry)."""
     guard: Placed = Placed(mode="none")

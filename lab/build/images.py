@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from seatrial import products, zipapps
-from seatrial.lab.build import layers, programs
+from seatrial.lab.build import istio, layers, programs
 from seatrial.lab.build.programs import DISTRIBUTION, FLANNEL_CNI, KUBERAY, KUEUE, PLATFORM, ZOT
 from seatrial.lab.build.steps import Step
 
@@ -145,6 +145,8 @@ RECIPES: dict[products.Image, Callable[[], Recipe]] = {
     products.kueue.IMAGE: _kueue,
     products.kuberay.IMAGE: _kuberay,
     products.kuberay.RAY_IMAGE: _ray,
+    products.istio.ISTIOD_IMAGE: lambda: Recipe(istio.istiod_layers(), (istio.DISCOVERY,)),
+    products.istio.PROXY_IMAGE: lambda: Recipe(istio.proxy_layers(), (istio.AGENT,)),
     products.zot.IMAGE: _zot,
     RELEASED_REGISTRY: _distribution,
     products.python.IMAGE: _python,
