@@ -1,6 +1,6 @@
 """The whole platform, as one component."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 import pulumi
@@ -15,8 +15,10 @@ from seatrial.components.controller import Controller, ControllerSpec
 from seatrial.components.device_plugin import DevicePlugin
 from seatrial.components.facts import publish
 from seatrial.components.flannel import Flannel
-from seatrial.components.operators import training
-from seatrial.components.registry import Registry
+from seatrial.components.operators import kuberay, training
+from seatrial.components.queues import kueue
+from seatrial.components.queues.part import QueueReaders, Queues, withdrawn_queues
+from seatrial.components.registry import Access, Registry
 from seatrial.components.site import Site
 from seatrial.components.team import Team, with_limits
 from seatrial.errors import UsageError, suggest
@@ -60,7 +62,11 @@ class TrainingPlatform(pulumi.ComponentResource):
             made = self._declare(site, settings, wanted, pulumi.ResourceOptions(parent=self, providers=providers))
             parts = sorted(wanted & {"teams", "facts"})
             withdrawn = [ref for part in parts for ref in leftovers.withdrawn(site, settings, part)]
+            if "queues" in wanted:
+                withdrawn += withdrawn_queues(site)
         leftovers.revoke(site, withdrawn)
+        if "teams" in wanted and not settings.queues.present:
+            leftovers.turn_queues_off(site)
         readiness.wait_after(*made, site.kube, settings, wanted)
         self.register_outputs(
             {"namespaces": self.namespaces, "registry": self.registry, "storageClass": self.storage_class}
@@ -104,16 +110,17 @@ class TrainingPlatform(pulumi.ComponentResource):
             self.registry = access.address
             daemons += registry.daemons
 
-        kinds = settings.operators.kinds()
-        chosen = settings.teams if "teams" in wanted else {}
-        teams = [Team(namespace, site, team, kinds, access, part) for namespace, team in chosen.items()]
-        if "teams" in wanted:
-            for namespace in sorted(with_limits(site) - chosen.keys()):
-                Team(namespace, site, None, kinds, None, part)
-        self.namespaces = pulumi.Output.all(*(team.namespace.metadata.name for team in teams))
+        confined = part
+        if "queues" in wanted:  # a team's quota grows only once Kueue holds it to its share
+            confined = part.merge(pulumi.ResourceOptions(depends_on=[_kueue(site, settings, controllers, part)]))
+        teams = _teams(site, settings, access, confined) if "teams" in wanted else {}
+        declared = [fact for team in teams.values() for fact in team.declared]
+        if "queues" in wanted:
+            homes = {name: team.namespace for name, team in teams.items()}
+            declared += Queues(site, settings, homes, confined).declared
+        self.namespaces = pulumi.Output.all(*(team.namespace.metadata.name for team in teams.values()))
         registry_facts = {"address": self.registry, "ca": access.ca if access else None}
         if "facts" in wanted:
-            declared = [fact for team in teams for fact in team.declared]
             outputs = {"registry": registry_facts, "storageClass": self.storage_class, "declared": declared}
             publish(site, settings, outputs, part)
         return daemons, [each.last for each in charted.values()]
@@ -138,6 +145,28 @@ def _operator_spec(operator: str, site: Site, settings: Settings) -> ControllerS
         limit_ranges = [each for team in settings.teams for each in site.kube.items(LIMIT_RANGES, team)]
         return training.spec(settings, limit_ranges)
     return operators.SPECS[operator](settings)
+
+
+def _kueue(
+    site: Site, settings: Settings, operators: Mapping[str, Controller], part: pulumi.ResourceOptions
+) -> Controller:
+    """After the operators' CRDs: it would notice a later one only minutes on."""
+    definitions = [definition for operator in operators.values() for definition in operator.definitions]
+    return Controller("queues", kueue.spec(settings, with_limits(site)), site, settings.queues, part, definitions)
+
+
+def _teams(site: Site, settings: Settings, access: Access | None, part: pulumi.ResourceOptions) -> dict[str, Team]:
+    """Those that the stack has. One that has left it keeps only its limits."""
+    kinds, ray_operator = settings.operators.kinds(), kuberay.operator_pods(site.kube, settings)
+    teams = {}
+    for name, team in settings.teams.items():
+        ceiling, openings = settings.queues.gpu_ceiling(name, settings.teams), kuberay.openings(name, ray_operator)
+        teams[name] = Team(name, site, team, kinds, access, part, gpu_ceiling=ceiling, openings=openings)
+    for name in sorted(with_limits(site) - teams.keys()):
+        Team(name, site, None, kinds, None, part)
+    if teams and settings.queues.present:
+        QueueReaders(site, settings.teams, part)
+    return teams
 
 
 def _teams_now(site: Site) -> dict[str, team_jobs.TeamState]:

@@ -1,6 +1,6 @@
 """Running jobs that a new Kueue would stop."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from seatrial import workloads
@@ -10,50 +10,48 @@ from seatrial.checks.preflight.proposal import Proposal
 from seatrial.checks.report.wording import at_most
 from seatrial.kube import Absent, Kube, Object, Resource
 from seatrial.kube.objects import holds, name_of
+from seatrial.names import STACK_LABEL
 from seatrial.products.kueue import API_VERSION, QUEUE_LABEL
 from seatrial.settings import Settings
 from seatrial.threads import each_in_background
 
+LOCAL_QUEUES = Resource(API_VERSION, "LocalQueue", "localqueues")
 WORKLOADS = Resource(API_VERSION, "Workload", "workloads")
 
 
 def unadmitted(kube: Kube, settings: Settings) -> dict[str, list[str]]:
-    """By team, as KIND/NAME: the jobs that name a queue and run though no Kueue has admitted them."""
+    """For each team that is about to get its queue, as KIND/NAME: the jobs that name a queue and run unadmitted."""
     if not settings.queues.installed:
         return {}
+    queued = {each["metadata"]["namespace"] for each in _items(kube, LOCAL_QUEUES, labels=STACK_LABEL)}
     kinds = (workloads.BATCH_JOB, *settings.operators.kinds())
-
-    def running(kind: workloads.Workload) -> list[tuple[workloads.Workload, Object]]:
-        jobs = _items(kube, Resource.of(kind), labels=QUEUE_LABEL)
-        return [(kind, job) for job in jobs if kind.state(job) == "active"]
-
-    # Workloads are read before and after, so that a job which is admitted or evicted meanwhile does not count.
-    admitted = _admitted(_items(kube, WORKLOADS))
-    jobs = [each for found in each_in_background(running, kinds) for each in found]
-    admitted |= _admitted(_items(kube, WORKLOADS))
-    managed = {(kind.api_version, kind.kind) for kind in kinds}
-    found: dict[str, list[str]] = {}
-    for kind, job in jobs:
-        metadata = job["metadata"]
-        is_child = any((each["apiVersion"], each["kind"]) in managed for each in metadata.get("ownerReferences") or [])
-        uses_a_cluster = bool(job["spec"].get("clusterSelector"))  # Kueue passes over such a RayJob
-        if metadata["uid"] in admitted or is_child or uses_a_cluster or "deletionTimestamp" in metadata:
-            continue
-        if metadata["namespace"] in settings.teams:
-            found.setdefault(metadata["namespace"], []).append(f"{kind.kind}/{name_of(job)}")
-    return found
+    found = {team: _unadmitted_in(kube, team, kinds) for team in settings.teams if team not in queued}
+    return {team: jobs for team, jobs in found.items() if jobs}
 
 
-def _items(kube: Kube, resource: Resource, labels: str = "") -> list[Object]:
+def _unadmitted_in(kube: Kube, namespace: str, kinds: Sequence[workloads.Workload]) -> list[str]:
+    listed = each_in_background(lambda kind: _items(kube, Resource.of(kind), namespace, QUEUE_LABEL), kinds)
+    labelled = [(kind, job) for kind, jobs in zip(kinds, listed, strict=True) for job in jobs]
+    uids = {job["metadata"]["uid"] for _, job in labelled}
+    # `down` leaves the Workloads, and the next Kueue goes on with them.
+    admitted = {uid for each in _items(kube, WORKLOADS, namespace) if holds(each, "Admitted") for uid in _owners(each)}
+    return [
+        f"{kind.kind}/{name_of(job)}"
+        for kind, job in labelled
+        if kind.state(job) == "active" and job["metadata"]["uid"] not in admitted
+        if not _owners(job) & uids  # Kueue queues only the outermost job
+        if not job["spec"].get("clusterSelector")  # and no RayJob that uses another's cluster
+    ]
+
+
+def _items(kube: Kube, resource: Resource, namespace: str | None = None, labels: str = "") -> list[Object]:
     with suppress(Absent):  # the cluster does not serve it yet
-        return kube.items(resource, labels=labels)
+        return kube.items(resource, namespace, labels=labels)
     return []
 
 
-def _admitted(found: Iterable[Object]) -> set[str]:
-    """The UIDs of their jobs."""
-    settled = (each for each in found if holds(each, "Admitted") or holds(each, "Finished"))
-    return {owner["uid"] for each in settled for owner in each["metadata"].get("ownerReferences") or []}
+def _owners(item: Object) -> set[str]:
+    return {owner["uid"] for owner in item["metadata"].get("ownerReferences") or []}
 
 
 @rule("queue.would-suspend")

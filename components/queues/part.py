@@ -21,7 +21,7 @@ READ_BY_TEAMS = access.PolicyRule(GROUP, "clusterqueues cohorts resourceflavors 
 
 
 class Queues(Part):
-    """Pulumi keeps them, since it would wait on Kueue's finalizers for as long as a job runs. See `withdrawn`."""
+    """Pulumi keeps them, since it would wait on Kueue's finalizers for as long as a job runs."""
 
     def __init__(
         self,
@@ -90,7 +90,7 @@ def weak_guarantees(stack: settings.Settings, capacity: int) -> Iterator[str]:
         yield f"without `gpus`, {', '.join(unlimited)} may take any team's share, and is never preempted"
 
 
-def withdrawn(site: Site) -> Iterator[ObjectRef]:
+def withdrawn_queues(site: Site) -> Iterator[ObjectRef]:
     """The queues that the stack no longer has. Kueue lets a ClusterQueue go when its last job ends."""
     for resource in kinds.DECLARED:
         with suppress(Absent):  # before the first update
