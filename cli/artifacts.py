@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from seatrial import artifacts as needed
-from seatrial import downloads, products, stacks
+from seatrial import downloads, overridden, products, stacks
 from seatrial.cli.options import StackName
 from seatrial.cli.terminal import say, show
 from seatrial.settings import Settings
@@ -43,7 +43,10 @@ def artifacts(
 def _images(settings: Settings) -> Iterator[dict[str, str | None]]:
     mirror = settings.mirror.images
     for image in needed.images(settings) + needed.images_of_charts(settings):
-        yield {"kind": "image", "source": image.reference(), "mirrored": mirror and image.reference(mirror)}
+        if image not in overridden.replaced_images(settings):
+            yield {"kind": "image", "source": image.reference(), "mirrored": mirror and image.reference(mirror)}
+    for reference in overridden.images(settings):
+        yield {"kind": "image", "source": reference, "mirrored": None}
     if settings.operators.adaptdl.installed:
         yield {"kind": "image", "source": products.adaptdl.PLACEHOLDER_IMAGE.reference(), "mirrored": None}
 

@@ -7,7 +7,7 @@ from typing import Any
 import pulumi
 from pulumi_kubernetes.core.v1 import ConfigMap
 
-from seatrial import facts
+from seatrial import facts, logins
 from seatrial.components import access
 from seatrial.components.part import Part
 from seatrial.components.site import Site
@@ -44,5 +44,5 @@ def publish(site: Site, settings: Settings, outputs: dict[str, Any], opts: pulum
         date = datetime.datetime.now(datetime.UTC).date().isoformat()
     readers = set()
     for name, team in settings.teams.items():
-        readers |= {team.group_in(name), f"system:serviceaccounts:{name}"}
+        readers |= {team.group_in(name), *(f"system:serviceaccounts:{each}" for each in (name, logins.NAMESPACE))}
     Facts("facts", site, {**current, "date": date}, sorted(readers), opts)

@@ -33,7 +33,7 @@ from seatrial.kube.objects import labels_of
 from seatrial.names import PART_LABEL, STACK_LABEL
 from seatrial.settings import Settings
 
-ACCESS = (ROLE_BINDINGS, ROLES, SECRETS)
+ACCESS = (ROLE_BINDINGS, ROLES, SECRETS, SERVICE_ACCOUNTS)
 # In the order in which they go: no request may meet a webhook that nothing serves.
 REMOVED_BY_DOWN = (
     MUTATING_WEBHOOKS,
@@ -47,7 +47,6 @@ REMOVED_BY_DOWN = (
     CLUSTER_ROLE_BINDINGS,
     CLUSTER_ROLES,
     *ACCESS,
-    SERVICE_ACCOUNTS,
 )
 
 

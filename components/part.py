@@ -1,6 +1,6 @@
 """What every part of the platform shares: how its objects are named, labelled and kept."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import TypedDict
 
 import pulumi
@@ -96,16 +96,21 @@ class Part(pulumi.ComponentResource):
             labels[namespaces.POD_SECURITY_LABEL] = pod_security
         return self.labelled_namespace(name, labels)
 
-    def labelled_namespace(self, name: str, labels: Mapping[str, str]) -> Namespace:
-        """Always kept, since deleting a namespace deletes whatever anyone has put in it."""
+    def labelled_namespace(self, name: str, labels: Mapping[str, str], optional: Collection[str] = ()) -> Namespace:
+        """Always kept, since deleting a namespace deletes whatever anyone has put in it.
+
+        An `optional` label that the stack has added goes again when the stack stops naming it.
+        """
         ref = ObjectRef(NAMESPACES, name, None)
         live = self.site.live(ref)
-        plan = namespaces.plan(live, {**labels, **self._labels}, self._annotations(ref, keep=True))
+        plan = namespaces.plan(live, {**labels, **self._labels}, self._annotations(ref, keep=True), optional)
         # Pulumi shows a namespace that is not in its state as new, whatever the cluster has.
         if live and self.is_adopted(name) and ownership.ADOPTED_BY not in ownership.annotations_of(live):
             pulumi.log.info(f"{ref} is adopted: it keeps what the stack does not name, and no purge deletes it")
         for change in plan.changes:
             pulumi.log.info(f"{ref} gets the label {change}")
+        for key in plan.removals:
+            pulumi.log.info(f"{ref} loses the label {key}")
         # Others' labels are declared only to keep them, so a change to those is no reason for an update.
         ignore = ["metadata.labels", "metadata.annotations"] if plan.is_settled else []
         return Namespace(

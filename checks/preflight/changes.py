@@ -43,6 +43,9 @@ def _losses(name: str, now: TeamState, settings: Settings) -> Iterator[str]:
         return
     if now["isolated"] and not team.isolated:
         yield "without isolation every pod of the cluster could reach them"
+    opened = {new.namespace for new in team.allow_from if not any(old.covers(new) for old in now["allow_from"])}
+    if now["isolated"] and opened - {name}:
+        yield f"allowFrom would open them further to pods of {', '.join(sorted(opened - {name}))}"
     group = team.group_in(name)
     if now["group"] not in (None, group):
         yield f"they would pass from the group {now['group']} to {group}"

@@ -9,16 +9,18 @@ from seatrial.kube import PODS, Absent, Kube, Object, Resource
 from seatrial.kube.objects import labels_of, name_of
 from seatrial.names import RUN_LABEL
 from seatrial.settings import Settings
+from seatrial.settings.team import Source
 from seatrial.threads import each_in_background
 
 
 class TeamState(TypedDict):
     has_access: bool
     isolated: bool
-    # These three are as the last update published them, so that an update which undoes an edit by hand is not stopped.
+    # These four are as the last update published them, so that an update which undoes an edit by hand is not stopped.
     group: str | None
     mesh: str | None
     kinds: list[str]
+    allow_from: list[Source]
     jobs: list[str]  # as `live_jobs` gives them
 
 
@@ -61,6 +63,7 @@ def observe(kube: Kube, stack: str, *, with_access: Collection[str], isolated: C
             "group": team.group_in(name) if team else None,
             "mesh": team.mesh if team else None,
             "kinds": [kind.kind for kind in before.operators.kinds()],
+            "allow_from": team.allow_from if team else [],
             "jobs": live_jobs(kube, name),
         }
 

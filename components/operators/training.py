@@ -54,7 +54,8 @@ def spec(settings: Settings, limit_ranges: Sequence[Object] = ()) -> ControllerS
             PolicyRule("admissionregistration.k8s.io", "validatingwebhookconfigurations", f"update {READ}"),
             *(MPI_RULES if workloads.MPI_V1 in kinds else []),
         ],
-        local_rules=[PolicyRule("", "secrets", f"update {READ}")],
+        local_rules=[PolicyRule("", "secrets", f"update {READ}"), PolicyRule("coordination.k8s.io", "leases", MANAGE)],
+        election_flag="--leader-elect",
         webhooks=[Configuration(f"validator.{NAME}.kubeflow.org", [_validator(kind) for kind in validated])],
         own_authority=f"{NAME}-ca",
     )

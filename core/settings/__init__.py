@@ -2,9 +2,9 @@
 
 import datetime
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, ValidationError
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, model_validator
 
 from seatrial.errors import UsageError, path_name, suggest
 from seatrial.settings.base import (
@@ -21,6 +21,7 @@ from seatrial.settings.base import (
 from seatrial.settings.check import CheckSettings
 from seatrial.settings.config import BLANK, PREFIX, UNFILLED, blanks, placeholders, why_ignored
 from seatrial.settings.finding_ids import FINDING_IDS
+from seatrial.settings.overrides import require_possible
 from seatrial.settings.parts import Gpu, Mesh, Network, Operators, Registry, Storage
 from seatrial.settings.queues import Queues
 from seatrial.settings.team import Team
@@ -127,6 +128,11 @@ class Settings(Section):
         operators = {f"operators.{name}": part for name, part in self.operators.by_name().items()}
         others = ("network", "gpu", "queues", "registry", "guard", "mesh", "storage")
         return {**operators, **{name: getattr(self, name) for name in others}}
+
+    @model_validator(mode="after")
+    def _overrides_are_possible(self) -> Self:
+        require_possible(self.parts())
+        return self
 
     def providers(self) -> dict[str, str]:
         """Of the parts that are installed."""

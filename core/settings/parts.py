@@ -77,7 +77,7 @@ class Operators(Section):
     @property
     def jobset(self) -> Placed:
         """Trainer runs on JobSet, so unless the stack says otherwise it comes and goes with Trainer."""
-        return self.own_jobset or self.trainer
+        return self.own_jobset or self.trainer.without_overrides()
 
     @model_validator(mode="after")
     def _trainer_has_jobset(self) -> Self:

@@ -42,7 +42,7 @@ def resized(size, expected, **changes):
 
 
 def busy(teams, expected, waivers=(), **changes):
-    now = {"has_access": True, "isolated": True, "group": "seatrial:a", "mesh": "none", "kinds": []}
+    now = {"has_access": True, "isolated": True, "group": "seatrial:a", "mesh": "none", "kinds": [], "allow_from": []}
     now |= {"jobs": ["PyTorchJob/long"]} | changes
     return cluster(teams={"a": now}), {"teams": teams, "waivers": list(waivers)}, expected
 
