@@ -12,7 +12,7 @@ from seatrial.settings.amounts import canonical
 UNLIMITED = {GPU_RESOURCE: "1M", "cpu": "1M", "memory": "1Pi"}
 COUNTED = tuple(UNLIMITED)
 PREEMPTION = {
-    # An owner takes back what it lent, whatever the borrower's priority. Kueue stops once that team is within its share.
+    # An owner takes back what it lent, whatever the borrower's priority. Kueue stops once that team is in its share.
     "reclaimWithinCohort": "Any",
     # No priority lets a job that must borrow stop another team's.
     "borrowWithinCohort": {"policy": "Never"},

@@ -56,6 +56,9 @@ class Cluster:
         ]
         return [each for each in there if all(meets(each, term) for term in labels.split(",") if term)]
 
+    def find(self, resource, name, namespace=None):
+        return next((each for each in self.items(resource, namespace) if each["metadata"]["name"] == name), None)
+
     def delete(self, resource, name, namespace=None):
         self.objects[resource] = [
             each for each in self.objects[resource] if each["metadata"]["uid"] != f"{namespace}/{name}"

@@ -38,7 +38,7 @@ PLUGIN, TRUST = "nvidia-device-plugin-daemonset", "seatrial-registry-trust"
 EXPECTED = {
     "lab": (COMMON | {"registry"}, {"kube-flannel-ds", PLUGIN, TRUST}, set(), {"team-a", "team-b"}),
     "lab-full": (
-        COMMON | {"registry", "kuberay-operator"},
+        COMMON | {"registry", "kuberay-operator", "kueue-controller-manager"},
         {"kube-flannel-ds", PLUGIN, TRUST},
         set(),
         {"team-a", "team-b"},
@@ -112,10 +112,22 @@ def test_its_resources(stack, preview):
     made, settings = preview(stack), stacks.load(stack, ROOT)
     teams = {each["metadata"]["namespace"] for each in of_kind(made, "NetworkPolicy")}
     assert (names(made, "Deployment"), names(made, "DaemonSet"), names(made, "Release"), teams) == EXPECTED[stack]
-    assert len(of_kind(made, "CustomResourceDefinition")) == len(artifacts.files(settings)) == 11 or stack == "lab-full"
+    assert (
+        len(of_kind(made, "CustomResourceDefinition"))
+        == len(artifacts.files(settings))
+        == (25 if stack == "lab-full" else 11)
+    )
     assert max(Counter((each.typ, each.name) for each in made if each.typ.startswith("kubernetes:")).values()) == 1
     used = images_in([each.inputs for each in made if not each.typ.endswith(":Release")])
     assert used <= {image.reference(settings.mirror.images) for image in artifacts.images(settings)}
+
+
+def test_each_team_has_a_queue_and_a_quota_that_allows_borrowing(preview):
+    made = preview("lab-full")
+    assert names(made, "ClusterQueue") == {"team-a", "team-b"}
+    assert {each["value"] for each in of_kind(made, "WorkloadPriorityClass")} == {-100, 0, 100}
+    hard = [each["spec"]["hard"].get("requests.nvidia.com/gpu") for each in of_kind(made, "ResourceQuota")]
+    assert list(filter(None, hard)) == ["4", "4"]
 
 
 def test_every_container_asks_for_cpu_so_that_jobs_cannot_starve_it(preview):

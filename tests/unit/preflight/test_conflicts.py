@@ -64,6 +64,19 @@ def port(holder, expected):
 FIXED, LIVE = ["registry.claim-fixed"], ["team.live-jobs"]
 ALL_PARTS = ("network", "gpu", "registry", "guard", "mesh", "storage")
 CASES = {
+    "a running job that names a queue": (
+        cluster(unadmitted={"a": ["PyTorchJob/long"]}),
+        {"queues": "install"},
+        ["queue.would-suspend"],
+    ),
+    "another's Kueue": (cluster(running={"queues": None}), {"queues": "install"}, ["cluster.part-taken"]),
+    "another's Kueue, used": (cluster(running={"queues": None}), {"queues": "existing"}, []),
+    "no Kueue to use": (cluster(), {"queues": "existing"}, ["cluster.part-absent"]),
+    "another's KubeRay": (
+        cluster(running={"operators.kuberay": None}),
+        {"operators": {"kuberay": "install"}},
+        ["cluster.part-taken"],
+    ),
     "a claim that cannot grow": resized("200Gi", FIXED),
     "a claim that can grow": resized("200Gi", [], can_grow=True),
     "a claim that would shrink": resized("50Gi", FIXED, can_grow=True),
@@ -155,7 +168,8 @@ CASES = {
 @pytest.mark.parametrize("name", CASES)
 def test_conflicts(name):
     inventory, values, expected = CASES[name]
-    findings = conflicts.find(inventory, Settings.parse({"network": "none", **values}), "ours", inventory.get("teams"))
+    settings = Settings.parse({"network": "none", **values})
+    findings = conflicts.find(inventory, settings, "ours", inventory.get("teams"), inventory.get("unadmitted"))
     assert [finding.id for finding in findings] == expected
     assert all(finding.evidence and finding.fix for finding in findings)
 
