@@ -22,10 +22,12 @@ class Format(StrEnum):
 
 def artifacts(
     stack: StackName,
-    download: Annotated[Path | None, typer.Option(metavar="FOLDER", help="Put all but the images there.")] = None,
-    output: Annotated[Format, typer.Option("--format", help="Of the list, on stdout.")] = Format.TEXT,
+    download: Annotated[
+        Path | None, typer.Option(metavar="FOLDER", help="Download the charts, CRD files and plugin into FOLDER.")
+    ] = None,
+    output: Annotated[Format, typer.Option("--format", help="The format of the list on stdout.")] = Format.TEXT,
 ) -> None:
-    """List what a stack downloads. For each image, chart, CRD file and plugin: its kind, source and mirrored place."""
+    """List the images, charts, CRD files and plugin that a stack needs, with their places in its mirror."""
     settings = stacks.load(stack)
     files = {"chart": needed.charts(settings), "crd": needed.files(settings), "plugin": [needed.plugin()]}
     rows = list(_images(settings))

@@ -29,6 +29,7 @@ class Part(pulumi.ComponentResource):
         """`setting` is its path in the stack. With `keep`, its objects outlive its place in the stack."""
         super().__init__(f"seatrial:index:{type(self).__name__}", name, None, opts)
         self.site = site
+        site.parts.append(self)
         self._labels = {STACK_LABEL: site.stack, PART_LABEL: setting}
         self._keep = keep
 

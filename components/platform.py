@@ -21,6 +21,7 @@ from seatrial.components.queues.part import QueueReaders, Queues, withdrawn_queu
 from seatrial.components.registry import Access, Registry
 from seatrial.components.site import Site
 from seatrial.components.team import Team, with_limits
+from seatrial.components.watch import Watcher
 from seatrial.errors import UsageError, suggest
 from seatrial.kube import LIMIT_RANGES, NETWORK_POLICIES, ROLE_BINDINGS
 from seatrial.kube.storage import default_class
@@ -123,6 +124,8 @@ class TrainingPlatform(pulumi.ComponentResource):
         if "facts" in wanted:
             outputs = {"registry": registry_facts, "storageClass": self.storage_class, "declared": declared}
             publish(site, settings, outputs, part)
+        if "watch" in wanted:
+            Watcher("watch", site, settings, part)
         return daemons, [each.last for each in charted.values()]
 
     def _own_provider(self, name: str, kubeconfig: str | Path | None, context: str | None) -> pulumi.ProviderResource:

@@ -41,6 +41,7 @@ class Site:
         self.kube = kube
         self.mirror = mirror
         self.stack = pulumi.get_stack()
+        self.parts: list[pulumi.Resource] = []  # those that have been declared so far
         self._declared: list[ObjectRef] = []
         self._live: dict[ObjectRef, Object | None] = {}
         self._listed: dict[tuple[Resource, str], list[ObjectRef]] = {}

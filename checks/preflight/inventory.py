@@ -34,6 +34,7 @@ WORKLOADS = {
     "queues": (DEPLOYMENTS, products.kueue.PRODUCT.workload_pattern),
     "registry": (DEPLOYMENTS, products.zot.PRODUCT.workload_pattern),
     "guard": (DEPLOYMENTS, f"^{GUARD}$"),
+    "watch": (DEPLOYMENTS, f"^{products.watcher.NAME}$"),
 }
 # For a namespace that an operator fills, the namespace of that operator.
 OPERATOR_NAMESPACES = {products.calico.DAEMON_NAMESPACE: products.calico.PRODUCT.namespace}

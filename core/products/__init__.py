@@ -17,6 +17,7 @@ from seatrial.products import (
     rook,
     trainer,
     training_operator,
+    watcher,
     zot,
 )
 from seatrial.products.product import File, Image, Product
@@ -44,6 +45,7 @@ __all__ = [
     "rook",
     "trainer",
     "training_operator",
+    "watcher",
     "zot",
 ]
 

@@ -25,6 +25,7 @@ from seatrial.settings.overrides import require_possible
 from seatrial.settings.parts import Gpu, Mesh, Network, Operators, Registry, Storage
 from seatrial.settings.queues import Queues
 from seatrial.settings.team import Team
+from seatrial.settings.watch import Watch
 from seatrial.validation import described
 
 __all__ = [
@@ -51,7 +52,7 @@ __all__ = [
 
 class Cluster(Section):
     context: str | None = None
-    """The kubeconfig's context; else the current one."""
+    """The kubeconfig context to use. The default is the current one."""
     id: str | None = None
     """The UID of the namespace `kube-system`. Any other cluster is refused. Leave it out only for a throwaway one."""
 
@@ -101,7 +102,7 @@ class Settings(Section):
     network: Network = Network(mode="existing")
     """The pod network."""
     gpu: Gpu = Gpu(mode="none")
-    """What offers the GPUs to pods. `check` uses its tolerations too."""
+    """The part that makes GPUs available to pods. `check` uses its tolerations too."""
     operators: Operators = Operators()
     queues: Queues = Queues(mode="none")
     """[Kueue, with a queue for each team](queues.md)."""
@@ -109,15 +110,17 @@ class Settings(Section):
     """[An image registry](installing.md#the-registry)."""
     guard: Placed = Placed(mode="none")
     """[Our webhook on training jobs](installing.md#the-guard)."""
+    watch: Watch = Watch(mode="none")
+    """[`seatrial watch` in a pod](monitoring.md). It needs an `image`, since we publish none."""
     mesh: Mesh = Mesh(mode="none")
     """Istio."""
     storage: Storage = Storage(mode="none")
     """A ReadWriteMany storage class."""
     teams: dict[Annotated[Name, AfterValidator(not_reserved)], Team] = {}
-    """By the names of their namespaces."""
+    """A [team](teams.md), under the name of its namespace."""
     mirror: Mirror = Mirror()
     simulated: list[Literal["gpu", "mesh", "storage"]] = []
-    """Which of `gpu`, `mesh` and `storage` are stand-ins. Every report names them."""
+    """Which of `gpu`, `mesh` and `storage` are simulated on this cluster. Every report names them."""
     check: CheckSettings = CheckSettings()
     floors: Floors = Floors()
     waivers: list[Waiver] = []
@@ -126,7 +129,7 @@ class Settings(Section):
     def parts(self) -> dict[str, PartSettings]:
         """By their paths in the stack."""
         operators = {f"operators.{name}": part for name, part in self.operators.by_name().items()}
-        others = ("network", "gpu", "queues", "registry", "guard", "mesh", "storage")
+        others = ("network", "gpu", "queues", "registry", "guard", "watch", "mesh", "storage")
         return {**operators, **{name: getattr(self, name) for name in others}}
 
     @model_validator(mode="after")

@@ -38,7 +38,7 @@ class Network(Provided):
     pod_cidr: Annotated[IPv4Network, BeforeValidator(_with_length)] = IPv4Network("10.244.0.0/16")
     """Must be the cluster's own pod range."""
     interface: str | None = None
-    """For nodes with several; else that of the default route."""
+    """The interface for the overlay, on nodes that have several. The default is that of the default route."""
 
 
 class Gpu(Provided, Placed):
@@ -48,10 +48,10 @@ class Gpu(Provided, Placed):
     `nvidia.com/gpu.present` or `feature.node.kubernetes.io/pci-10de.present` is `true`. `gpu-operator` finds the nodes
     itself, and no selector keeps it off one."""
     driver_os: Annotated[str, matching(r"[a-z]+\d[\d.]*", "a system such as ubuntu24.04")] | None = None
-    """With `gpu-operator`: the nodes' system, such as `ubuntu24.04`. Then it installs the driver and the toolkit
-    too."""
+    """For `gpu-operator`: the nodes' operating system, such as `ubuntu24.04`. If it is set, the operator installs the
+    driver and the toolkit too."""
     runtime_class: Name | None = None
-    """If `nvidia` is not the nodes' default runtime."""
+    """The RuntimeClass to use if `nvidia` is not the nodes' default runtime."""
 
 
 class TrainingOperator(Placed):
@@ -65,7 +65,7 @@ class Operators(Section):
     trainer: Placed = Placed(mode="none")
     """TrainJob, with the runtime `torch-distributed`."""
     own_jobset: Placed | None = Field(None, alias="jobset")
-    """JobSet, which Trainer needs. If left out, it is as `trainer`."""
+    """JobSet, which Trainer needs. By default it has the same mode as `trainer`."""
     mpi: Placed = Placed(mode="none")
     """MPIJob v2beta1."""
     adaptdl: Placed = Placed(mode="none")
@@ -99,17 +99,18 @@ class Operators(Section):
 
 class Registry(Placed):
     size: Size = "100Gi"
-    """Of its volume."""
+    """The size of the registry's volume."""
     storage_class: str | None = None
-    """Else `storage.className`, else the class that its claim has, else the default class."""
+    """The class of the registry's volume. The default is `storage.className`, then the class that its claim already
+    has, then the cluster's default."""
     trust_on_nodes: bool = False
-    """Writes the registry's authority to every node."""
+    """Makes containerd on every node trust the registry's certificate authority."""
     host: Host | None = None
-    """A name by which clients outside reach the nodes."""
+    """A host name by which clients outside the cluster reach the nodes."""
     node_port: Annotated[int, Field(ge=1, le=65535)] = 30500
     """The port on `host`."""
     address: RegistryPath | None = None
-    """Of an `existing` registry outside the cluster. It is taken on trust."""
+    """The address of an `existing` registry outside the cluster. It is not checked."""
 
     @model_validator(mode="after")
     def _address_is_for_an_existing_one(self) -> Self:
@@ -120,21 +121,22 @@ class Registry(Placed):
 
 class Mesh(Provided):
     provider: Literal["istio"] = "istio"
-    """Installed, it has sidecars and no ambient mode, and passes over training pods that do not ask for one."""
+    """Only `istio` is supported. It is installed with sidecars and without ambient mode, and injects no training pod
+    that does not ask for it."""
 
 
 class Storage(Provided):
     only_for: ClassVar = {"server": "nfs", "share": "nfs", "disks": "rook", "operator_values": "rook"}
     provider: Literal["nfs", "rook"] = "nfs"
-    """Or `rook`, for CephFS."""
+    """`nfs`, or `rook` for CephFS."""
     own_class: str | None = Field(None, alias="className")
-    """Else `shared` or, if `existing`, the default class."""
+    """The storage class's name. The default is `shared`, or the cluster's default class if the mode is `existing`."""
     server: Host | None = None
     """For `nfs`: a server that you run."""
     share: Annotated[str, matching(r"/.*", "an absolute path")] | None = None
     """For `nfs`: its export."""
     disks: dict[str, Annotated[list[Disk], Field(min_length=1)]] = {}
-    """For `rook`: by node, the empty devices that Ceph takes whole, on three nodes or more. It takes no other."""
+    """For `rook`: a list of empty devices for each of three or more nodes. Ceph takes these whole, and no others."""
     operator_values: ChartValues = {}
     """For `rook`: the Helm values of its operator."""
 

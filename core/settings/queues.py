@@ -13,7 +13,7 @@ class Queues(Placed):
     spare_gpus: Annotated[int, Field(ge=0, strict=True)] = 0
     """GPUs that are no team's share, and that any team may borrow."""
     start_minutes: Annotated[int, Field(ge=1, strict=True)] | None = None
-    """An admitted job whose pods are not all ready by then goes back into its queue; else it may take for ever."""
+    """An admitted job whose pods are not all ready by then goes back into its queue. By default there is no limit."""
 
     @model_validator(mode="after")
     def _has_effect(self) -> Self:
