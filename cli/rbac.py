@@ -58,24 +58,33 @@ INSTALLING = (Command.UP, Command.PREVIEW, Command.DOWN)
 
 
 def rbac(
-    command: Annotated[Command, typer.Argument(help="The command that is to run.")] = Command.CHECK,
+    command: Annotated[Command, typer.Argument(help="The command that the roles are for.")] = Command.CHECK,
     stack: Annotated[
-        str | None, typer.Option("--stack", "-s", metavar="ENV", help="For its teams and registry.")
+        str | None,
+        typer.Option("--stack", "-s", metavar="ENV", help="Grant rights for this stack's teams and registry."),
     ] = None,
     namespaces: Annotated[
-        list[str] | None, typer.Option("--namespace", "-n", help="One that is to be checked.")
+        list[str] | None,
+        typer.Option("--namespace", "-n", metavar="NAME", help="A namespace to grant rights in. Repeatable."),
     ] = None,
     read_only: Annotated[
         bool, typer.Option("--read-only", help="For `check --read-only`, or `why` with no --probe or -f.")
     ] = False,
-    deep: Annotated[bool, typer.Option("--deep", help="Add a role for --deep, which is root on nodes.")] = False,
+    deep: Annotated[
+        bool, typer.Option("--deep", help="Add the role for --deep, whose holder can become root on any node.")
+    ] = False,
     all_namespaces: Annotated[
         bool, typer.Option("--all-namespaces", "-A", help="For `watch` with no -n, which reads every pod's log.")
     ] = False,
-    users: Annotated[list[str] | None, typer.Option("--user", metavar="NAME", help="Bind the roles to it.")] = None,
-    groups: Annotated[list[str] | None, typer.Option("--group", metavar="NAME", help="Bind the roles to it.")] = None,
+    users: Annotated[
+        list[str] | None, typer.Option("--user", metavar="NAME", help="Bind the roles to this user.")
+    ] = None,
+    groups: Annotated[
+        list[str] | None, typer.Option("--group", metavar="NAME", help="Bind the roles to this group.")
+    ] = None,
     accounts: Annotated[
-        list[str] | None, typer.Option("--serviceaccount", metavar="NAMESPACE:NAME", help="Bind the roles to it.")
+        list[str] | None,
+        typer.Option("--serviceaccount", metavar="NAMESPACE:NAME", help="Bind the roles to this service account."),
     ] = None,
 ) -> None:
     """Print the least roles for a command, for `kubectl apply -f -`. It touches no cluster."""

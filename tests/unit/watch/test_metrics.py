@@ -143,3 +143,11 @@ def test_the_command_prints_the_rules():
     assert yaml.safe_load(seatrial("alerts").stdout) == RULES
     wrapped = yaml.safe_load(seatrial("alerts", "--operator").stdout)
     assert (wrapped["kind"], wrapped["spec"]) == ("PrometheusRule", RULES)
+
+
+def test_the_manual_lists_every_metric_and_alert():
+    page = (ROOT / "docs/monitoring.md").read_text()
+    seen = served(status(job("stuck", 0, HANG), reported={HANG: 1}), FAILED)
+    names = {key[0] for key in seen if not key[0].startswith("seatrial_process_")}
+    alerts = {rule["alert"] for rule in RULES["groups"][0]["rules"]}
+    assert set(re.findall(r"^\| `([sS]eatrial\w+)`", page, re.MULTILINE)) == names | alerts
