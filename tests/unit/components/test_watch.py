@@ -100,7 +100,7 @@ def test_wrong_settings_are_refused(settings, said):
 
 @pytest.mark.parametrize(("named", "said"), [(None, "no default storage class"), ("fats", "did you mean fast")])
 def test_a_claim_that_could_never_bind_is_refused(named, said):
-    kube = SimpleNamespace(items=lambda *_: [{"metadata": {"name": "fast"}}])
+    kube = SimpleNamespace(items=lambda *_: [{"metadata": {"name": "fast", "creationTimestamp": ""}}])
     part = SimpleNamespace(site=SimpleNamespace(kube=kube))
     assert Watcher._storage_class(part, stack(evidence={"volume": "claim", "storageClass": "fast"})) == "fast"
     with pytest.raises(UsageError, match=said):
