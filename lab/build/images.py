@@ -122,7 +122,7 @@ def _torch() -> Recipe:
 
 
 def _ray() -> Recipe:
-    specs = ["python=3.11", f"ray-default={products.kuberay.RAY_VERSION}", "numpy", "libblas=*=*netlib"]
+    specs = ["python=3.11", f"ray-default={products.kuberay.RAY_VERSION}", "numpy", "libblas * *netlib"]
     return Recipe([layers.python("ray", "/usr/local", specs, COMPILE_RAY, seconds=150)], command=("bash",))
 
 

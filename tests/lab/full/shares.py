@@ -51,7 +51,7 @@ class Holder(Job):
     def finish(self):
         self.await_ranks_saying("started", 90)
         for rank in self.ranks():
-            self.kube.execute(name_of(rank), self.namespace, "pytorch", ["touch", GATE])
+            self.kube.execute(name_of(rank), self.namespace, "pytorch", ["touch", GATE], 20)
         self.assert_trained(60)
 
 

@@ -4,16 +4,19 @@ import json
 
 import pytest
 
+from seatrial import stacks, workloads
 from seatrial.components.queues.kinds import CLUSTER_QUEUES
 from seatrial.kube import KubeError
 from seatrial.kube.objects import holds
 from seatrial.lab.state import Lab
 from seatrial.products.kueue import QUEUE_LABEL
 from tests.lab.full.shares import GPU, Holder, await_waiting, cleared, gpu_pod, is_admitted, phase_of, workload_of
+from tests.lab.jobs import Job
 from tests.lab.support import causes, check, get, in_lab_shell, kubectl, pod, scaled_to_zero
-from tests.support import eventually
+from tests.support import ROOT, eventually
 
 pytestmark = pytest.mark.slow(area="queues")
+STACK = stacks.load("lab-full", ROOT)
 
 
 @pytest.fixture(autouse=True)
@@ -77,6 +80,14 @@ def test_a_resource_without_a_quota_holds_no_job_back():
     Lab().kube.create(batch_job("team-a", "rdma", limits))
     eventually(lambda: is_admitted("team-a", "rdma"))
     await_waiting("team-a", "too-large")
+
+
+@pytest.mark.parametrize(
+    "kind", [kind for kind in STACK.operators.kinds() if kind.operator != "kuberay"], ids=lambda kind: kind.kind
+)
+def test_a_job_that_names_no_queue_goes_to_its_teams(kind):
+    made = Lab().kube.create(Job(kind, "team-a").body, dry_run=True)
+    assert (made["metadata"]["labels"][QUEUE_LABEL], workloads.state(made)) == ("default", "suspended")
 
 
 @pytest.mark.parametrize("autoscales", [False, True])

@@ -129,7 +129,7 @@ def test_rights(operator):
 def test_only_leases_and_a_controllers_own_objects_are_confined_to_its_namespace():
     confined = {name: {rule.resources for rule in spec_of(name).local_rules} for name in operators.SPECS}
     assert confined == {
-        **{name: {"leases"} for name in ("trainer", "jobset", "mpi")},
+        **{name: {"leases"} for name in ("trainer", "jobset", "mpi", "kuberay")},
         "trainingOperator": {"secrets"},  # it reads only its certificate
         "adaptdl": {"deployments"},  # it reads only its own
     }
