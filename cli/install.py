@@ -1,5 +1,6 @@
 """`seatrial up`, `preview` and `down`."""
 
+import shlex
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,13 +12,14 @@ import typer
 from seatrial import stacks
 from seatrial.cli.check import check
 from seatrial.cli.options import Bundle, Format, FormatOption, Kubeconfig, StackName, open_stack
+from seatrial.cli.summary import Summary
 from seatrial.cli.terminal import say, show
 from seatrial.errors import SeatrialError, UsageError
 from seatrial.kube import Kube, Unreachable
 from seatrial.target import connect
 
 if TYPE_CHECKING:
-    from seatrial.cli.stack import Stack
+    from seatrial.cli.stack import Events, Output, Stack
 
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
 ExpectNoChanges = Annotated[bool, typer.Option("--expect-no-changes", help="Fail if anything would change.")]
@@ -30,19 +32,49 @@ def up(
     kubeconfig: Kubeconfig = None,
     bundle: Bundle = None,
     output: FormatOption = Format.TEXT,
+    verbose: Annotated[bool, typer.Option("--verbose", "-v", help="Show Pulumi's own output, not a summary.")] = False,
+    no_check: Annotated[bool, typer.Option("--no-check", help="Only install, and so prove nothing.")] = False,
 ) -> None:
     """Install the stack with Pulumi, then check it."""
+    if no_check and (bundle or output != Format.TEXT):
+        raise UsageError("--bundle and --format are for the check's report, and --no-check makes none")
     program, kube = _open(stack, kubeconfig, asks=not (yes or expect_no_changes))
-    # With --yes too, since the preview's dry runs stop a change that would fail half way.
-    if expect_no_changes or not yes or program.has_been_installed():
-        with _reporting_lost_cluster(kube):
-            has_changes = program.preview(say, expect_no_changes=expect_no_changes)
-        if has_changes and not yes:
-            _confirm(f"Make these changes on {kube.server}?")
-    if not expect_no_changes:
-        with _reporting_lost_cluster(kube):
-            program.up(say)
+    said: set[str] = set()
+    with _reporting_lost_cluster(kube):
+        # With --yes too, since the preview's dry runs stop a change that would fail half way.
+        if expect_no_changes or not yes or program.has_been_installed():
+            say(f"Comparing stack {stack} with {kube.server}.")
+            is_shown = expect_no_changes or not yes
+            with _summarized(said, verbose=verbose, is_done=False, is_shown=is_shown) as listeners:
+                has_changes = program.preview(*listeners, expect_no_changes=expect_no_changes)
+            if has_changes and not yes:
+                _confirm(f"Make these changes on {kube.server}?")
+        if not expect_no_changes:
+            say(f"Installing stack {stack}.")
+            with _summarized(said, verbose=verbose, is_done=True) as listeners:
+                program.up(*listeners)
+    if no_check:
+        command = ["seatrial", "check", "--stack", stack]
+        if kubeconfig:
+            command += ["--kubeconfig", str(kubeconfig)]
+        show(f"NOT CHECKED: nothing has shown that a job can train here. To find out, run: {shlex.join(command)}")
+        return
     check(stack=stack, kubeconfig=kubeconfig, bundle=bundle, output=output)
+
+
+@contextmanager
+def _summarized(
+    said: set[str], *, verbose: bool, is_done: bool, is_shown: bool = True
+) -> Iterator[tuple["Output", "Events"]]:
+    """Gives the listeners for Pulumi's lines and events."""
+    if verbose:
+        yield say, None
+        return
+    summary = Summary(say, said)
+    with summary.following():
+        yield summary.output.append, summary.note
+    if is_shown:
+        say("\n".join(summary.lines(is_done=is_done)))
 
 
 def preview(stack: StackName, expect_no_changes: ExpectNoChanges = False, kubeconfig: Kubeconfig = None) -> None:

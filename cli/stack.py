@@ -21,6 +21,7 @@ from seatrial.errors import SeatrialError, UsageError
 from seatrial.processes import Process, ending_with_us
 
 Output = Callable[[str], None]
+Events = Callable[[automation.EngineEvent], None] | None
 TEAM_LIMITS = re.compile(r"seatrial:index:Team\$kubernetes:[^:]+:(LimitRange|NetworkPolicy|ResourceQuota)::")
 # A refresh prints lines for every object. What it found is shown by the steps that follow it.
 REFRESH_PROGRESS = re.compile(r"^ [ ~] +\S+ \S+ refresh(ing)?\b(?!.*(error|warning|failed))")
@@ -70,17 +71,23 @@ class Stack:
         with self._errors("read the state"):
             return bool(self._state()["deployment"].get("resources"))
 
-    def preview(self, output: Output, *, expect_no_changes: bool = False) -> bool:
+    def preview(self, output: Output, events: Events = None, *, expect_no_changes: bool = False) -> bool:
         """Whether anything would change."""
         with self._errors("preview"):
             result = self._stack.preview(
-                on_output=_lines(output), expect_no_changes=expect_no_changes, refresh=True, color="never"
+                on_output=_lines(output),
+                on_event=events,
+                expect_no_changes=expect_no_changes,
+                refresh=True,
+                color="never",
             )
         return any(operation != "same" for operation in result.change_summary)
 
-    def up(self, output: Output) -> None:
+    def up(self, output: Output, events: Events = None) -> None:
         with self._errors("update"):
-            self._resuming(lambda: self._stack.up(on_output=_lines(output), refresh=True, color="never"))
+            self._resuming(
+                lambda: self._stack.up(on_output=_lines(output), on_event=events, refresh=True, color="never")
+            )
 
     def preview_destroy(self, output: Output) -> None:
         with self._errors("preview"):
