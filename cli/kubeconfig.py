@@ -13,7 +13,6 @@ from typing import Annotated
 import typer
 
 from seatrial import facts, logins
-from seatrial.checks.report.commands import aimed_text, kubectl
 from seatrial.cli.options import Context, Kubeconfig, open_stack
 from seatrial.cli.terminal import say, show_verbatim
 from seatrial.errors import SeatrialError, UsageError, suggest
@@ -74,11 +73,9 @@ def _token(kube: Kube, team: str, seconds: int, settings: Settings | None) -> Ob
     try:
         return kube.token(account, logins.NAMESPACE, seconds)
     except Forbidden:
-        rule = ("--verb=create", "--resource=serviceaccounts/token", f"--resource-name={account}")
-        role = kubectl("create", "role", account, *rule, namespace=logins.NAMESPACE)
         raise SeatrialError(
-            f"you may not make logins for {team}, and no login can renew itself. Ask an administrator for a login, "
-            f"or to bind you to this role: {aimed_text(role, None, [])}"
+            f"you may not make logins for {team}, and no login can renew itself: ask an administrator for one. "
+            f"It takes the right to create tokens for the service account {account} in {logins.NAMESPACE}"
         ) from None
     except Absent:
         teams = (settings or facts.settings_from(facts.read(kube))).teams

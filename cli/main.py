@@ -27,6 +27,7 @@ COMMANDS = {
     "artifacts": ["artifacts --stack prod --download mirror"],
     "ci": ["ci --stack ci -- pytest tests/"],
     "rbac": ["rbac check -n vision --serviceaccount ci:seatrial"],
+    "kubeconfig": ["kubeconfig --team vision --file vision.kubeconfig", "kubeconfig --team vision --duration 1h"],
     "lab": ["lab up", "lab break overlay-blocked", "lab kubectl get pods -A"],
 }
 MODULES = dict.fromkeys(("up", "preview", "down"), "install")

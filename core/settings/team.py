@@ -43,7 +43,7 @@ class Source(Section):
 
 class Team(Section):
     group: Text | None = None
-    """The group that may run jobs there; else `seatrial:NAME`."""
+    """The group whose members may run jobs in the namespace. The default is `seatrial:NAME`."""
     gpus: Count | None = None
     """A quota on requests. With [`queues`](queues.md), its guaranteed share."""
     borrow_gpus: Count | None = None
@@ -57,15 +57,15 @@ class Team(Section):
     storage: BytesOrZero | None = None
     """A quota on the sum of its claims, such as `10Ti`."""
     labels: dict[Annotated[Key, AfterValidator(_not_the_stacks)], LabelValue] = {}
-    """For its namespace. Those of Pod Security's level, of Istio and of seatrial are refused."""
+    """Labels for its namespace. Those of Pod Security's level, of Istio and of seatrial are refused."""
     mesh: Literal["none", "sidecar", "ambient"] = "none"
-    """Or `sidecar`, or `ambient`. An adopted namespace gets it only if it is spelt out."""
+    """Whether the namespace is in the mesh: `none`, `sidecar` or `ambient`."""
     pod_security: Literal["restricted", "baseline", "privileged"] = "baseline"
-    """Or `restricted`, or `privileged`, which sidecars need without Istio's CNI plugin. An adopted namespace gets it
-    only if it is spelt out."""
+    """The Pod Security level: `restricted`, `baseline` or `privileged`. Sidecars need `privileged` unless Istio has
+    its CNI plugin."""
     isolated: bool = True
     """Only the team's own pods may connect to its pods, on any port. Flannel alone enforces no policy: add
-    kube-router's firewall, as the lab does. An adopted namespace gets it only if it is spelt out."""
+    kube-router's firewall, as the lab does."""
     allow_from: list[Source] = []
     """Who else may connect to an isolated team's pods. Each is a namespace's name, or `{namespace, podLabels, ports}`
     for only some of its pods or some TCP ports."""
