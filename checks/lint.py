@@ -8,6 +8,7 @@ from seatrial.checks.engine.verdict import verdict
 from seatrial.checks.files import FILES, ON_CLUSTER, files
 from seatrial.checks.files.offline import judge
 from seatrial.checks.redaction.gate import gated
+from seatrial.checks.report.origin import now
 from seatrial.checks.report.results import CheckResult, Coverage, Report, Status
 from seatrial.checks.report.wording import counted
 from seatrial.checks.spec import SPEC
@@ -18,14 +19,16 @@ def lint(
     paths: str | Path | Iterable[str | Path],
     *,
     offline: bool = False,
+    only_jobs: bool = False,
     kubeconfig: str | Path | None = None,
     context: str | None = None,
     namespace: str | None = None,
 ) -> Report:
     """Find the faults in job files and NNI configs. The arguments are those of `seatrial lint`."""
-    given = files.read([paths] if isinstance(paths, str | Path) else paths)
+    origin = now()
+    given = files.read([paths] if isinstance(paths, str | Path) else paths, only_jobs=only_jobs)
     linted, on_files, gaps = judge(given)
-    spec_status: Status = "pass" if linted and not gaps else "error"
+    spec_status: Status = "pass" if (linted or only_jobs) and not gaps else "error"
     spec_summary = counted(len(linted), "job")
     if gaps:
         spec_summary += f" ({len(gaps)} more not read)"
@@ -38,9 +41,16 @@ def lint(
         cluster_summary = "there is no job to submit"
     else:
         from seatrial.checks.files import online  # which takes longer to import than the rest takes to run
+        from seatrial.checks.jobs.queue_records import QUEUES_UNREAD
 
-        on_cluster, missed = online.judge(given, linted, kubeconfig=kubeconfig, context=context, namespace=namespace)
-        cluster_status, cluster_summary = ("error", missed[0].why) if missed else ("pass", "by a dry run")
+        on_cluster, missed, origin = online.judge(
+            given, linted, kubeconfig=kubeconfig, context=context, namespace=namespace
+        )
+        # Quotas that we may not read leave a gap, and the dry run stands all the same.
+        failures = [gap.why for gap in missed if gap.what != QUEUES_UNREAD]
+        cluster_status, cluster_summary = ("error", failures[0]) if failures else ("pass", "by a dry run")
+        if missed and not failures:
+            cluster_summary += f"; not tested: {missed[0].what} ({missed[0].why})"
         gaps += missed
 
     on_specs = [(rule, each.placed(claim)) for each in linted for rule, claim in each.claims]
@@ -61,6 +71,7 @@ def lint(
         findings=tuple(dict.fromkeys(findings)),
         coverage=Coverage(not_tested=tuple(gaps)),
         command="lint",
+        origin=origin,
     )
 
 

@@ -55,12 +55,13 @@ class Input:
     scripts: list[str] = field(default_factory=list)  # a folder's scripts that have a job in their text
 
 
-def read(paths: Iterable[str | Path]) -> Input:
+def read(paths: Iterable[str | Path], *, only_jobs: bool = False) -> Input:
+    """With `only_jobs`, a file that is named is read as one in a folder is."""
     found = Input()
     names: dict[str, bool] = {}  # each with whether it was named itself
     for path in map(str, paths):
         if path == STDIN or not Path(path).is_dir():
-            names[path] = True
+            names[path] = path == STDIN or not only_jobs
             continue
         for each in folders.candidates(path):
             if isinstance(each, OSError):

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from seatrial.checks.engine import origins
 from seatrial.checks.engine.ranking import causes
 from seatrial.checks.engine.rule import Claims, Rule, apply
 from seatrial.checks.engine.snapshot import Snapshot
@@ -16,9 +17,11 @@ from seatrial.checks.harness.run import Run, open_run
 from seatrial.checks.jobs import lint_claims
 from seatrial.checks.jobs.claims import judge_job
 from seatrial.checks.jobs.observers import dry_run, launches, namespace_facts
+from seatrial.checks.jobs.queue_records import QUEUES_UNREAD
 from seatrial.checks.jobs.records import JOBS, Attempt, JobRecord, observation_of
 from seatrial.checks.jobs.stages import pods, submit
 from seatrial.checks.jobs.view import JobView, views_in
+from seatrial.checks.report.origin import Origin
 from seatrial.checks.report.results import Gap
 from seatrial.checks.spec import LAUNCH_RULES, Spec, pitfalls
 from seatrial.checks.spec.members import Neighbours
@@ -33,24 +36,28 @@ MENDED_BY_GUARD = (pitfalls.small_shm, pitfalls.opt_out_misplaced)
 
 def judge(
     given: Input, linted: list[Linted], *, kubeconfig: str | Path | None, context: str | None, namespace: str | None
-) -> tuple[Claims, list[Gap]]:
+) -> tuple[Claims, list[Gap], Origin]:
     """Also removes from `linted` the claims that the cluster disproves or explains."""
     known = [each for each in linted if each.spec]
+    unread: dict[str, str] = {}
     try:
         with closing(open_run(kubeconfig, context, namespace)) as run:
+            origin = origins.of(run.kube)
             records = dry_runs(run, given, known, namespace)
-            snapshot = Snapshot({JOBS: observation_of(records, namespace_facts.gather(run, records, {}))})
+            snapshot = Snapshot({JOBS: observation_of(records, namespace_facts.gather(run, records, unread))})
     except UsageError as error:
         raise UsageError(f"{error}. With --offline, no cluster is needed") from None
     except KubeError as error:
-        return [], [Gap(ON_CLUSTER, "", str(error))]
+        return [], [Gap(ON_CLUSTER, "", str(error))], origins.of_unreached(kubeconfig, context)
     claims: Claims = []
     gaps: list[Gap] = []
     for each, job in zip(known, views_in(snapshot), strict=True):
         own_claims, reasons = _judge_one(each, job)
         claims += own_claims
         gaps += [Gap(ON_CLUSTER, each.document.place, why) for why in reasons]
-    return claims, gaps
+    if QUEUES_UNREAD in unread:
+        gaps.append(Gap(ON_CLUSTER, QUEUES_UNREAD, unread[QUEUES_UNREAD]))
+    return claims, gaps, origin
 
 
 def _judge_one(linted: Linted, job: JobView) -> tuple[Claims, list[str]]:

@@ -4,7 +4,7 @@ import re
 import threading
 from contextlib import suppress
 
-from seatrial.checks.harness import policies
+from seatrial.checks.harness import policies, queue_room
 from seatrial.checks.harness.fitting import fitted
 from seatrial.checks.harness.limits import Limit, Limited, met
 from seatrial.checks.harness.pod_specs import ANYWHERE, given_tolerations, on_one_of
@@ -42,7 +42,9 @@ class Admission:
         body = fitted(body, self.site, self._settings.check)
         try:
             if body["kind"] in QUEUED_KINDS:
-                self._enqueue(body, may_wait=is_optional or options.get("dry_run", False))
+                may_wait = is_optional or options.get("dry_run", False)
+                if (queue := self._enqueue(body, may_wait=may_wait)) and not may_wait:
+                    queue_room.require_room(self._kube, self._namespace, queue, body)
             return self._send(body, **options)
         except Refused as refusal:
             if is_optional or not (limit := policies.limit_in(str(refusal))):
@@ -78,32 +80,41 @@ class Admission:
                 else:
                     raise
 
-    def _enqueue(self, body: Object, *, may_wait: bool) -> None:
-        """Names a queue if Kueue would else hold the object for ever. A job always gets the one that was asked for."""
+    def _enqueue(self, body: Object, *, may_wait: bool) -> str:
+        """Names a queue if Kueue would else hold the object for ever. A job always gets the one that was asked for.
+
+        Returns the queue in which the object will wait, if any.
+        """
+        if KUEUE_LABEL in labels_of(body):
+            return labels_of(body)[KUEUE_LABEL]
         queue, queues = self._settings.check.queue, self.site.queues
         is_trial = body["kind"] not in (PODS.kind, "Job")
-        if not (queue and is_trial) and (queues is None or not self._needs_queue(body)):
-            return
+        if not (queue and is_trial):
+            is_held, given = self._as_kueue_sees(body) if queues is not None else (False, "")
+            if given or not is_held:
+                return given if is_held else ""
         if not queue and queues and len(queues) == 1:
             queue = queues[0]
         if queue and (not queues or queue in queues):
             body["metadata"]["labels"] = labels_of(body) | {KUEUE_LABEL: queue}
-        elif not may_wait:
+            return queue
+        if not may_wait:
             cause = f"{self._namespace} has no queue {queue}" if queue else "Kueue holds all that names no queue"
             said = f"the LocalQueues that we see in {self._namespace}: {', '.join(queues or ['none'])}"
             raise met(self._limits, {"cause": cause, "said": said, "flags": ["--queue NAME"]})
+        return ""
 
-    def _needs_queue(self, body: Object) -> bool:
-        """By a dry run. Where there is a default LocalQueue, Kueue itself adds the label."""
+    def _as_kueue_sees(self, body: Object) -> tuple[bool, str]:
+        """By a dry run: whether it is held, and the queue that Kueue gives it, as where there is a default one."""
         spec = {key: value for key, value in body["spec"].items() if key != "nodeName"}
         try:
             admitted = self._kube.create({**body, "spec": spec}, dry_run=True)
         except Refused as refusal:
-            return KUEUE_LABEL in str(refusal)  # any other refusal comes again, of the real request
+            return KUEUE_LABEL in str(refusal), ""  # any other refusal comes again, of the real request
         spec = admitted["spec"]
         is_gated = any(gate["name"].startswith("kueue.") for gate in spec.get("schedulingGates", []))
         is_held = is_gated or spec.get("runPolicy", spec).get("suspend")
-        return bool(is_held) and KUEUE_LABEL not in labels_of(admitted)
+        return bool(is_held), labels_of(admitted).get(KUEUE_LABEL, "")
 
 
 def _leave_to_scheduler(spec: Object) -> None:

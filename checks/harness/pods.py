@@ -207,6 +207,8 @@ def describe(run: Run, pod: Object, container: str) -> PodRecord:
     }
     if started or described["reason"]:
         return described
+    if any(gate["name"].startswith("kueue.") for gate in spec.get("schedulingGates") or []):
+        raise KubeError(f"our pod waits in a queue of Kueue in {pod['metadata']['namespace']}")
     reason, message = next(_reasons_not_started(run, pod))
     if reason in ("ErrImagePull", "ImagePullBackOff"):
         mirrors.require_access(run, pod["metadata"]["namespace"], described["image"], message)

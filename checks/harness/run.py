@@ -52,6 +52,7 @@ class Scope:
     deep: bool = False  # privileged pods may look at nodes
     around: tuple[str, ...] = ()  # the nodes of a job, which are tested with a few peers
     labels: dict[str, str] = field(default_factory=dict)  # of that job's pods, for the probes
+    few_logs: bool = False  # of one job, as few are read as when all jobs are
 
 
 class Run:

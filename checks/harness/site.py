@@ -3,12 +3,12 @@
 import math
 from dataclasses import dataclass, field
 
+from seatrial.checks.harness.kueue import LOCAL_QUEUES, served
 from seatrial.kube import LIMIT_RANGES, NAMESPACES, QUOTAS, Kube, Object, Refused, Resource
 from seatrial.kube.objects import name_of
 from seatrial.quantities import quantity
 from seatrial.threads import in_background
 
-LOCAL_QUEUES = [Resource(f"kueue.x-k8s.io/{each}", "LocalQueue", "localqueues") for each in ("v1beta2", "v1beta1")]
 UID_RANGE, GROUP_RANGE = "openshift.io/sa.scc.uid-range", "openshift.io/sa.scc.supplemental-groups"
 
 
@@ -42,7 +42,7 @@ def read_site(kube: Kube, namespace: str) -> Site:
     ranges = in_background(lambda: _items(kube, LIMIT_RANGES, namespace))
     quotas = in_background(lambda: _items(kube, QUOTAS, namespace))
     annotations = in_background(lambda: _annotations(kube, namespace))
-    kueue = next(filter(kube.serves, LOCAL_QUEUES), None)
+    kueue = served(kube, LOCAL_QUEUES)
     entries = (entry for each in ranges.result() for entry in each["spec"].get("limits") or [])
     return Site(
         ranges=[entry for entry in entries if entry["type"] in ("Container", "Pod")],

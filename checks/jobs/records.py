@@ -10,6 +10,7 @@ from seatrial.checks.engine.snapshot import Observation, Snapshot
 from seatrial.checks.harness.network_policies import BlockingPolicy
 from seatrial.checks.jobs.cluster_records import Holder, InstallerFacts, NamespaceFacts, Node
 from seatrial.checks.jobs.failure_records import Reach, Setup, Workers
+from seatrial.checks.jobs.queue_records import QueueEntry, QueueFacts
 from seatrial.checks.ranks.observation import Inspection
 from seatrial.checks.report.results import Confidence, Severity
 from seatrial.checks.storage.provisioning import UnboundClaim
@@ -149,23 +150,6 @@ class Event(TypedDict):
     count: NotRequired[int]
 
 
-# The fields of a Kueue Workload or a Volcano PodGroup. A class cannot have the key "for".
-QueueEntry = TypedDict(
-    "QueueEntry",
-    {
-        "system": str,
-        "name": str,  # of the queue
-        "waits": bool,
-        "for": str,  # the message of the condition that holds it back
-        "reason": NotRequired[str],  # of that condition
-        "preempted": str,
-        "evicted": NotRequired[str],
-        "is_deactivated": NotRequired[bool],
-        "min_member": NotRequired[int | None],
-    },
-)
-
-
 class Attempt(TypedDict, total=False):
     """The result of one dry run. It has neither key if the object was accepted."""
 
@@ -241,6 +225,7 @@ class Facts(TypedDict):
     namespaces: dict[str, NamespaceFacts]
     nodes: list[Node] | None  # read only if a job lacks room
     holders: NotRequired[list[Holder]]  # likewise
+    queues: NotRequired[QueueFacts]  # read only if a job waits in one
     dns: DnsServer | None  # read only if a pod has a node
     facts: InstallerFacts
     unread: dict[str, str]  # what could not be read, and why

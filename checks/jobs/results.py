@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from textwrap import shorten
 
+from seatrial.checks.jobs.queue_details import details_of
 from seatrial.checks.jobs.records import Container, timestamp
 from seatrial.checks.jobs.stages.stage import describe_wait
 from seatrial.checks.jobs.view import JobView
@@ -23,7 +24,13 @@ def result_of_job(job: JobView, *, is_stuck: bool, is_doubted: bool) -> JobResul
     is_unsure = not is_stuck and not job.dry_run and (is_doubted or state in ("starting", "running"))
     next_step = aimed_text(_next_step(job), job.snapshot.context, job.snapshot.kubeconfigs) if is_unsure else ""
     return JobResult(
-        subject=job.subject, state=state, summary=summary, gpus=job.gpus, timeline=_timeline(job), next_step=next_step
+        subject=job.subject,
+        state=state,
+        summary=summary,
+        gpus=job.gpus,
+        timeline=_timeline(job),
+        next_step=next_step,
+        details=details_of(job) if state == "queued" else (),
     )
 
 

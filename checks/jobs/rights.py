@@ -4,8 +4,19 @@ from seatrial import workloads
 from seatrial.checks.engine.rights import CLUSTER, TEAMS, Right, on_kinds
 from seatrial.kube import CLUSTER_RUNTIMES, DEPLOYMENTS, REPLICA_SETS, RUNTIMES, VOLCANO_GROUPS
 
+# To hold a job against the most that its queue could give. None of these names a job.
+TO_READ_KUEUE = (
+    Right(where=TEAMS, group="kueue.x-k8s.io", resources="localqueues", verbs="list"),
+    Right(where=CLUSTER, group="kueue.x-k8s.io", resources="clusterqueues cohorts resourceflavors", verbs="list"),
+)
+TO_READ_QUEUES = (
+    *TO_READ_KUEUE,
+    Right(where=CLUSTER, group="kueue.x-k8s.io", resources="workloadpriorityclasses", verbs="list"),
+    Right(where=CLUSTER, group=VOLCANO_GROUPS.group, resources="queues", verbs="list"),
+)
 # To read live jobs.
 TO_DIAGNOSE = (
+    *TO_READ_QUEUES,
     Right(where=TEAMS, resources="events pods resourcequotas serviceaccounts services", verbs="list"),
     Right(where=TEAMS, resources="namespaces persistentvolumeclaims pods pods/log", verbs="get"),
     Right(where=CLUSTER, group="storage.k8s.io", resources="storageclasses", verbs="list"),
@@ -17,6 +28,7 @@ TO_DIAGNOSE = (
 )
 # For `why -f` and `lint`. A dry run needs the right to create the object for real.
 TO_SUBMIT = (
+    *TO_READ_QUEUES,
     Right(where=CLUSTER, resources="nodes pods", verbs="list"),
     Right(where=CLUSTER, group=CLUSTER_RUNTIMES.group, resources=CLUSTER_RUNTIMES.plural, verbs="get"),
     *on_kinds([RUNTIMES], verbs="get"),

@@ -1,4 +1,4 @@
-"""The command that suspends a job, or resumes it."""
+"""The commands that suspend a job, resume it, or change a label while it is suspended."""
 
 import json
 
@@ -14,5 +14,17 @@ def suspend_command(job: JobView, *, suspend: bool) -> str:
         spec = {"runPolicy": spec}
     elif "suspend" not in known:
         return ""
-    target = f"{job.kind.plural}.{job.kind.group}".removesuffix(".")
-    return kubectl("patch", target, job.name, "--type=merge", "-p", json.dumps({"spec": spec}), namespace=job.namespace)
+    return kubectl(
+        "patch", _resource(job), job.name, "--type=merge", "-p", json.dumps({"spec": spec}), namespace=job.namespace
+    )
+
+
+def label_command(job: JobView, key: str, value: str) -> str:
+    """Empty unless it is a live job that is suspended, since only then does Kueue let its labels change."""
+    if job.dry_run or job.state != "suspended" or key not in job.labels:
+        return ""
+    return kubectl("label", _resource(job), job.name, f"{key}={value}", "--overwrite", namespace=job.namespace)
+
+
+def _resource(job: JobView) -> str:
+    return f"{job.kind.plural}.{job.kind.group}".removesuffix(".")

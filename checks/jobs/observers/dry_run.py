@@ -5,7 +5,7 @@ from http import HTTPStatus
 from seatrial import workloads
 from seatrial.checks.harness import reads
 from seatrial.checks.harness.run import Run
-from seatrial.checks.jobs.observers import listing, pods
+from seatrial.checks.jobs.observers import listing, pods, queue_entries
 from seatrial.checks.jobs.records import Attempt, DryRun, JobRecord, PodDryRun
 from seatrial.checks.jobs.view import kind_of
 from seatrial.checks.operator.trial_jobs import is_by_admission
@@ -34,7 +34,8 @@ def record_of(run: Run, kind: Workload, body: Object, *, namespace: str, file: s
     if not job:
         return record
     record["job"] = listing.stripped(job | {"metadata": job["metadata"] | place})
-    if amounts.gang_size(Spec(kind, job))[1]:
+    admitted = Spec(kind, job)
+    if amounts.gang_size(admitted)[1]:
         dry_run["has_gang_scheduler"] = any(map(run.kube.serves, POD_GROUPS))
     if kind.uses_runtime:
         job = _child_of(run, kind, job)
@@ -44,6 +45,8 @@ def record_of(run: Run, kind: Workload, body: Object, *, namespace: str, file: s
         record["inner"] = listing.stripped(job)
     with_templates = job
     dry_run["pods"] = each_in_background(lambda role: _try_pod(run, with_templates, role), kind_of(job).roles(job))
+    if entry := queue_entries.of_file(admitted, Spec(kind_of(job), job), dry_run["pods"]):
+        record["queue"] = entry
     return record
 
 

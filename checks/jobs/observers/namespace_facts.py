@@ -7,7 +7,7 @@ from seatrial.checks.dns.server import read_server
 from seatrial.checks.harness import reads
 from seatrial.checks.harness.run import Run, if_allowed
 from seatrial.checks.jobs.cluster_records import NamespaceFacts, Node, Quota
-from seatrial.checks.jobs.observers import holders
+from seatrial.checks.jobs.observers import holders, queues
 from seatrial.checks.jobs.records import NODES_UNREAD, Facts, JobRecord
 from seatrial.devices import GPU_RESOURCE, gpus
 from seatrial.kube import QUOTAS, SERVICE_ACCOUNTS, Object
@@ -23,7 +23,9 @@ def gather(run: Run, records: list[JobRecord], unread: dict[str, str]) -> Facts:
     has_placed_pods = any(pod["node"] for record in active for pod in record["pods"])
     reading_dns = run.begin(read_server) if has_placed_pods else None
 
-    names = sorted(set(map(_namespace_of, active)))
+    # A queue suspends a job, and what its namespace allows will still matter.
+    queued = [record for record in records if queues.system_of(record)]
+    names = sorted(set(map(_namespace_of, (*active, *queued))))
     namespaces = dict(zip(names, each_in_background(partial(_namespace, run), names), strict=True))
     for name in {_namespace_of(record) for record in active if _may_lack_its_account(record)}:
         namespaces[name]["accounts"] = _service_accounts(run, name)
@@ -33,7 +35,7 @@ def gather(run: Run, records: list[JobRecord], unread: dict[str, str]) -> Facts:
         unread[NODES_UNREAD] = "we may not list nodes and pods"
     if any(each["quotas"] is None for each in namespaces.values()):
         unread["quotas"] = "we may not list them"
-    return {
+    facts: Facts = {
         "now": run.kube.now(),
         "namespaces": namespaces,
         "nodes": nodes,
@@ -42,6 +44,9 @@ def gather(run: Run, records: list[JobRecord], unread: dict[str, str]) -> Facts:
         "facts": {"watches": run.facts.get("watches"), "date": run.facts.get("date")},
         "unread": unread,
     }
+    if queued:
+        facts["queues"] = queues.gather(run, queued, unread)
+    return facts
 
 
 def _namespace_of(record: JobRecord) -> str:
@@ -52,7 +57,7 @@ def _may_lack_room(record: JobRecord) -> bool:
     if "submit" in record:
         pods = [each["pod"] for each in record["submit"]["pods"] if "pod" in each]
         return any(pod["requests"] or pod["selector"] or "nodeAffinity" in str(record["job"]) for pod in pods)
-    if "queue" in record and record["queue"]["system"] == "Volcano" and record["queue"]["waits"]:
+    if "queue" in record and record["queue"]["waits"]:
         return True
     return workloads.state(record["job"]) == "active" and any(pod["unschedulable"] for pod in record["pods"])
 

@@ -35,6 +35,8 @@ def _misfits(job: JobView, obstacle: Obstacle) -> Iterator[Misfit]:
         yield Misfit(blocked, scheduler_evidence(job, blocked), path)
     for name, pod in job.dry_run_pods:
         role = roles[name]
+        if "queue" in job.record and obstacle is not Obstacle.TOO_BIG:  # it would wait its turn, and hold nothing
+            continue
         if unschedulable.gpu_shortage(job, pod, replicas=role.replicas) is obstacle:
             yield Misfit(pod, [f"it has {counted(role.replicas, f'{name} pod')}"], role.path)
 

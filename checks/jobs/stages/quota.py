@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from seatrial.checks.engine.links import Loss
 from seatrial.checks.engine.rule import Claim, rule
 from seatrial.checks.jobs.explanations.refusals import read_refusal
 from seatrial.checks.jobs.stages.refusals import QUOTA, describe_shortfall, pod_refusals, pods_are_overdue
@@ -30,12 +31,13 @@ def over_quota(job: JobView) -> Iterator[Claim]:
     if messages and not _lacks_room_for_pods(messages[0]):
         yield _other_refusal(job, messages[0])
         return
-    is_suspect = messages or job.dry_run or (pods_are_overdue(job) and not refusals)
+    is_queued = bool(job.waiting_for) and job.state == "suspended" and not job.pods
+    is_suspect = messages or job.dry_run or is_queued or (pods_are_overdue(job) and not refusals)
     excesses = list(_excesses(job)) if is_suspect else []
     if not messages and not excesses:
         return
     is_permanent = any(each.is_permanent for each in excesses)
-    if job.dry_run and KUEUE_LABEL in job.labels and not is_permanent:
+    if (is_queued or (job.dry_run and KUEUE_LABEL in job.labels)) and not is_permanent:
         return
     yield Claim(
         subject=job.subject,
@@ -43,6 +45,7 @@ def over_quota(job: JobView) -> Iterator[Claim]:
         evidence=[*messages[:1], *(each.evidence for each in excesses)],
         fix=_fix(job, messages),
         confidence="certain" if messages or job.dry_run else "likely",
+        lacks=[Loss.PROGRESS] if KUEUE_LABEL in job.labels and not messages else [],  # its queue's word comes first
         severity="warning" if job.dry_run and not is_permanent else "error",
         path=("spec",),
         merge_key=job.namespace,
@@ -68,7 +71,7 @@ def _other_refusal(job: JobView, message: str) -> Claim:
 
 
 def _summary(job: JobView) -> str:
-    if job.dry_run:
+    if job.dry_run or job.state == "suspended":
         return f"{job.title} does not fit the quota of {job.namespace}."
     shortfall = describe_shortfall(job)
     if job.gpus:
@@ -103,7 +106,9 @@ def _excesses(job: JobView) -> Iterator[Excess]:
 def _needs(job: JobView) -> Counter[str]:
     """What the pods that are yet to be made ask for, in thousandths, under the names that a quota uses."""
     admitted = {role: pod["requests"] for role, pod in job.dry_run_pods}
-    to_make = [(role, role.replicas) for role in job.spec.roles] if job.dry_run else job.missing
+    to_make = (
+        [(role, role.replicas) for role in job.spec.roles] if job.dry_run or job.state == "suspended" else job.missing
+    )
     total: Counter[str] = Counter()
     for role, count in to_make:
         for name, amount in (admitted.get(role.name) or requests_of(role.pod)).items():

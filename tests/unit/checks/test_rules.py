@@ -11,6 +11,7 @@ from seatrial.lab.faults import FAULTS
 from tests.faults import EXPECTED
 from tests.unit.cluster import evidence
 from tests.unit.parts import test_parts
+from tests.unit.queue import test_admission
 from tests.unit.recordings import HERE, Recording, proofs
 
 CASES = {}
@@ -704,6 +705,7 @@ def test_the_causes(name):
 def test_every_rule_is_the_cause_in_some_case_and_explains_itself():
     edited = [cause for _, _, causes, _ in CASES.values() for cause in causes]
     edited += [cause for _, cause, _ in test_parts.CASES.values() if cause.startswith("parts.")]
+    edited += [cause for _, _, cause in test_admission.CASES.values() if cause]
     recorded = [cause for row in EXPECTED.values() for cause in row.causes.split(", ") if cause]
     assert sorted(rule.id for rule in all_rules()) == sorted({cause.split()[0] for cause in edited + recorded})
     assert all(rule.explanation and set(rule.checks) <= all_checks().keys() for rule in all_rules())

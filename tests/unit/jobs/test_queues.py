@@ -1,4 +1,4 @@
-"""Queued jobs. No Kueue or Volcano has run here: their objects are written from their types and message formats."""
+"""Queued jobs, by what Kueue and Volcano say of them. In test_queue_quotas.py the queues themselves can be read."""
 
 import pytest
 

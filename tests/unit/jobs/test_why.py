@@ -12,7 +12,7 @@ from seatrial.checks.engine.rule import rules_in
 from seatrial.checks.engine.snapshot import Snapshot
 from seatrial.checks.jobs.diagnosis import diagnose
 from seatrial.checks.jobs.observers.logs import condensed
-from seatrial.checks.jobs.observers.queues import queue_entry
+from seatrial.checks.jobs.observers.queue_entries import queue_entry
 from seatrial.checks.jobs.records import JOBS
 from seatrial.checks.jobs.stages import JOB_RULES, ended, idle, overdue
 from seatrial.checks.replay import replay
@@ -103,6 +103,7 @@ EDITED |= {"job.operator-refused"}  # in test_refusals.py
 EDITED |= {"job.command-cut-short"}  # in test_explanations.py
 EDITED |= {"job.crash-hidden", "job.loss-not-finite", "job.trains-apart"}  # in test_why_proof.py
 EDITED |= {"job.gang-too-big", "job.never-admitted", "job.not-queued", "job.queue-closed", "job.queue-missing"}
+EDITED |= {"job.priority-missing", "job.queue-blocked", "job.queue-stalled", "job.not-ready-in-time"}
 EDITED |= {"job.block-each-other", "job.host-port-taken", "job.node-leaving", "job.nodes-out-of-service"}
 EDITED |= {"job.ranks-diverge", "job.rank-blocked"}  # in test_divergence.py and ranks/test_rules.py
 EDITED |= {"job.not-placed", "job.stalled", "job.retries-for-ever"}  # in test_scheduling.py and test_pace.py
