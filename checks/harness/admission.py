@@ -14,6 +14,7 @@ from seatrial.kube.objects import labels_of
 from seatrial.names import KUEUE_LABEL
 from seatrial.settings import Settings
 from seatrial.workloads import OPERATOR_KINDS
+from seatrial.workloads.records import state_by_conditions
 
 QUEUED_KINDS = {PODS.kind, "Job", *(kind.kind for kind in OPERATOR_KINDS)}
 
@@ -113,8 +114,7 @@ class Admission:
             return KUEUE_LABEL in str(refusal), ""  # any other refusal comes again, of the real request
         spec = admitted["spec"]
         is_gated = any(gate["name"].startswith("kueue.") for gate in spec.get("schedulingGates", []))
-        is_held = is_gated or spec.get("runPolicy", spec).get("suspend")
-        return bool(is_held), labels_of(admitted).get(KUEUE_LABEL, "")
+        return is_gated or state_by_conditions(admitted) == "suspended", labels_of(admitted).get(KUEUE_LABEL, "")
 
 
 def _leave_to_scheduler(spec: Object) -> None:

@@ -11,6 +11,7 @@ from seatrial.kube import NAMESPACES, Absent, Forbidden, Kube, Object, Resource
 from seatrial.kube.objects import condition, labels_of, matches, name_of
 from seatrial.products.kueue import GROUP
 from seatrial.threads import each_in_background
+from seatrial.workloads.records import spec_of
 
 MOST_PEERS = 4
 
@@ -108,7 +109,7 @@ def read_queues(kube: Kube, namespaces: Iterable[str]) -> Queues:
     names = sorted(set(namespaces))
     lists = each_in_background(partial(listed, kube, LOCAL_QUEUES), names)
     local = {name: items for name, items in zip(names, lists, strict=True) if items is not None}
-    wanted = {each["spec"].get("clusterQueue", "") for items in local.values() for each in items}
+    wanted = {target_of(each) for items in local.values() for each in items}
     if not wanted:
         return {"local": {name: [] for name in local}, "cluster": {}}
 
@@ -126,14 +127,16 @@ def read_queues(kube: Kube, namespaces: Iterable[str]) -> Queues:
 
     def local_queues(namespace: str) -> list[LocalQueue]:
         labels = _labels_of_namespace(kube, namespace) if local[namespace] else None
-        return [
-            _local_queue(each, found.get(each["spec"].get("clusterQueue", "")), labels) for each in local[namespace]
-        ]
+        return [_local_queue(each, found.get(target_of(each)), labels) for each in local[namespace]]
 
     return {
         "local": dict(zip(local, each_in_background(local_queues, local), strict=True)),
         "cluster": {name: describe(item) if item else None for name, item in found.items() if name in wanted},
     }
+
+
+def target_of(local_queue: Object) -> str:
+    return str(spec_of(local_queue).get("clusterQueue", ""))
 
 
 def behind(queues: Queues, namespace: str, name: str) -> tuple[LocalQueue | None, ClusterQueue | None]:
@@ -169,7 +172,7 @@ def _labels_of_namespace(kube: Kube, namespace: str) -> dict[str, str] | None:
 
 
 def _stop_policy(item: Object) -> str:
-    policy = item["spec"].get("stopPolicy") or "None"
+    policy = spec_of(item).get("stopPolicy") or "None"
     return "" if policy == "None" else str(policy)
 
 
@@ -181,11 +184,11 @@ def _if_inactive(item: Object, key: str) -> str:
 def _local_queue(item: Object, cluster_queue: Object | None, namespace_labels: dict[str, str] | None) -> LocalQueue:
     is_shut_out = False
     if cluster_queue:
-        selector = cluster_queue["spec"].get("namespaceSelector")  # with none, it takes no namespace
+        selector = spec_of(cluster_queue).get("namespaceSelector")  # with none, it takes no namespace
         is_shut_out = selector is None or (namespace_labels is not None and not matches(selector, namespace_labels))
     return {
         "name": name_of(item),
-        "queue": item["spec"].get("clusterQueue", ""),
+        "queue": target_of(item),
         "stop_policy": _stop_policy(item),
         "inactive": _if_inactive(item, "reason"),
         "is_shut_out": is_shut_out,
@@ -195,7 +198,7 @@ def _local_queue(item: Object, cluster_queue: Object | None, namespace_labels: d
 def _cluster_queue(
     item: Object, *, tree: dict[str, Member], flavors: dict[str, Object], sees_cohort: bool
 ) -> ClusterQueue:
-    spec, member = item["spec"], tree[name_of(item)]
+    spec, member = spec_of(item), tree[name_of(item)]
     peers = [each for each in tree.values() if each is not member and each.root is member.root]
     preemption = spec.get("preemption") or {}
     own_flavors = dict.fromkeys(flavor for flavor, _ in member.shares)
@@ -241,7 +244,7 @@ def _quota(member: Member, key: Key, peers: list[Member], *, is_known: bool) -> 
 
 
 def _flavor(item: Object) -> Flavor:
-    spec = item.get("spec") or {}
+    spec = spec_of(item)
     return {
         "name": name_of(item),
         "selector": spec.get("nodeLabels") or {},

@@ -10,7 +10,7 @@ from seatrial.checks.harness.queue_fit import PodSet
 KUEUE, VOLCANO = "Kueue", "Volcano"
 # Keys of `unread`
 QUEUES_UNREAD = "whether it can ever fit its queue"
-LINE_UNREAD = "the jobs of other namespaces that hold its quota or are ahead of it"
+LINE_UNREAD = "who holds its quota or is ahead of it in other namespaces"
 
 
 class Neighbour(TypedDict):

@@ -5,8 +5,7 @@ API = "kueue.x-k8s.io/v1beta2"
 
 
 def kueue_object(kind, name, namespace=None, **fields):
-    metadata = {"name": name, "namespace": namespace} if namespace else {"name": name}
-    return {"apiVersion": API, "kind": kind, "metadata": metadata, **fields}
+    return {"apiVersion": API, "kind": kind, "metadata": {"name": name, "namespace": namespace}, **fields}
 
 
 def gpus(nominal, **limits):

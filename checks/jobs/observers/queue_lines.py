@@ -122,9 +122,7 @@ def _cluster_queues(run: Run, queues: Queues | None) -> tuple[dict[tuple[str, st
     """By the namespace and name of each LocalQueue, and whether those are all."""
     everyone = kueue.listed(run.kube, kueue.LOCAL_QUEUES)
     if everyone is not None:
-        return {
-            (each["metadata"]["namespace"], name_of(each)): each["spec"].get("clusterQueue", "") for each in everyone
-        }, True
+        return {(each["metadata"]["namespace"], name_of(each)): kueue.target_of(each) for each in everyone}, True
     local = queues["local"] if queues else {}
     return {(namespace, each["name"]): each["queue"] for namespace, own in local.items() for each in own}, False
 

@@ -83,7 +83,7 @@ def confine(cluster):
     answer = cluster.answer
 
     def confined(path, query):
-        if path.rpartition("/")[0] in (KUEUE, VOLCANO):
+        if path.startswith((f"{KUEUE}/", f"{VOLCANO}/")) and f"/namespaces/{NAMESPACE}/" not in path:
             return 403, {"message": "it is forbidden"}
         status, body = answer(path, query)
         if status == 200 and "items" in body:
@@ -152,7 +152,7 @@ def test_a_waiting_job_is_told_who_holds_the_gpus_and_what_is_ahead(cluster, tmp
     assert "theirs uses 4 (2 borrowed), which leaves 0 for it" in details(report)
     assert "2 jobs wait ahead of it: pytorchjob/urgent in vision, pytorchjob/earlier in vision" in details(report)
     assert "unrelated" not in details(report)
-    bundle.write(tmp_path / "bundle", observe(NAME, namespace=NAMESPACE, kubeconfig=cluster.kubeconfig), report)
+    bundle.save(observe(NAME, namespace=NAMESPACE, kubeconfig=cluster.kubeconfig), tmp_path / "bundle")
     assert replay(tmp_path / "bundle").jobs[0].details == report.jobs[0].details
 
 
@@ -169,10 +169,13 @@ def test_one_namespaces_rights_show_no_other_and_claim_no_more_than_kueue_did(cl
     assert ("2 jobs in vision wait ahead of it" in details(report)) == (verdict != "fail")
 
 
-def test_a_cohort_that_we_may_not_read_sets_no_limit(cluster):
+@pytest.mark.parametrize("unlisted", ["cohorts", "clusterqueues"])
+def test_a_cohort_that_we_may_not_read_sets_no_limit_but_a_borrowing_limit_does(cluster, unlisted):
+    cluster.forbidden.add(unlisted)
     waiting(cluster, MAIN, OURS, THEIRS, workers=9)
-    cluster.forbidden.add("cohorts")
     assert outcome(cluster.why()) == ("inconclusive", "queued", [])
+    waiting(cluster, MAIN, cluster_queue("ours", gpus(2, borrowing=7), "all"), workers=9)
+    assert outcome(cluster.why()) == stuck("job.never-admitted")
 
 
 def test_a_preempted_job_is_told_for_whom_and_why(cluster):
