@@ -1,7 +1,7 @@
 """`check`: observes a cluster, and judges what it saw."""
 
 import datetime
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
@@ -10,14 +10,17 @@ from seatrial.checks.engine import origins
 from seatrial.checks.engine.judge import judge
 from seatrial.checks.engine.schedule import Schedule, Status, say_when_done
 from seatrial.checks.engine.selection import Selection, select
-from seatrial.checks.engine.snapshot import Observation, Snapshot
+from seatrial.checks.engine.snapshot import Observation, PartImages, Snapshot
 from seatrial.checks.engine.table import API
 from seatrial.checks.harness import mirrors
-from seatrial.checks.harness.run import HostCommand, Say, Scope, open_run
+from seatrial.checks.harness.run import HostCommand, Run, Say, Scope, open_run
+from seatrial.checks.parts.discovery import find_parts
+from seatrial.checks.parts.health import HEALTH
 from seatrial.checks.redaction.gate import gated, redacted
 from seatrial.checks.report.results import Report
 from seatrial.errors import UsageError
 from seatrial.kube import KubeError
+from seatrial.kube.objects import name_of
 from seatrial.settings import CheckSettings, Settings
 
 
@@ -128,4 +131,16 @@ def observe(
         schedule.follow_up(selection)
         with suppress(KubeError):  # a hint is not worth the report
             mirrors.foresee(run)
+        if HEALTH.seen(snapshot):
+            snapshot.parts.extend(_images_of_parts(run))
     return Snapshot.from_json(redacted(snapshot))
+
+
+def _images_of_parts(run: Run) -> Iterator[PartImages]:
+    """It asks the cluster nothing, since parts.health has found them."""
+    for part in run.shared(find_parts):
+        containers = part.template.get("spec", {}).get("containers", [])
+        yield {
+            "subject": f"{part.workload['kind'].lower()}/{name_of(part.workload)} in {part.namespace}",
+            "images": sorted({each["image"] for each in containers if each.get("image")}),
+        }

@@ -23,6 +23,11 @@ from seatrial.errors import UsageError
 
 @gated
 def replay(file: Path) -> Report:
+    return judged_again(file)[1]
+
+
+def judged_again(file: Path) -> tuple[Snapshot, Report]:
+    """The report has not passed the gate."""
     snapshot, release = bundle.load(file)
     unknown = [check for check in snapshot.checks if check not in all_checks() and check != JOBS]
     known = {check: seen for check, seen in snapshot.checks.items() if check not in unknown}
@@ -36,7 +41,7 @@ def replay(file: Path) -> Report:
             f"{bundle.one_line(listed(deciding or unknown))}. Replay it with the release that wrote it, {release}"
         )
     gaps = (*report.coverage.not_tested, *(Gap(check, "", "unknown to this release") for check in unknown))
-    return replace(report, coverage=replace(report.coverage, not_tested=gaps))
+    return snapshot, replace(report, coverage=replace(report.coverage, not_tested=gaps))
 
 
 def _judge(snapshot: Snapshot) -> Report:

@@ -35,30 +35,39 @@ SSH = "ssh -o BatchMode=yes -o ConnectTimeout=10 -- {node} sh"
 
 def check(
     stack: Annotated[
-        str | None, typer.Option("--stack", "-s", metavar="ENV", help="Take settings and waivers from its file.")
+        str | None,
+        typer.Option("--stack", "-s", metavar="ENV", help="Take settings and waivers from this stack's file."),
     ] = None,
-    only: Annotated[Ids, typer.Option(metavar="IDS", help="Run only these, by prefix: network,dns")] = None,
-    skip: Annotated[Ids, typer.Option(metavar="IDS", help="Leave these out.")] = None,
-    require: Annotated[Ids, typer.Option(metavar="IDS", help="If one of these is skipped, exit 3.")] = None,
+    only: Annotated[
+        Ids, typer.Option(metavar="IDS", help="Run only the checks with these id prefixes, such as network,dns.")
+    ] = None,
+    skip: Annotated[Ids, typer.Option(metavar="IDS", help="Skip the checks with these id prefixes.")] = None,
+    require: Annotated[Ids, typer.Option(metavar="IDS", help="Exit 3 if one of these checks is skipped.")] = None,
     namespace: Annotated[
         str | None,
         typer.Option(
-            "--namespace", "-n", metavar="NAME", help="Check only this one. Else the context's, or every team's."
+            "--namespace",
+            "-n",
+            metavar="NAME",
+            help="Check only this namespace. Default: the context's, or every team's.",
         ),
     ] = None,
     node: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Test this node, even if cordoned, against good peers.")
+        str | None, typer.Option(metavar="NAME", help="Test this node against healthy ones, even if it is cordoned.")
     ] = None,
-    read_only: Annotated[bool, typer.Option("--read-only", help="Create nothing, and so train nothing.")] = False,
+    read_only: Annotated[
+        bool, typer.Option("--read-only", help="Create nothing. No job trains, so add --skip smoke to pass.")
+    ] = False,
     hosts: Annotated[bool, typer.Option("--hosts", help="Also read the machines themselves, over ssh.")] = False,
     host_command: Annotated[
-        str | None, typer.Option(metavar="COMMAND", help="For --hosts, a shell on {node} or at {address}.")
+        str | None,
+        typer.Option(metavar="COMMAND", help="For --hosts: the command that opens a shell on {node} or {address}."),
     ] = None,
     deep: Annotated[
         bool, typer.Option("--deep", help="Look at suspect nodes from a short-lived privileged pod.")
     ] = False,
     storage_class: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Test this class with a 1Gi claim, even if that is billed.")
+        str | None, typer.Option(metavar="NAME", help="Test this class with a 1Gi claim, even if that costs money.")
     ] = None,
     labels: Labels = None,
     annotations: Annotations = None,

@@ -11,6 +11,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
+from seatrial.cli.kubectl_plugin import IS_PLUGIN, PROGRAM, rearranged
 from seatrial.cli.terminal import open_streams, say, show
 from seatrial.errors import SeatrialError
 
@@ -19,8 +20,10 @@ COMMANDS = {
     "check": ["check", "check --only network,dns -n vision", "check --node gpu-17 --format html > report.html"],
     "why": ["why mnist -n vision", "why mnist --probe", "why -f job.yaml", "why -A"],
     "lint": ["lint jobs/", "lint --offline --format github job.yaml"],
+    "diff": ["diff monday.json tuesday.json", "diff before.json after.json --format markdown"],
     "explain": ["explain", "explain network.node-cut-off"],
     "init": ["init --stack prod", "init --stack lab"],
+    "schema": ["schema", "schema --print"],
     "preview": ["preview --stack prod --expect-no-changes"],
     "up": ["up --stack prod", "up --stack lab --yes"],
     "down": ["down --stack prod"],
@@ -28,12 +31,14 @@ COMMANDS = {
     "ci": ["ci --stack ci -- pytest tests/"],
     "rbac": ["rbac check -n vision --serviceaccount ci:seatrial"],
     "kubeconfig": ["kubeconfig --team vision --file vision.kubeconfig", "kubeconfig --team vision --duration 1h"],
+    "alerts": ["alerts > seatrial.rules.yaml", "alerts --operator"],
     "lab": ["lab up", "lab break overlay-blocked", "lab kubectl get pods -A"],
 }
 MODULES = dict.fromkeys(("up", "preview", "down"), "install")
 
 app = typer.Typer(
     no_args_is_help=True,
+    add_completion=not IS_PLUGIN,  # the shell completes `kubectl`, and does not ask us
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
@@ -52,7 +57,7 @@ def _add_commands(asked: list[str]) -> None:
 
 
 def _examples(commands: list[str]) -> str:
-    return "\b\nExamples:" + "".join(f"\n  seatrial {command}" for command in commands)  # \b: do not rewrap
+    return "\b\nExamples:" + "".join(f"\n  {PROGRAM} {command}" for command in commands)  # \b: do not rewrap
 
 
 def _print_version(asked: bool) -> None:
@@ -87,8 +92,13 @@ def main() -> None:
         threading.excepthook = lambda _: None
     open_streams()
     try:
-        _add_commands(sys.argv[1:2])
-        app(prog_name="seatrial")
+        arguments, impersonation = rearranged(sys.argv[1:])
+        if impersonation:
+            from seatrial.kube import config
+
+            config.IMPERSONATION.update(impersonation)
+        _add_commands(arguments[:1])
+        app(args=arguments, prog_name=PROGRAM)
     except Exception as error:
         if os.environ.get("SEATRIAL_DEBUG"):
             raise

@@ -7,6 +7,7 @@ import sys
 from typing import TextIO
 
 from seatrial.checks.redaction.gate import masked
+from seatrial.cli.kubectl_plugin import as_invoked
 
 # Control characters, and the marks that reorder text.
 UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -42,15 +43,20 @@ def spelt_out(text: str) -> str:
 
 
 def say(message: str) -> None:
-    _write(sys.stderr, printable(message) + "\n")
+    _write(sys.stderr, as_invoked(printable(message)) + "\n")
 
 
 def show(result: str, end: str = "\n") -> None:
-    _write(sys.stdout, masked(result) + end)
+    _write(sys.stdout, as_invoked(masked(result)) + end)
+
+
+def show_report(rendered: str) -> None:
+    """For a report that was masked field by field."""
+    _write(sys.stdout, as_invoked(rendered))
 
 
 def show_verbatim(result: str, end: str = "\n") -> None:
-    """Only for a report that was masked field by field, and for output whose purpose is its exact value."""
+    """Only for output whose purpose is its exact value."""
     _write(sys.stdout, result + end)
 
 

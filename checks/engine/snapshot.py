@@ -3,10 +3,17 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from typing_extensions import TypedDict
+
 from seatrial.checks.harness.limits import Limit
 from seatrial.checks.report.origin import Origin
 
 Outcome = Literal["observed", "blocked", "skipped", "error"]
+
+
+class PartImages(TypedDict):
+    subject: str
+    images: list[str]
 
 
 @dataclass(frozen=True)
@@ -32,6 +39,7 @@ class Snapshot:
     kubeconfigs: list[str] = field(default_factory=list)  # the files in which that context was found
     limits: list[Limit] = field(default_factory=list)  # what the site demands, and our objects did not meet
     origin: Origin = field(default_factory=Origin)
+    parts: list[PartImages] = field(default_factory=list)  # the platform's workloads, whose versions `diff` compares
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "Snapshot":

@@ -41,6 +41,7 @@ FOLDERS_WITHOUT_CHECKS = (
     "redaction",
     "report",
     "spec",
+    "watch",
 )
 
 

@@ -149,7 +149,7 @@ def redacted(value: Any) -> Any:
     return copy(value)
 
 
-def masked_report(report: Report) -> Report:
+def masked_report(report: T) -> T:
     """Field by field, so that no format is broken by a mask."""
     return _masked_record(report, lru_cache(maxsize=1 << 15)(masked))
 

@@ -5,7 +5,7 @@ from importlib import import_module
 
 from seatrial.checks.redaction.gate import masked_report
 from seatrial.checks.report.results import Report
-from seatrial.cli.terminal import show_verbatim
+from seatrial.cli.terminal import show_report
 from seatrial.errors import UsageError, suggest
 
 FORMATS = ("text", "json", "junit", "markdown", "html", "github")
@@ -17,7 +17,7 @@ def write(report: Report, format: str) -> None:
 
         text.show(masked_report(report))
     else:
-        show_verbatim(render(report, format), end="")
+        show_report(render(report, format))
 
 
 def render(report: Report, format: str) -> str:

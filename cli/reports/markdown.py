@@ -13,11 +13,11 @@ MARKUP = re.compile(r"[\\`*_\[\]<>|~&#$@]|:(?=//)|(?<=www)\.", re.IGNORECASE)
 
 def render(report: Report) -> str:
     entries = outline.entries(report)
-    blocks = [f"## {report.verdict.upper()}: {outline.conclusion(report)}", _escaped(outline.source(report))]
-    blocks.append("\n".join(f"- {_escaped(line)}" for line in outline.footer(report)))
+    blocks = [f"## {report.verdict.upper()}: {outline.conclusion(report)}", escaped(outline.source(report))]
+    blocks.append("\n".join(f"- {escaped(line)}" for line in outline.footer(report)))
     if len(report.jobs) == 1:
         job = report.jobs[0]
-        blocks.append(f"Job: {_escaped(job.summary)}.")
+        blocks.append(f"Job: {escaped(job.summary)}.")
         if job.details:
             blocks.append(_fenced(job.details, "text"))
         if job.timeline:
@@ -26,32 +26,32 @@ def render(report: Report) -> str:
     groups = [(f"{outline.MARKS[entry.status]} {entry.check.statement}", entry.findings) for entry in entries]
     for title, findings in [*groups, ("Also found", tuple(outline.unraised(report)))]:
         if findings:
-            blocks.append(f"### {_escaped(title)}")
-            blocks += [block for finding in findings for block in _finding(finding)]
+            blocks.append(f"### {escaped(title)}")
+            blocks += [block for finding in findings for block in finding_blocks(finding)]
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
 def _row(entry: outline.Entry) -> str:
     result = ". ".join(filter(None, (entry.summary, outline.pointer(entry))))
-    cells = (outline.MARKS[entry.status], _escaped(entry.check.statement), f"`{entry.check.id}`", _escaped(result))
+    cells = (outline.MARKS[entry.status], escaped(entry.check.statement), f"`{entry.check.id}`", escaped(result))
     return f"| {' | '.join(cells)} |"
 
 
-def _finding(finding: Finding) -> Iterator[str]:
-    summary = _escaped(outline.located(finding))
-    yield f"**{outline.heading(finding)}:** {summary} (`{finding.id}` on {_escaped(finding.subject)})"
+def finding_blocks(finding: Finding) -> Iterator[str]:
+    summary = escaped(outline.located(finding))
+    yield f"**{outline.heading(finding)}:** {summary} (`{finding.id}` on {escaped(finding.subject)})"
     if finding.evidence:
         yield _fenced(finding.evidence, "text")
-    yield "\n".join(f"- This also explains: {_escaped(symptom)}" for symptom in outline.symptoms(finding))
+    yield "\n".join(f"- This also explains: {escaped(symptom)}" for symptom in outline.symptoms(finding))
     if finding.fix:
-        yield f"**Fix:** {_escaped(finding.fix)}"
+        yield f"**Fix:** {escaped(finding.fix)}"
     if finding.snippet:
         yield _fenced(finding.snippet.split("\n"), "yaml")
     if finding.fix_command:
         yield _fenced([finding.fix_command], "sh")
 
 
-def _escaped(text: str) -> str:
+def escaped(text: str) -> str:
     return MARKUP.sub(r"\\\g<0>", one_line(text))
 
 

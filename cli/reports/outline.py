@@ -88,6 +88,8 @@ def conclusion(report: Report) -> str:
     errors = sum(map(is_fault, report.findings))
     if report.command == "lint":
         files, jobs, _ = (check.summary for check in report.checks)
+        if jobs == counted(0, "job") and not report.findings:
+            return f"no job was found in {files}."
         warnings = counted(len(report.findings) - errors, "warning")
         return f"{counted(errors, 'error')} and {warnings}, in {jobs} from {files}."
     if report.command == "why":

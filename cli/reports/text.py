@@ -20,12 +20,17 @@ VERDICT_STYLES = {"pass": "bold green", "fail": "bold red", "inconclusive": "bol
 
 
 def show(report: Report) -> None:
+    console = Console()
+    show_lines(lines(report, aligned=not console.is_terminal or console.width >= ALIGNED_COLUMNS))
+
+
+def show_lines(shown: Iterable[Text]) -> None:
     # The terminal does the wrapping, so that a command in a fix can be copied whole.
     console = Console(soft_wrap=True, highlight=False)
     with console.capture() as captured:
-        for line in lines(report, aligned=not console.is_terminal or console.width >= ALIGNED_COLUMNS):
+        for line in shown:
             console.print(line)
-    terminal.show_verbatim(captured.get(), end="")
+    terminal.show_report(captured.get())
 
 
 def render(report: Report) -> str:
@@ -50,13 +55,13 @@ def _checks(report: Report, aligned: bool) -> Iterator[Text]:
         statement = entry.check.statement.ljust(width) if aligned else f"{entry.check.statement}: "
         yield Text.assemble(mark, " ", statement, (one_line(entry.summary), "dim"))
         for finding in entry.findings:
-            yield from _finding(finding)
+            yield from finding_lines(finding)
         if pointer := outline.pointer(entry):
             yield Text(f"  {one_line(pointer)}", "dim")
     if unraised := outline.unraised(report):
         yield Text("Also found:")
         for finding in unraised:
-            yield from _finding(finding)
+            yield from finding_lines(finding)
     yield Text()
 
 
@@ -73,7 +78,7 @@ def _diagnosis(report: Report) -> Iterator[Text]:
             names = listed(job.subject.removeprefix("namespace/") for job in hit)
             held = counted(sum(job.gpus for job in hit), "GPU")
             yield Text(one_line(f"{counted(len(hit), 'job')}, holding {held}: {names}"), "bold")
-        yield from _finding(finding if is_one else replace(finding, explains=()), f", {OWNERS[finding.owner]}")
+        yield from finding_lines(finding if is_one else replace(finding, explains=()), f", {OWNERS[finding.owner]}")
     yield Text()
     for time, event in report.jobs[0].timeline if is_one else ():
         yield Text.assemble((time, "dim"), f"  {one_line(event)}")
@@ -91,16 +96,16 @@ def _by_file(report: Report) -> Iterator[Text]:
         level = (finding.severity, STYLES["fail" if finding.severity == "error" else "warn"])
         place = (one_line(f"{finding.file}:{finding.line}: "), "bold")
         yield Text.assemble(place, level, f": {one_line(finding.summary)} ", (f"[{finding.id}]", "dim"))
-        yield from list(_finding(finding))[1:]
+        yield from list(finding_lines(finding))[1:]
         yield Text()
 
 
 def described(findings: Iterable[Finding]) -> list[str]:
     """Each with its evidence and fix, as plain lines."""
-    return [line.plain.removeprefix("  ") for finding in findings for line in _finding(finding)]
+    return [line.plain.removeprefix("  ") for finding in findings for line in finding_lines(finding)]
 
 
-def _finding(finding: Finding, remark: str = "") -> Iterator[Text]:
+def finding_lines(finding: Finding, remark: str = "") -> Iterator[Text]:
     heading = f"{outline.heading(finding, remark)}:"
     yield Text.assemble("  ", (heading, "bold"), f" {one_line(outline.located(finding))} ", (f"[{finding.id}]", "dim"))
     for evidence in finding.evidence:
