@@ -8,6 +8,7 @@ import typer
 from seatrial.checks.lint import lint as lint_files
 from seatrial.cli import reports
 from seatrial.cli.options import Context, Kubeconfig
+from seatrial.errors import UsageError
 
 
 class Format(StrEnum):
@@ -20,19 +21,36 @@ class Format(StrEnum):
 
 
 def lint(
-    files: Annotated[list[str], typer.Argument(metavar="FILE...", help="Files, folders, or - for stdin.")],
-    offline: Annotated[bool, typer.Option("--offline", help="Ask no cluster.")] = False,
+    files: Annotated[
+        list[str] | None, typer.Argument(metavar="FILE...", help="Files, folders, or - for stdin.")
+    ] = None,
+    more_files: Annotated[
+        list[str] | None, typer.Option("--filename", "-f", metavar="FILE", help="The same, as for kubectl.")
+    ] = None,
+    only_jobs: Annotated[
+        bool, typer.Option("--only-jobs", help="Pass over files that hold no job, even if all do. For a commit hook.")
+    ] = False,
+    offline: Annotated[bool, typer.Option("--offline", help="Do not contact a cluster.")] = False,
     namespace: Annotated[
         str | None,
         typer.Option(
-            "--namespace", "-n", metavar="NAME", help="Try every job here. Else in its own, or the context's."
+            "--namespace",
+            "-n",
+            metavar="NAME",
+            help="Try every job in this namespace. Default: its own, or the context's.",
         ),
     ] = None,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
-    output: Annotated[Format, typer.Option("--format", help="Of the report, on stdout.")] = Format.TEXT,
+    output: Annotated[
+        Format, typer.Option("--format", "--output", "-o", help="Of the report, on stdout.")
+    ] = Format.TEXT,
 ) -> None:
     """Find the faults in job files and NNI configs. It creates nothing."""
-    report = lint_files(files, offline=offline, kubeconfig=kubeconfig, context=context, namespace=namespace)
+    if not (named := [*(files or []), *(more_files or [])]):
+        raise UsageError("name a file or a folder, or - for stdin")
+    report = lint_files(
+        named, offline=offline, only_jobs=only_jobs, kubeconfig=kubeconfig, context=context, namespace=namespace
+    )
     reports.write(report, output)
     raise typer.Exit(report.exit_code)
