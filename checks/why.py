@@ -8,6 +8,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from seatrial.checks.engine import origins
 from seatrial.checks.engine.rule import describe_bug
 from seatrial.checks.engine.schedule import Schedule, say_when_done
 from seatrial.checks.engine.selection import Selection
@@ -17,6 +18,7 @@ from seatrial.checks.harness.run import Run, Say, Scope, if_allowed, open_run
 from seatrial.checks.jobs import bugs, platform_checks
 from seatrial.checks.jobs.diagnosis import diagnose
 from seatrial.checks.jobs.observers import live_jobs, namespace_facts, nccl, ranks
+from seatrial.checks.jobs.observers.lookup import NoSuchJob
 from seatrial.checks.jobs.records import JOBS, JobRecord, no_facts, observation_of
 from seatrial.checks.jobs.view import JobView, views_in
 from seatrial.checks.redaction.gate import gated, redacted
@@ -105,20 +107,26 @@ def observe(
             flags=flags,
             patience=patience,
         )
-        snapshot = replace(snapshot, context=run.kube.context, kubeconfigs=run.kube.kubeconfigs)
+        origin = origins.of(run.kube)
+        snapshot = replace(snapshot, origin=origin, context=origin.context or None, kubeconfigs=run.kube.kubeconfigs)
         run.work_in(namespace or run.kube.namespace)
         records, unread = read(run)
         snapshot.checks[JOBS] = observation_of(records, namespace_facts.gather(run, records, unread))
+    except NoSuchJob as absence:
+        absence.asked = snapshot
+        raise
     except UsageError:
         raise
     except Exception as error:
         reason = str(error) if isinstance(error, KubeError) else describe_bug(error, "reading the jobs")
         snapshot.checks[JOBS] = observation_of([], no_facts(unread={bugs.ALL_JOBS: reason}))
+        if not snapshot.origin.time:
+            snapshot = replace(snapshot, origin=origins.of_unreached(kubeconfig, context))
     else:
         with closing(run):
             if probe:
                 _look_inside(run, snapshot, deep=deep)
-            _check_platform(run, snapshot, probe=probe)
+            check_platform(run, snapshot, probe=probe)
         snapshot.simulated.extend(run.settings.simulated)
     return Snapshot.from_json(redacted(snapshot))
 
@@ -144,7 +152,7 @@ def _look_inside(run: Run, snapshot: Snapshot, *, deep: bool) -> None:
             job.facts["unread"]["the inside of its pods"] = describe_bug(error, "looking inside the ranks")
 
 
-def _check_platform(run: Run, snapshot: Snapshot, *, probe: bool) -> None:
+def check_platform(run: Run, snapshot: Snapshot, *, probe: bool) -> None:
     wanted: set[str] = set()
     is_aimed = False
     for job in views_in(snapshot):

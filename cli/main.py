@@ -19,6 +19,7 @@ from seatrial.errors import SeatrialError
 COMMANDS = {
     "check": ["check", "check --only network,dns -n vision", "check --node gpu-17 --format html > report.html"],
     "why": ["why mnist -n vision", "why mnist --probe", "why -f job.yaml", "why -A"],
+    "watch": ["watch", "watch -n vision --evidence evidence/", "watch --format json --metrics :9464"],
     "lint": ["lint jobs/", "lint --offline --format github job.yaml"],
     "diff": ["diff monday.json tuesday.json", "diff before.json after.json --format markdown"],
     "explain": ["explain", "explain network.node-cut-off"],

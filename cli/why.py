@@ -1,5 +1,6 @@
 """`seatrial why`."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -22,6 +23,7 @@ from seatrial.cli.options import (
     site_flags,
 )
 from seatrial.cli.terminal import say
+from seatrial.errors import UsageError
 
 
 def why(
@@ -42,12 +44,19 @@ def why(
     patience: PatienceFactor = 1,
     bundle: Bundle = None,
     source: Source = None,
+    evidence: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="DIR", envvar="SEATRIAL_EVIDENCE", help="That of `watch`, for a job or pods that are gone."
+        ),
+    ] = None,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
     output: FormatOption = Format.TEXT,
 ) -> None:
     """Name the cause of a stuck job. Exits 1 if there is one, 0 if all is well, and 3 if it could not tell."""
     from seatrial.checks.jobs.diagnosis import diagnose
+    from seatrial.checks.jobs.observers.lookup import NoSuchJob
     from seatrial.checks.why import observe
     from seatrial.cli import reports
 
@@ -66,20 +75,35 @@ def why(
         from seatrial.checks.engine import bundle as bundles
 
         bundles.require_writable(bundle)
-    snapshot = observe(
-        job,
-        file=file,
-        all_namespaces=everywhere,
-        probe=probe,
-        deep=deep,
-        kubeconfig=kubeconfig,
-        context=context,
-        namespace=namespace,
-        flags=flags,
-        patience=patience,
-        progress=say,
-    )
-    report = diagnose(snapshot)
+    try:
+        snapshot = observe(
+            job,
+            file=file,
+            all_namespaces=everywhere,
+            probe=probe,
+            deep=deep,
+            kubeconfig=kubeconfig,
+            context=context,
+            namespace=namespace,
+            flags=flags,
+            patience=patience,
+            progress=say,
+        )
+    except NoSuchJob as absence:
+        if not evidence or not job:
+            raise
+        from seatrial.checks.watch.saved import of_gone_job
+
+        snapshot, report = of_gone_job(evidence, job, absence)
+    else:
+        report = diagnose(snapshot)
+        if evidence and job:
+            from seatrial.checks.watch.saved import with_earlier_failure
+
+            try:
+                report = with_earlier_failure(evidence, snapshot, report)
+            except UsageError as error:  # the live report stands without it
+                say(f"seatrial: {error}")
     reports.write(report, output)
     if bundle:
         bundles.save(snapshot, bundle)

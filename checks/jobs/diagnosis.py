@@ -53,6 +53,7 @@ def diagnose(snapshot: Snapshot) -> Report:
         findings=tuple(aimed(each, snapshot.context, snapshot.kubeconfigs) for each in findings),
         coverage=Coverage(namespaces=tuple(sorted({job.namespace for job in judgements})), not_tested=tuple(gaps)),
         command="why",
+        origin=snapshot.origin,
         jobs=tuple(sorted(results, key=lambda result: -result.gpus)),
     )
 

@@ -57,6 +57,7 @@ class Incident:
     def __init__(self, kube: Kube, pods: Iterable[Item], *, crashed_at: str | None) -> None:
         """`crashed_at` is None if it begins with a pod's removal."""
         self.began = time.monotonic()
+        self.not_before = self.began + SETTLE_SECONDS  # for the look at it
         self.crashed_at = crashed_at
         self._kube = kube
         self._pods = {item.brief["metadata"]["name"]: item for item in pods}

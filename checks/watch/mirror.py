@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable
 from itertools import islice
 
 from seatrial import workloads
-from seatrial.checks.jobs.observers.events import is_ours
 from seatrial.checks.watch.items import Item, item_of
 from seatrial.kube import (
     EVENTS,
@@ -30,12 +29,13 @@ ROUTINE_REASONS = ("Scheduled", "Pulled", "Created", "Started", "AddedInterface"
 
 # Is told the resource, the object, the item that it was, and the item that it is, which is None once it is gone.
 Listener = Callable[[Resource, Object, Item | None, Item | None], None]
+OnError = Callable[[str, Exception], None]  # is told which object could not be read
 
 
 class Shelf:
     """The objects of one feed. Only its thread writes, and any other may read."""
 
-    def __init__(self, resource: Resource, listener: Listener, on_error: Callable[[Exception], None]) -> None:
+    def __init__(self, resource: Resource, listener: Listener, on_error: OnError) -> None:
         self._resource, self._listener, self._on_error = resource, listener, on_error
         self._by_namespace: dict[str, dict[str, Item]] = {}
         self._count = 0
@@ -52,7 +52,7 @@ class Shelf:
         try:
             self._put(item)
         except Exception as error:  # a malformed object costs only itself
-            self._on_error(error)
+            self._on_error(self._title(item), error)
 
     def remove(self, item: Object) -> None:
         namespace, name = item["metadata"].get("namespace", ""), name_of(item)
@@ -63,7 +63,7 @@ class Shelf:
             try:
                 self._listener(self._resource, item, old, None)
             except Exception as error:
-                self._on_error(error)
+                self._on_error(self._title(item), error)
 
     def keep_only(self, uids: set[str]) -> None:
         for item in self.items(None):
@@ -86,6 +86,9 @@ class Shelf:
         if self._resource == EVENTS and self._count > MOST_EVENTS:
             self._drop_oldest_events()
 
+    def _title(self, body: Object) -> str:
+        return f"{self._resource.kind} {name_of(body)} in {body['metadata'].get('namespace', 'the cluster')}"
+
     def _is_routine(self, body: Object) -> bool:
         if self._resource != EVENTS or body.get("type") == "Warning":
             return False
@@ -95,27 +98,26 @@ class Shelf:
         """Of the namespace that has the most."""
         own = max(self._by_namespace.values(), key=len)
         for name in list(islice(own, min(EVENTS_DROPPED_AT_ONCE, len(own) - 1))):
-            item = own.pop(name)
+            del own[name]
             self._count -= 1
-            if item.brief["is_warning"] and is_ours(body := item.whole()):
-                self._listener(EVENTS, body, item, None)
 
 
 class Mirror:
-    def __init__(
-        self, kube: Kube, namespaces: Iterable[str] | None, listener: Listener, on_error: Callable[[Exception], None]
-    ) -> None:
-        """With no namespaces, it follows the whole cluster."""
-        scopes: list[str | None] = [None] if namespaces is None else list(namespaces)
-        places = [(NODES, None), *((resource, scope) for resource in NAMESPACED for scope in scopes)]
-        self._shelves = {place: Shelf(place[0], listener, on_error) for place in places}
-        self._feeds = {place: Feed(kube, *place, shelf) for place, shelf in self._shelves.items()}
+    def __init__(self, kube: Kube, listener: Listener, on_error: OnError) -> None:
+        self._kube, self._listener, self._on_error = kube, listener, on_error
+        self._shelves: dict[tuple[Resource, str | None], Shelf] = {}
+        self._feeds: dict[tuple[Resource, str | None], Feed] = {}
 
     @property
     def feeds(self) -> list[Feed]:
         return list(self._feeds.values())
 
-    def start(self, stop: threading.Event) -> None:
+    def start(self, namespaces: Iterable[str] | None, stop: threading.Event) -> None:
+        """With no namespaces, it follows the whole cluster."""
+        scopes: list[str | None] = [None] if namespaces is None else list(namespaces)
+        places = [(NODES, None), *((resource, scope) for resource in NAMESPACED for scope in scopes)]
+        self._shelves = {place: Shelf(place[0], self._listener, self._on_error) for place in places}
+        self._feeds = {place: Feed(self._kube, *place, shelf) for place, shelf in self._shelves.items()}
         for feed in self.feeds:
             threading.Thread(target=feed.run, args=(stop,), daemon=True).start()
 
@@ -129,3 +131,9 @@ class Mirror:
     def current(self, resource: Resource, namespace: str | None) -> Shelf | None:
         feed = self.feed(resource, namespace)
         return self.shelf(resource, namespace) if feed and feed.state == "open" else None
+
+    def is_current(self, kind: Resource, namespace: str) -> bool:
+        """Whether a job of that kind can be judged."""
+        events = self.feed(EVENTS, namespace)
+        has_events = not events or events.state not in ("new", "broken")
+        return bool(has_events and self.current(kind, namespace) and self.current(PODS, namespace))

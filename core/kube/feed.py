@@ -28,6 +28,7 @@ class Feed:
     def __init__(self, kube: Kube, resource: Resource, namespace: str | None, store: Store) -> None:
         self.resource, self.namespace = resource, namespace
         self.state: State = "new"
+        self.has_listed = False
         self.problem = ""  # why it is not open
         self._kube, self._store = kube, store
         self._version = ""
@@ -77,7 +78,7 @@ class Feed:
 
         self._version = self._kube.scan(self.resource, self.namespace, take)
         self._store.keep_only(uids)
-        self._is_emptied = False
+        self.has_listed, self._is_emptied = True, False
 
     def _note_failure(self, error: Exception) -> float:
         """Returns for how long to pause."""

@@ -35,7 +35,7 @@ def add_to(run: Run, records: list[JobRecord], *, is_one_job: bool) -> dict[str,
     def urgency(record: JobRecord) -> tuple[bool, int]:
         return workloads.state(record["job"]) == "succeeded", -sum(pod["gpus"] for pod in record["pods"])
 
-    per_job = LOGS_OF_ONE_JOB if is_one_job else LOGS_PER_JOB_OF_MANY
+    per_job = LOGS_OF_ONE_JOB if is_one_job and not run.scope.few_logs else LOGS_PER_JOB_OF_MANY
     sources = [source for record in sorted(records, key=urgency) for source in _sources(record)[:per_job]]
     return _read(run, sources, seconds=run.patience.logs_of_one_job if is_one_job else run.patience.logs_of_all_jobs)
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import NoReturn
 
 from seatrial import workloads
+from seatrial.checks.engine.snapshot import Snapshot
 from seatrial.checks.harness.run import Run
 from seatrial.checks.jobs.observers import listing
 from seatrial.checks.jobs.observers.family import Family, is_owned_by
@@ -17,13 +18,20 @@ from seatrial.threads import each_in_background
 from seatrial.workloads import Workload
 
 
+class NoSuchJob(UsageError):
+    def __init__(self, message: str, namespace: str) -> None:
+        super().__init__(message)
+        self.namespace = namespace
+        self.asked = Snapshot()  # which cluster was asked; `why` fills it in
+
+
 def named(run: Run, target: str) -> list[Family]:
     """One job, unless the object with that name only holds other jobs."""
     prefix, _, name = target.rpartition("/")
     if not name:
         raise UsageError("name a job, as NAME, KIND/NAME or pod/NAME")
     word, _, group = prefix.lower().partition(".")
-    kinds, search = _kinds_called(word, group), _Search(run)
+    kinds, search = kinds_called(word, group), _Search(run)
     found = search.get(kinds, name) or search.among_owners(name, lambda kind: _may_mean(word, kinds, kind))
     if not found:
         search.give_up(target, word, kinds)
@@ -34,7 +42,7 @@ def named(run: Run, target: str) -> list[Family]:
     return search.families_of(search.job_of_pod(found[0]) if _is_pod(found[0]) else found[0])
 
 
-def _kinds_called(word: str, group: str) -> list[Workload]:
+def kinds_called(word: str, group: str) -> list[Workload]:
     kinds = [kind for kind in workloads.KINDS if word in ("", kind.word, kind.kind.lower(), kind.plural, *kind.aliases)]
     return [kind for kind in kinds if group and group.endswith(kind.group) and kind.group] or kinds
 
@@ -109,7 +117,7 @@ class _Search:
             raise self._errors[telling[0]]
         others = (name_of(family.job) for family in listing.every(self._run, namespace).families)
         hint = suggest(target.rpartition("/")[2], others)
-        raise UsageError(f"there is no job or pod {target} in {namespace}; {hint}")
+        raise NoSuchJob(f"there is no job or pod {target} in {namespace}; {hint}", namespace)
 
     def job_of_pod(self, pod: Object) -> Object:
         """The nearest job above it, or else its last owner. A JobSet's pod leads to the JobSet, not to a batch Job."""
