@@ -29,12 +29,24 @@ from seatrial.errors import UsageError
 def why(
     job: Annotated[str | None, typer.Argument(metavar="JOB", help="NAME, KIND/NAME, or one of its pods.")] = None,
     file: Annotated[
-        str | None, typer.Option("--filename", "-f", metavar="FILE", help="A job that is refused, by a dry run.")
+        str | None,
+        typer.Option(
+            "--filename", "-f", metavar="FILE", help="Diagnose a job file that the cluster refuses, by a dry run."
+        ),
     ] = None,
-    everywhere: Annotated[bool, typer.Option("--all-namespaces", "-A", help="Every job, grouped by cause.")] = False,
-    probe: Annotated[bool, typer.Option("--probe", help="Also look inside its ranks, and test the network.")] = False,
-    deep: Annotated[bool, typer.Option("--deep", help="As --probe, with a privileged pod if stacks need one.")] = False,
-    namespace: Annotated[str | None, typer.Option("--namespace", "-n", metavar="NAME", help="As for kubectl.")] = None,
+    everywhere: Annotated[
+        bool, typer.Option("--all-namespaces", "-A", help="Diagnose every job, and group them by cause.")
+    ] = False,
+    probe: Annotated[
+        bool, typer.Option("--probe", help="Also look inside the job's processes, and test its network.")
+    ] = False,
+    deep: Annotated[
+        bool, typer.Option("--deep", help="Like --probe, with a privileged pod where stacks need one.")
+    ] = False,
+    namespace: Annotated[
+        str | None,
+        typer.Option("--namespace", "-n", metavar="NAME", help="The job's namespace. Default: the context's."),
+    ] = None,
     labels: Labels = None,
     annotations: Annotations = None,
     tolerations: Tolerations = None,
@@ -47,7 +59,7 @@ def why(
     evidence: Annotated[
         Path | None,
         typer.Option(
-            metavar="DIR", envvar="SEATRIAL_EVIDENCE", help="That of `watch`, for a job or pods that are gone."
+            metavar="DIR", envvar="SEATRIAL_EVIDENCE", help="Where `watch` saves bundles, for a job that is gone."
         ),
     ] = None,
     kubeconfig: Kubeconfig = None,
