@@ -90,7 +90,7 @@ def _cluster_entry(kube: Kube) -> Object:
         raise UsageError("a pod's own login does not say how the cluster is reached from outside: pass --kubeconfig")
     merged = kubeconfigs.merged([Path(file) for file in kube.kubeconfigs])
     own = merged.clusters[str(merged.contexts[kube.context]["cluster"])]
-    entry = {key: own[key] for key in ("server", "tls-server-name", "certificate-authority-data") if key in own}
+    entry: Object = {key: own[key] for key in ("server", "tls-server-name", "certificate-authority-data") if key in own}
     entry["server"] = re.sub(r"(?<=://)[^/]*@", "", entry["server"])
     if "certificate-authority" in own and "certificate-authority-data" not in own:
         bundle = Path(own["certificate-authority"]).read_bytes()  # it may hold a key as well

@@ -179,6 +179,8 @@ class Controller(Part):
         """A Deployment's selector cannot change, so one that has another is deleted just before ours is written.
         Pulumi would do that too, but only if its state has the Deployment."""
         spec = self._spec
+        if self._is_relabelled:
+            pulumi.log.info(f"Deployment {spec.name} in {spec.namespace} needs a new selector, and so a new Deployment")
         if not self._is_relabelled or pulumi.runtime.is_dry_run():
             return pods.selector(spec.app)
 

@@ -171,6 +171,11 @@ def check_reports_drift_of_the_new_settings(project):
         set_by_hand(42, "1536Mi")
 
 
+def check_trains_with_two_operators_and_in_the_new_team(project):
+    report = check("--stack", Lab().stack, "--only", "operator,smoke.jobs", "-n", "guest", cwd=project, expect=None)
+    assert (report["findings"], report["verdict"]) == ([], "pass"), report
+
+
 def the_guests_login_works(project):
     assert as_guest(project).returncode == 0
 
@@ -187,6 +192,7 @@ WHILE_CHANGED = [
     the_quotas_bite,
     allow_from_lets_in_only_what_it_names,
     check_reports_drift_of_the_new_settings,
+    check_trains_with_two_operators_and_in_the_new_team,
     the_guests_login_works,
 ]
 

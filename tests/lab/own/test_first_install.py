@@ -24,6 +24,12 @@ def test_make_up_ends_with_a_job_trained_across_two_nodes(first_install):
     assert "Simulated here: gpu" in first_install.stdout
 
 
+def test_make_up_prints_a_line_for_each_part_and_not_for_each_object(first_install):
+    parts = re.findall(r"(?m)^  (\S+) +\d+ created$", first_install.stderr)
+    assert {"network", "operators.trainer", "registry", "teams.team-a"} <= set(parts)
+    assert "kubernetes:apps/v1:Deployment" not in first_install.stderr
+
+
 def test_every_image_that_a_pod_used_is_listed(first_install):
     rows = json.loads(seatrial("artifacts", "--stack", "lab", "--format", "json").stdout)["artifacts"]
     # The check makes its own test image, and pushes it to the stack's registry.

@@ -13,7 +13,7 @@ from tests.support import seatrial
 
 pytestmark = pytest.mark.slow(area="teams")
 
-# A member may forward a port only to the team's own pods, so one of those passes it on to the registry.
+# So that the registry is reached from inside the team's namespace, as by a pod that builds images.
 RELAY = """
 import asyncio
 
