@@ -1,13 +1,27 @@
-"""Whether the nodes could ever hold the pods that a queue starts together."""
+"""The pods that a queue starts together: what they ask for, and whether the nodes could ever hold them."""
 
 import math
+from collections import Counter
 
 from seatrial.checks.jobs.cluster_records import Node
 from seatrial.checks.jobs.node_fit import allocatable
 from seatrial.checks.jobs.view import JobView
+from seatrial.checks.spec import Spec
 from seatrial.devices import GPU_RESOURCE
 from seatrial.quantities import requests_of, written
 from seatrial.workloads import Role
+
+
+def least_for_gang(spec: Spec, size: int) -> dict[str, int]:
+    """What the smallest `size` of its pods ask for."""
+    requests = [(requests_of(role.pod), role.replicas) for role in spec.roles]
+    total: Counter[str] = Counter()
+    for resource in {name for each, _ in requests for name in each}:
+        left = size
+        for amount, replicas in sorted((each[resource], replicas) for each, replicas in requests):
+            total[resource] += amount * min(replicas, left)
+            left -= min(replicas, left)
+    return dict(+total)
 
 
 def shortfall(job: JobView, nodes: list[Node], gang_size: int) -> str:

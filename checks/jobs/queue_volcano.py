@@ -1,7 +1,7 @@
 """Why Volcano will never admit a job. It says the same of a queue that is full as of one that is too small."""
 
 from seatrial.checks.jobs.node_fit import allocatable
-from seatrial.checks.jobs.observers.queue_entries import least_for_gang
+from seatrial.checks.jobs.queue_gangs import least_for_gang
 from seatrial.checks.jobs.queue_obstacles import Obstacle, amount, less_than
 from seatrial.checks.jobs.queue_records import QueueEntry, VolcanoQueue
 from seatrial.checks.jobs.view import JobView

@@ -1,16 +1,14 @@
 """Reads one Workload of Kueue, or one PodGroup of Volcano, or works out the one that a job from a file would get."""
 
-from collections import Counter
-
 from seatrial.checks.harness.cohorts import thousandths
 from seatrial.checks.harness.queue_fit import PodSet, pod_set
+from seatrial.checks.jobs.queue_gangs import least_for_gang
 from seatrial.checks.jobs.queue_records import KUEUE, VOLCANO, QueueEntry
 from seatrial.checks.jobs.records import PodDryRun
 from seatrial.checks.spec import Spec, amounts
 from seatrial.kube import VOLCANO_GROUPS, Object
 from seatrial.kube.objects import labels_of
 from seatrial.names import KUEUE_LABEL
-from seatrial.quantities import requests_of
 from seatrial.workloads.records import mapping_at
 from seatrial.workloads.volcano import VOLCANO_JOB
 
@@ -121,18 +119,6 @@ def of_file(job: Spec, templates: Spec, attempts: list[PodDryRun]) -> QueueEntry
     gang = pod_set("gang", size, {})
     gang["requests"] = least_for_gang(templates, size)
     return _unsubmitted(VOLCANO, queue) | {"min_member": size, "pod_sets": [gang]}
-
-
-def least_for_gang(spec: Spec, size: int) -> dict[str, int]:
-    """What the smallest `size` of its pods ask for."""
-    requests = [(requests_of(role.pod), role.replicas) for role in spec.roles]
-    total: Counter[str] = Counter()
-    for resource in {name for each, _ in requests for name in each}:
-        left = size
-        for amount, replicas in sorted((each[resource], replicas) for each, replicas in requests):
-            total[resource] += amount * min(replicas, left)
-            left -= min(replicas, left)
-    return dict(+total)
 
 
 def _unsubmitted(system: str, queue: str) -> QueueEntry:

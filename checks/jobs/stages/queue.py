@@ -34,7 +34,7 @@ def doubt(job: JobView) -> str:
         return queue_kueue.doubt(job, entry)
     if NODES_UNREAD in job.facts["unread"] or (not job.facts["nodes"] and job.age > UNCHECKED_SECONDS):
         return "the nodes were not read, so it may ask for more than any of them has"
-    return job.facts["unread"].get(QUEUES_UNREAD, "")
+    return "" if "volcano" in job.facts.get("queues", {}) else job.facts["unread"].get(QUEUES_UNREAD, "")
 
 
 def _entry(job: JobView) -> QueueEntry | None:

@@ -1,6 +1,7 @@
 """Will it ever start? `why`, `lint` and `check` against real Kueue. Each team has 2 GPUs, and may borrow."""
 
 import json
+import time
 from contextlib import contextmanager
 
 import pytest
@@ -205,6 +206,7 @@ def test_someone_elses_queues_with_flavors_a_lending_limit_and_strict_order(tmp_
             report = why(hopeless, "job.never-admitted")
             assert "can give at most 3" in said(report)
             assert "would fit the queue default" in said(report)
+            time.sleep(1)  # the line is ordered by times in whole seconds
             with submitted(behind):
                 assert "tfjob/hopeless in team-a" in said(why(behind, "job.queue-blocked"))
                 assert state_of(behind) == "suspended"
@@ -226,7 +228,7 @@ def test_check_preempts_nobody_and_a_full_queue_is_no_fault(tmp_path):
             for policy, words in (("LowerPriority", "would preempt another"), ("Never", "insufficient unused quota")):
                 patch = json.dumps({"spec": {"preemption": {"withinClusterQueue": policy}}})
                 kubectl("patch", "clusterqueue", "tiny", "--type=merge", "-p", patch)
-                only = ("--only", "queue.admits", "--only", "operator.jobs", "--patience", "0.3")
+                only = ("--only", "queue.admits,operator.jobs", "--patience", "0.3")
                 report = check(*only, "-n", "team-a", "--queue", "tiny", kubeconfig=least, expect=3)
                 assert report["findings"] == []
                 assert [words in each["summary"] for each in report["checks"]] == [True, True], report["checks"]
