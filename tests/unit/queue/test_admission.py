@@ -2,12 +2,12 @@
 
 import pytest
 
-from seatrial.checks.harness import queue_room
+from seatrial.checks.harness import pods, queue_room
 from seatrial.kube import KubeError
 from seatrial.kube.objects import labels_of
 from seatrial.names import KUEUE_LABEL
 from tests.unit.harness.test_limits import Site
-from tests.unit.made_up import outcome
+from tests.unit.made_up import outcome, thing
 from tests.unit.queues import GPU, cluster_queue, condition, gpus, kueue_object, local_queue
 
 LOCAL = local_queue("default", "default", "ours")
@@ -119,3 +119,10 @@ def test_we_take_back_no_borrowed_gpu(monkeypatch, borrowed, options, hidden, re
         return
     with pytest.raises(KubeError, match=refusal):
         queue_room.require_room(Kueue(*queues, hidden=hidden), "default", "default", job)
+
+
+def test_a_pod_of_ours_behind_kueues_gate_is_no_pod_that_fails_to_start():
+    spec = {"containers": [{"name": "probe", "image": "a"}], "schedulingGates": [{"name": "kueue.x-k8s.io/admission"}]}
+    pod = thing("Pod", "probe", "default", spec=spec, status={"phase": "Pending"})
+    with pytest.raises(KubeError, match="waits in a queue"):
+        pods.describe(Kueue().run(), pod, "probe")
