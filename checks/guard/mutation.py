@@ -32,7 +32,7 @@ def mutate(request: Object) -> Changes:
         return Changes()
     patch, warnings = [], []
     before = dict(kind.pod_templates(old or {}))
-    for path, template in kind.pod_templates(job):
+    for path, template in [*kind.pod_templates(job), *kind.implied_templates(job)]:
         changes = _keep_mesh_out(template)
         if not kind.adds_shm:
             changes += _add_shm(template)

@@ -1,8 +1,10 @@
 """What a snapshot holds about the circumstances of a failure. Bundles store these as JSON, like those of records.py."""
 
-from typing import Literal
+from typing import Literal, NotRequired
 
 from typing_extensions import TypedDict
+
+from seatrial.checks.harness.network_policies import BlockingPolicy
 
 CommandFlaw = Literal[
     "several words in one item",
@@ -66,3 +68,4 @@ class Reach(TypedDict):
     dns_blocked_by: list[str]  # the names of network policies
     outside_blocked_by: list[str]
     limited_by: list[str]  # all that restrict its egress
+    head_blocked_by: NotRequired[list[BlockingPolicy]]  # only of a pod that waits for a Ray head

@@ -2,7 +2,9 @@
 
 from seatrial.checks.engine.rule import apply, rules_in
 from seatrial.checks.harness.pod_records import NO_SANDBOX
+from seatrial.checks.jobs import ray_pods
 from seatrial.checks.jobs.stages import collectives, processes, rendezvous, stacks
+from seatrial.checks.jobs.stages.kueue_down import waits_for_kueue
 from seatrial.checks.jobs.stages.refusals import WEBHOOK_FAILED, job_refusal
 from seatrial.checks.jobs.view import JobView
 
@@ -26,10 +28,12 @@ def is_explained_inside(job: JobView) -> bool:
 
 def checks_for(job: JobView, *, may_probe: bool) -> set[str]:
     """Their ids. Those that start probe pods are left out, unless `may_probe`."""
+    if waits_for_kueue(job):
+        return {"operator.controllers"}
     if not is_in_doubt(job):
         return {"cluster.nodes"} if job.is_active else set()
     reads, probes = {"cluster.nodes"}, set()
-    if job.kind.operator and job.is_active and (job.missing or not job.pods):
+    if job.kind.operator and job.is_active and (job.missing or not job.pods or ray_pods.is_ray(job.record)):
         reads.add("operator.controllers")
     is_ignored = any(not pod["node"] and pod["unschedulable"] is None for pod in job.live)
     if job.is_active and (is_ignored or not job.pods):

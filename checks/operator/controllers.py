@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from typing_extensions import TypedDict
 
-from seatrial import products
 from seatrial.checks.engine.check import Check
 from seatrial.checks.engine.links import CLUSTER, Link, Loss, on_nodes
 from seatrial.checks.engine.rule import Claim
@@ -13,15 +12,19 @@ from seatrial.checks.harness import reads
 from seatrial.checks.harness.run import NotObserved, Run
 from seatrial.checks.operator.commands import remove_flags, remove_variable
 from seatrial.checks.operator.discovery import (
+    CONTROLLER_PRODUCTS,
     GANG_FLAGS,
+    KUEUE,
     SCHEME_FLAG,
-    SCOPE_FLAG,
+    SCOPE_FLAGS,
     TO_FIND_OPERATORS,
     Deployment,
     Flag,
     Operator,
+    find_kueue,
     find_operators,
     is_running,
+    watches,
 )
 from seatrial.checks.report.commands import scale_command
 from seatrial.checks.report.wording import at_most, listed
@@ -39,8 +42,11 @@ class Controllers(TypedDict):
 
 
 def observe(run: Run) -> Controllers:
-    """Reads each operator's Deployment: whether it is ready, which namespace it watches, and what its flags need."""
-    operators = run.shared(find_operators)
+    """Reads the Deployment of each operator and of Kueue: whether it is ready, which namespaces it watches, and what
+    its flags need."""
+    operators = dict(run.shared(find_operators))
+    if kueue := find_kueue(run):
+        operators[KUEUE] = kueue
     if not operators:
         raise NotObserved("skipped", "the cluster has no training operator")
     incomplete = {}
@@ -78,7 +84,7 @@ def why_ignored(seen: Controllers, kind: Workload) -> list[str]:
 
 
 def _title(operator: str) -> str:
-    return products.OPERATORS[operator].title
+    return CONTROLLER_PRODUCTS[operator].title
 
 
 def _deployments(seen: Controllers, operator: str) -> list[Deployment]:
@@ -98,11 +104,12 @@ def not_installed(seen: Controllers, snapshot: Snapshot) -> Iterator[Claim]:
     """The stack has an operator, and the cluster does not know its job kinds."""
     for name, operator in seen["operators"].items():
         if not operator["kinds"]:
+            setting = "queues" if name == KUEUE else f"operators.{name}"
             yield Claim(
                 subject=f"operator/{name}",
                 summary=f"{_title(name)} is not installed, or its CRDs are missing.",
-                evidence=["the stack names it, and the API server serves none of its job kinds in the right version"],
-                fix=f"Set seatrial:operators.{name} to `install`, and run `seatrial up`.",
+                evidence=["the stack names it, and the API server serves none of its kinds in the right version"],
+                fix=f"Set seatrial:{setting} to `install`, and run `seatrial up`.",
                 confidence="certain",
                 takes=[Loss.CONTROLLER, Loss.SERVER, Loss.PREREQUISITES],
                 # Nothing can be installed on a cluster that starts no pods.
@@ -112,7 +119,7 @@ def not_installed(seen: Controllers, snapshot: Snapshot) -> Iterator[Claim]:
 
 @CONTROLLERS.rule("operator.down")
 def down(seen: Controllers, snapshot: Snapshot) -> Iterator[Claim]:
-    """An operator's Deployment has no ready pod. Its jobs are refused, or get no pods, events or status."""
+    """The Deployment of an operator or of Kueue has no ready pod. Jobs are refused, or get no pods or status."""
     for operator in seen["operators"]:
         deployments = _deployments(seen, operator)
         if not deployments or any(map(is_running, deployments)):
@@ -142,15 +149,15 @@ def down(seen: Controllers, snapshot: Snapshot) -> Iterator[Claim]:
 
 @CONTROLLERS.rule("operator.scoped")
 def scoped(seen: Controllers, snapshot: Snapshot) -> Iterator[Claim]:
-    """An operator watches just one namespace, by --namespace or KUBEFLOW_NAMESPACE. It ignores jobs elsewhere."""
+    """An operator is told to watch only some namespaces, as by --namespace. It ignores jobs elsewhere."""
     for name, operator in seen["operators"].items():
-        scopes = {each["scope"] for each in operator["deployments"]}
-        unwatched = [each for each in seen["namespaces"] if each not in scopes]
-        if not scopes or "" in scopes or not unwatched:
+        scopes = {namespace for each in operator["deployments"] for namespace in each["scope"].split(",")}
+        unwatched = [at for at in seen["namespaces"] if not any(watches(each, at) for each in operator["deployments"])]
+        if not scopes or not unwatched:
             continue
         deployment = operator["deployments"][0]
-        if flags := _flags(deployment, SCOPE_FLAG):
-            setting, command = f"--{SCOPE_FLAG}={deployment['scope']}", remove_flags(deployment, flags)
+        if flags := _flags(deployment, *SCOPE_FLAGS):
+            setting, command = f"--{flags[-1]['name']}={deployment['scope']}", remove_flags(deployment, flags)
         else:
             setting, command = f"{SCOPE_VARIABLE}={deployment['scope']}", remove_variable(deployment, SCOPE_VARIABLE)
         yield Claim(

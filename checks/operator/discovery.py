@@ -9,14 +9,19 @@ from seatrial.checks.engine.rights import CLUSTER, Right
 from seatrial.checks.harness import reads
 from seatrial.checks.harness.pod_records import PodState
 from seatrial.checks.harness.run import Run
+from seatrial.checks.harness.site import LOCAL_QUEUES
 from seatrial.kube import VOLCANO_GROUPS, Object, Resource
 from seatrial.kube.objects import is_called, name_of
 from seatrial.products.training_operator import SCOPE_VARIABLE
 from seatrial.workloads import Workload
 
-SCOPE_FLAG = "namespace"
+KUEUE = "kueue"  # no training operator, but no job in its queues starts without it
+CONTROLLER_PRODUCTS = {**products.OPERATORS, KUEUE: products.kueue.PRODUCT}
+SCOPE_FLAG, KUBERAY_SCOPE_FLAG = "namespace", "watch-namespace"
+SCOPE_FLAGS = (SCOPE_FLAG, KUBERAY_SCOPE_FLAG)
 SCHEME_FLAG = "enable-scheme"  # given once for each kind that the operator is to run
-GANG_FLAGS = ("gang-scheduler-name", "gang-scheduling")
+GANG_FLAGS = ("gang-scheduler-name", "gang-scheduling", "batch-scheduler")
+OTHER_SCHEDULERS = ("default", "yunikorn", "kai-scheduler")  # of KubeRay; these need neither kind of PodGroup
 PLUGIN_GROUPS = Resource("scheduling.x-k8s.io/v1alpha1", "PodGroup", "podgroups")
 TO_FIND_OPERATORS = (Right(where=CLUSTER, group="apps", resources="deployments", verbs="list"),)
 
@@ -35,7 +40,7 @@ class Deployment(TypedDict):
     ready: int
     pods: list[PodState]
     flags: list[Flag]
-    scope: str  # the only namespace that it watches; empty for all
+    scope: str  # the only namespaces that it watches, with commas between them; empty for all
     lacks_api: str  # the API version of the PodGroups that it needs, if the cluster does not serve it
 
 
@@ -58,6 +63,19 @@ def find_operators(run: Run) -> dict[str, Operator]:
     return found
 
 
+def find_kueue(run: Run) -> Operator | None:
+    """None unless the stack has it, or it has both its CRDs and a Deployment."""
+    deployments = [_describe(run, each, KUEUE) for each in deployments_of(run, KUEUE)]
+    if not deployments and not run.settings.queues.present:
+        return None
+    kinds = [LOCAL_QUEUES[0].kind] if any(map(run.kube.serves, LOCAL_QUEUES)) else []
+    return {"kinds": kinds, "deployments": deployments} if kinds or run.settings.queues.present else None
+
+
+def watches(deployment: Deployment, namespace: str) -> bool:
+    return not deployment["scope"] or namespace in deployment["scope"].split(",")
+
+
 def is_running(deployment: Deployment) -> bool:
     """A Deployment's status lags behind its pods when the controller manager is busy."""
     return deployment["ready"] > 0 or any(not pod["trouble"] for pod in deployment["pods"])
@@ -74,7 +92,7 @@ def tried_kinds(run: Run) -> list[Workload]:
 
 
 def deployments_of(run: Run, operator: str) -> list[Object]:
-    pattern = products.OPERATORS[operator].workload_pattern
+    pattern = CONTROLLER_PRODUCTS[operator].workload_pattern
     return [each for each in run.shared(reads.deployments) or [] if is_called(each, pattern)]
 
 
@@ -84,9 +102,10 @@ def _describe(run: Run, deployment: Object, operator: str) -> Deployment:
     variables = {each["name"]: _value_of(each, namespace) for each in container.get("env", [])}
     flags = _read_flags(container, variables)
     values = {flag["name"]: flag["value"] for flag in flags}  # of a repeated flag, the last counts
-    scope = values.get(SCOPE_FLAG, variables.get(SCOPE_VARIABLE, ""))
-    # If the scope is a variable that we cannot expand, the trial job will show what it is.
-    if "$" in scope or not products.OPERATORS[operator].takes_namespace_scope:
+    scope = values.get(KUBERAY_SCOPE_FLAG, "")
+    if CONTROLLER_PRODUCTS[operator].takes_namespace_scope and not scope:
+        scope = values.get(SCOPE_FLAG, variables.get(SCOPE_VARIABLE, ""))
+    if "$" in scope:  # a variable that we cannot expand: the trial job will show what it is
         scope = ""
     return {
         "name": name_of(deployment),
@@ -103,7 +122,7 @@ def _describe(run: Run, deployment: Object, operator: str) -> Deployment:
 def _missing_gang_api(run: Run, flag_values: dict[str, str]) -> str:
     scheduler = next((flag_values[name] for name in GANG_FLAGS if flag_values.get(name)), None)
     groups = VOLCANO_GROUPS if scheduler == "volcano" else PLUGIN_GROUPS
-    if scheduler and not run.kube.serves(groups):
+    if scheduler and scheduler not in OTHER_SCHEDULERS and not run.kube.serves(groups):
         return groups.api_version
     return ""
 
@@ -121,7 +140,7 @@ def _read_flags(container: Object, variables: dict[str, str]) -> list[Flag]:
     flags: list[Flag] = []
     for (place, word), (next_place, next_word) in zip(words, [*words[1:], ("", "")], strict=False):
         name, equals_sign, value = word.lstrip("-").partition("=")
-        if not word.startswith("-") or name not in (SCOPE_FLAG, SCHEME_FLAG, *GANG_FLAGS):
+        if not word.startswith("-") or name not in (*SCOPE_FLAGS, SCHEME_FLAG, *GANG_FLAGS):
             continue
         places = [place]
         if not equals_sign:

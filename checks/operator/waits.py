@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from seatrial.checks.harness import reads
 from seatrial.checks.harness.run import Run, if_allowed
-from seatrial.checks.operator.discovery import Deployment, deployments_of, find_operators, is_running
+from seatrial.checks.operator.discovery import Deployment, deployments_of, find_operators, is_running, watches
 from seatrial.kube import PODS, Object
 from seatrial.kube.objects import labels_of, matches
 from seatrial.workloads import Workload
@@ -29,7 +29,7 @@ def creation_waits(run: Run, kind: Workload, namespace: str) -> Iterator[float]:
 
 
 def _can_run_jobs(deployment: Deployment, namespace: str) -> bool:
-    return is_running(deployment) and deployment["scope"] in ("", namespace) and not deployment["lacks_api"]
+    return is_running(deployment) and watches(deployment, namespace) and not deployment["lacks_api"]
 
 
 def _pod_ages(run: Run, deployment: Object) -> list[float]:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from seatrial import cnis, products
 from seatrial.checks.engine.links import CLUSTER, DEVICE_PLUGIN, DNS_SERVER, POD_NETWORK, Link, Loss
+from seatrial.checks.operator.discovery import CONTROLLER_PRODUCTS
 from seatrial.names import REGISTRY
 
 
@@ -23,7 +24,7 @@ class Duty:
 
 
 def _operator(name: str) -> Duty:
-    product, subject = products.OPERATORS[name], f"operator/{name}"
+    product, subject = CONTROLLER_PRODUCTS[name], f"operator/{name}"
     gives = (Link(Loss.CONTROLLER, subject), Link(Loss.SERVER, subject))
     return Duty(title=product.title, pattern=product.workload_pattern, gives=gives)
 
@@ -36,10 +37,7 @@ BACKEND, PROVISIONER, MOUNTER = "backend", "provisioner", "mounter"
 TOOLKIT, VALIDATOR = "gpu-toolkit", "gpu-validator"
 # By role; the first that fits counts. A finding that knows why a part cannot run takes its role's PREREQUISITES.
 DUTIES = {
-    **{f"operator/{name}": _operator(name) for name in products.OPERATORS},
-    "operator/kueue": Duty(
-        title="Kueue", pattern=r"^kueue(-controller-manager)?$", gives=(Link(Loss.CONTROLLER, "operator/kueue"),)
-    ),
+    **{f"operator/{name}": _operator(name) for name in CONTROLLER_PRODUCTS},
     "operator/volcano": Duty(
         title="Volcano's controller",
         pattern=r"^vc-controller-manager$|^volcano-controllers$",

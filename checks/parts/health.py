@@ -29,7 +29,7 @@ MOST_ROUNDS = 3
 def observe(run: Run, snapshot: Snapshot) -> Parts:
     """Finds the workloads of the operators, DNS, pod network, GPUs, storage, registry, webhooks and control plane.
 
-    One that is not Ready is diagnosed as `why` diagnoses a job. If a finding lacks the work of a part, this check runs
+    One that is not Ready is diagnosed as `why` diagnoses a job. If a part may explain a finding, this check runs
     under any --only, and also reads that part's log, rights, lease, Services and network policies.
     """
     if run.shared(reads.deployments) is None:

@@ -89,7 +89,7 @@ def not_placed(seen: Parts, snapshot: Snapshot) -> Iterator[Claim]:
 
 @HEALTH.rule("parts.not-on-node")
 def not_on_node(seen: Parts, snapshot: Snapshot) -> Iterator[Claim]:
-    """A node lacks what a DaemonSet gives, and its selector, affinity or tolerations leave that node out."""
+    """A node needs a pod of a DaemonSet, whose selector, affinity or tolerations leave that node out."""
     every = views(seen, snapshot)
     for view in every:
         # Some parts have one DaemonSet for each kind of node. A device plugin's absence has findings of its own.
@@ -112,7 +112,7 @@ def not_on_node(seen: Parts, snapshot: Snapshot) -> Iterator[Claim]:
 
 @HEALTH.rule("parts.not-started")
 def not_started(seen: Parts, snapshot: Snapshot) -> Iterator[Claim]:
-    """A part's pod does not start, for want of its image, a volume, a Secret, a ConfigMap or a sandbox."""
+    """A part's pod does not start, because it lacks its image, a volume, a Secret, a ConfigMap or a sandbox."""
     return _claims(seen, snapshot, Step.START)
 
 

@@ -73,7 +73,11 @@ def run(plan: dict[str, Any]) -> dict[str, Any]:
     single_process = Rank(data, seed=0)
     for _ in range(STEPS):
         single_process.step(single_process.gradient())
-    common = {"world_size": world, "version": ray.__version__, "single_process_weights": single_process.weights.tolist()}
+    common = {
+        "world_size": world,
+        "version": ray.__version__,
+        "single_process_weights": single_process.weights.tolist(),
+    }
     reports = ray.get([each.report.remote() for each in ranks], timeout=plan["seconds"])
     return {report.pop("pod"): report | common | {"rank": rank} for rank, report in enumerate(reports)}
 

@@ -45,16 +45,33 @@ def launch(run: Run, kind: Workload, template: Object, *, namespace: str, role: 
                 _wait_for_master(body, name)
             body = space.create(body, role, role)
     except Refused as refusal:
-        if isinstance(refusal, Forbidden) and not trial_jobs.is_by_admission(str(refusal)):
-            raise
-        metadata = {"name": name, "namespace": namespace, "labels": space.labels(role)}
-        job = recorder.record_refusal(run, kind, metadata, str(refusal), one_node=one_node)
+        job = record_refusal(run, kind, refusal, namespace=namespace, role=role, one_node=one_node)
     else:
         found = sorted(_follow(run, kind, namespace=namespace, role=role), key=name_of)
         job = recorder.record_outcome(run, kind, body, found, one_node=one_node)
     if runtime:
         job["runtime"] = str(runtime)
     return job
+
+
+def record_refusal(
+    run: Run, kind: Workload, refusal: Refused, *, namespace: str, role: str, one_node: bool
+) -> SmokeJob[Any]:
+    """Raises it again if it is only that we lack the right."""
+    if isinstance(refusal, Forbidden) and not trial_jobs.is_by_admission(str(refusal)):
+        raise refusal
+    metadata = {"name": f"{run.name}-{role}", "namespace": namespace, "labels": run.space(namespace).labels(role)}
+    return recorder.record_refusal(run, kind, metadata, str(refusal), one_node=one_node)
+
+
+def await_creation(run: Run, kind: Workload, *, namespace: str, role: str, count: int) -> list[Object]:
+    # A policy that has refused a pod of ours will most likely refuse these too.
+    limit = run.space(namespace).admission.limit_on_pods
+    waits = [run.patience.doomed_creation] if limit else creation_waits(run, kind, namespace)
+    found = pods.await_creation(run, namespace, role, count, waits)
+    if limit and len(found) < count:
+        raise met(run.limits, limit)
+    return found
 
 
 def _wait_for_master(body: Object, name: str) -> None:
@@ -104,12 +121,7 @@ def _follow(run: Run, kind: Workload, *, namespace: str, role: str) -> list[Obje
     def have_ended(found: list[Object]) -> bool:
         return any(map(has_failed, found)) or all(pods.exit_code(pod, container) == 0 for pod in found)
 
-    # A policy that has refused a pod of ours will most likely refuse these too.
-    limit = run.space(namespace).admission.limit_on_pods
-    waits = [run.patience.doomed_creation] if limit else creation_waits(run, kind, namespace)
-    found = pods.await_creation(run, namespace, role, TRIAL_RANKS, waits)
-    if limit and len(found) < TRIAL_RANKS:
-        raise met(run.limits, limit)
+    found = await_creation(run, kind, namespace=namespace, role=role, count=TRIAL_RANKS)
     if len(found) < TRIAL_RANKS:
         return found
     found = pods.await_pods(run, namespace, role, has_started, TRIAL_RANKS, run.patience.rank_start, unless=has_failed)

@@ -11,11 +11,11 @@ from seatrial.checks.harness.run import NotObserved, Run, if_allowed
 from seatrial.checks.operator.discovery import tried_kinds
 from seatrial.checks.operator.trial_jobs import container_of
 from seatrial.checks.smoke import runtimes
+from seatrial.checks.smoke.images import nodes_for_image
 from seatrial.checks.smoke.launch import launch
-from seatrial.checks.smoke.records import SmokeJob, Submitted, note_gap, results
+from seatrial.checks.smoke.records import RankResult, SmokeJob, Submitted, note_gap, results
 from seatrial.devices import SIMULATED_GPU_PREFIX
 from seatrial.kube import KubeError, Object
-from seatrial.kube.objects import name_of
 from seatrial.workloads import PYTORCH, TRAIN_JOB, Workload
 from seatrial.workloads.records import TRIAL_RANKS
 
@@ -28,20 +28,15 @@ class Bandwidth(TypedDict):
     transport: str
 
 
-class RankResult(TypedDict):
+class TorchResult(RankResult):
     """What checks/probe/train.py prints."""
 
-    rank: int
-    world_size: int
     backend: str
     simulated_gpu: bool
     nccl: Bandwidth | None
-    losses: list[float]
-    weights: list[float]
-    single_process_weights: list[float]
 
 
-class Training(Submitted[RankResult], gpu_nodes.GpuCoverage):
+class Training(Submitted[TorchResult], gpu_nodes.GpuCoverage):
     gpu: bool  # each rank asked for one
     gpu_remark: str  # why not, for the summary
     floor: float | None  # for NCCL, in Gbit/s
@@ -52,9 +47,9 @@ def observe(run: Run) -> Training:
     """Trains a small network with DistributedDataParallel on two nodes, and again in one process, to compare.
 
     It takes one GPU on each if two are free. With real GPUs it uses NCCL, and measures an all-reduce. It is a
-    PyTorchJob, or else a TrainJob on the users' runtime. Both run if that runtime has another image than ours.
+    PyTorchJob, or else a TrainJob on the users' runtime. Both run if that runtime's image is not seatrial's.
     """
-    fit = _fit_for_the_image(run)
+    fit = nodes_for_image(run, title="PyTorch")
     nodes, unused = _gpu_nodes(run, fit)
     on_gpus = bool(nodes) if fit else run.settings.gpu.present
     namespace = run.shared(gpu_nodes.namespace) if on_gpus else run.namespace
@@ -119,24 +114,10 @@ def _try_the_runtime(run: Run, seen: Training, namespace: str, among: list[str])
 
 def _train(
     run: Run, kind: Workload, among: list[str], *, namespace: str, image: str, on_gpus: bool
-) -> SmokeJob[RankResult]:
+) -> SmokeJob[TorchResult]:
     placement = place(run, REQUESTS, among)
     template = _template(run, kind, placement, namespace=namespace, image=image, on_gpus=on_gpus)
     return launch(run, kind, template, namespace=namespace, role=ROLES[kind.kind], one_node=placement.is_one_node)
-
-
-def _fit_for_the_image(run: Run) -> list[str]:
-    """Empty if we may not see the nodes. Upstream's image is for x86-64 alone; a mirror may hold one for others."""
-    willing = [node for node in run.usable_nodes() if run.takes_jobs(node)] if if_allowed(run.nodes) else []
-    fit = [name_of(node) for node in willing if node["status"]["nodeInfo"]["architecture"] == "amd64"]
-    if not willing or (fit and run.scope.node in (None, *fit)):
-        return fit
-    if not run.mirror:
-        raise NotObserved(
-            "skipped",
-            "the PyTorch image is for x86-64 only; put one for these nodes in mirror.images or --image-mirror",
-        )
-    return list(map(name_of, willing))
 
 
 def _gpu_nodes(run: Run, fit: list[str]) -> tuple[list[str], dict[str, str]]:

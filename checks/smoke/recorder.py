@@ -5,6 +5,7 @@ Nothing here calls the gate's `learn`: our own commands and variables are no sec
 
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from seatrial.checks.dns.server import TO_READ_SERVER
@@ -17,7 +18,7 @@ from seatrial.checks.jobs.observers.family import Family
 from seatrial.checks.jobs.records import JobRecord
 from seatrial.checks.operator.trial_jobs import container_of
 from seatrial.checks.redaction.allowed_fields import allowed
-from seatrial.checks.smoke.records import SmokeJob, crashed, namespace_of, rank_container, results
+from seatrial.checks.smoke.records import SmokeJob, crashed, namespace_of, rank_container, ranks, results
 from seatrial.kube import Object, Resource
 from seatrial.kube.objects import name_of
 from seatrial.quantities import quantity
@@ -31,50 +32,68 @@ TO_EXPLAIN = (
 )
 
 
+@dataclass(frozen=True, kw_only=True)
+class Outcome:
+    """What had become of a job when we stopped waiting."""
+
+    pods: Sequence[Object]  # they are not listed again, since an operator may remove them
+    printed: dict[str, Any]  # by pod
+    container: str
+    one_node: bool
+    expected: int = TRIAL_RANKS  # how many pods it should have by then
+
+
 def record_refusal(run: Run, kind: Workload, metadata: Object, refusal: str, *, one_node: bool) -> SmokeJob[Any]:
     body = {**kind.header, "metadata": metadata, "spec": {}}
-    job = _as_ours({"job": body, "inner": None, "pods": [], "events": []}, kind, {}, one_node=one_node)
+    outcome = Outcome(pods=[], printed={}, container=container_of(kind), one_node=one_node)
+    job = _as_ours({"job": body, "inner": None, "pods": [], "events": []}, outcome)
     job["submit"] = {"refusal": refusal, "pods": [], "claims": [], "file": "", "line": 0}
     job["facts"] = namespace_facts.gather(run, [job], {})
     return job
 
 
 def record_outcome(run: Run, kind: Workload, body: Object, found: Sequence[Object], *, one_node: bool) -> SmokeJob[Any]:
-    """`found` are its pods when we stopped waiting. They are not listed again, since an operator may remove them."""
-    printed = {name_of(pod): result for pod in found if (result := _result_of(run, pod, container_of(kind)))}
-    described = [pods.describe(pod) for pod in found]
-    job = _as_ours(
-        live_jobs.make_record(Family(allowed(body)), pods=described, events={}), kind, printed, one_node=one_node
-    )
+    """Of a job in which each pod prints its own result."""
+    container = container_of(kind)
+    printed = {name_of(pod): result for pod in found if (result := _result_of(run, pod, container))}
+    return record(run, kind, body, Outcome(pods=found, printed=printed, container=container, one_node=one_node))
+
+
+def record(run: Run, kind: Workload, body: Object, outcome: Outcome) -> SmokeJob[Any]:
+    described = [pods.describe(pod) for pod in outcome.pods]
+    job = _as_ours(live_jobs.make_record(Family(allowed(body)), pods=described, events={}), outcome)
     if results(job) and not crashed(job):
         return job
 
     name, namespace = name_of(body), namespace_of(job)
-    record = live_jobs.make_record(
+    latest = live_jobs.make_record(
         Family(allowed(run.kube.get(Resource.of(kind), name, namespace)), _child(run, kind, name, namespace)),
         pods=described,
         events=events.read(run, namespace) or {},
     )
-    job = _as_ours(record, kind, printed, one_node=one_node)
+    job = _as_ours(latest, outcome)
     _require_fair_chance(run, kind, job)
     unread = live_jobs.add_logs_and_policies(run, [job], is_one_job=True)
     for pod in job["pods"]:
-        if pod["name"] in printed:  # its log is that result, which the rules would take for a line of progress
+        if pod["name"] in outcome.printed:  # its log is that result, which the rules would take for a line of progress
             rank_container(job, pod).pop("log", None)
     job["facts"] = namespace_facts.gather(run, [job], unread)
     return job
 
 
-def _as_ours(record: JobRecord, kind: Workload, printed: dict[str, Any], *, one_node: bool) -> SmokeJob[Any]:
-    return {
+def _as_ours(record: JobRecord, outcome: Outcome) -> SmokeJob[Any]:
+    job: SmokeJob[Any] = {
         "job": record["job"],
         "inner": record["inner"],
         "pods": record["pods"],
         "events": record["events"],
-        "container": container_of(kind),
-        "results": printed,
-        "one_node": one_node,
+        "container": outcome.container,
+        "results": outcome.printed,
+        "one_node": outcome.one_node,
     }
+    if outcome.expected != TRIAL_RANKS:
+        job["expected_pods"] = outcome.expected
+    return job
 
 
 def _result_of(run: Run, pod: Object, container: str) -> Any:
@@ -94,7 +113,7 @@ def _require_fair_chance(run: Run, kind: Workload, job: SmokeJob[Any]) -> None:
     if kind.state(job["job"]) == "suspended" or any(pod["gates"] for pod in job["pods"]):
         raise NotObserved("skipped", "the job waits in a queue")
     admission = run.space(namespace_of(job)).admission
-    if len(job["pods"]) < TRIAL_RANKS:
+    if not ranks(job):
         if any("exceeded quota" in event["message"] for event in job["events"]):
             raise NotObserved("error", f"the quota of {namespace_of(job)} has no room for the job")
         for event in job["events"]:

@@ -4,6 +4,7 @@ from typing import Any, Generic, NotRequired, TypeVar
 
 from typing_extensions import TypedDict
 
+from seatrial import workloads
 from seatrial.checks.cluster.scheduler import UnscheduledPod
 from seatrial.checks.harness.run import NotObserved
 from seatrial.checks.jobs.failure import Failure
@@ -20,12 +21,23 @@ class RuntimeRecord(TypedDict):
     is_ours: bool  # the stack installed it
 
 
+class RankResult(TypedDict):
+    """What a rank of a framework's job has learnt, and what a single process learns from the same data."""
+
+    rank: int
+    world_size: int
+    losses: list[float]
+    weights: list[float]
+    single_process_weights: list[float]
+
+
 class SmokeJob(JobRecord, Generic[Result]):
     """The record of any job, and what only ours have."""
 
     container: str  # the one that runs the rank in each pod
     results: dict[str, Result]  # by pod, what its rank printed at the end
     one_node: bool  # only one node could take it
+    expected_pods: NotRequired[int]  # only if it should have more than its ranks
     runtime: NotRequired[str]  # from which its pods come
     image_from: NotRequired[RuntimeRecord]  # if it runs that runtime's image, and not ours
     facts: NotRequired[Facts]  # read only if it did not train
@@ -57,9 +69,13 @@ def namespace_of(job: JobRecord) -> str:
     return str(job["job"]["metadata"]["namespace"])
 
 
-def ranks(job: JobRecord) -> list[Pod]:
+def expected_pods(job: SmokeJob[Any]) -> int:
+    return job.get("expected_pods", TRIAL_RANKS)
+
+
+def ranks(job: SmokeJob[Any]) -> list[Pod]:
     """Empty unless the operator made all its pods."""
-    return job["pods"] if len(job["pods"]) >= TRIAL_RANKS else []
+    return job["pods"] if len(job["pods"]) >= expected_pods(job) else []
 
 
 def nodes_of(job: JobRecord) -> list[str]:
@@ -77,8 +93,13 @@ def rank_container(job: SmokeJob[Any], pod: Pod) -> Container:
 
 
 def unstarted(job: SmokeJob[Any]) -> list[Pod]:
-    containers = ((pod, rank_container(job, pod)) for pod in ranks(job))
-    return [pod for pod, container in containers if not container["running_since"] and not container["ending"]]
+    """Where the operator waits for its pods' probes, one that is not Ready has not started either."""
+    needs_ready, found = workloads.any_kind_of(job["job"]).adds_probes, []
+    for pod in ranks(job):
+        container = rank_container(job, pod)
+        if not container["ending"] and (not container["running_since"] or (needs_ready and not pod["ready"])):
+            found.append(pod)
+    return found
 
 
 def unscheduled(seen: Submitted[Any]) -> list[UnscheduledPod]:

@@ -18,16 +18,15 @@ from seatrial.checks.jobs.view import JobView, kind_of
 from seatrial.checks.operator.controllers import CONTROLLERS, has_no_deployment
 from seatrial.checks.report.wording import listed
 from seatrial.checks.smoke.causes import SMOKE_JOBS, SeenByCheck, stopped_jobs
-from seatrial.checks.smoke.records import crashed, kind_name, nodes_of, ranks, results, unstarted
+from seatrial.checks.smoke.records import crashed, expected_pods, kind_name, nodes_of, ranks, results, unstarted
 from seatrial.checks.webhook.calls import lacked_by
 from seatrial.checks.webhook.injection import sidecar_in
 from seatrial.products.training_operator import INIT_CONTAINER
-from seatrial.workloads.records import TRIAL_RANKS
 
 
 @SMOKE_JOBS.rule("smoke.refused")
 def refused(seen: SeenByCheck, snapshot: Snapshot) -> Iterator[Claim]:
-    """The API server does not accept a valid job."""
+    """The API server refuses the test job, which is valid."""
     for job in stopped_jobs(seen, snapshot):
         if "submit" in job.record:
             refusal = job.record["submit"]["refusal"]
@@ -41,12 +40,12 @@ def refused(seen: SeenByCheck, snapshot: Snapshot) -> Iterator[Claim]:
 
 @SMOKE_JOBS.rule("smoke.no-pods")
 def no_pods(seen: SeenByCheck, snapshot: Snapshot) -> Iterator[Claim]:
-    """A job was accepted, and did not get all its pods. If it has no event either, no controller acts on it."""
+    """The test job was accepted, and did not get all its pods. If it has no event either, no controller acts on it."""
     controllers = CONTROLLERS.seen(snapshot)
     for job in stopped_jobs(seen, snapshot):
         if "submit" in job.record or ranks(job.record):
             continue
-        kind, quoted = job.view.kind, last_resort.too_few_pods(job.view, expected=TRIAL_RANKS)
+        kind, quoted = job.view.kind, last_resort.too_few_pods(job.view, expected=expected_pods(job.record))
         if controllers and has_no_deployment(controllers, kind.operator):
             absence = f"no Deployment runs {products.OPERATORS[kind.operator].title}"
             quoted = replace(quoted, evidence=[*quoted.evidence, absence])
@@ -59,12 +58,8 @@ def no_pods(seen: SeenByCheck, snapshot: Snapshot) -> Iterator[Claim]:
                 "that which is refused. Give the operator a template that is allowed here, with its flag "
                 "--pytorch-init-container-template-file."
             )
-        yield job.explain(
-            [PODS],
-            last_resort=quoted,
-            fix=fix,
-            lacks=[*operators, *_lacked_in_mesh(job.view), *lacked_by(snapshot, messages)],
-        )
+        lacks = [*operators, *_lacked_in_mesh(job.view), *lacked_by(snapshot, messages)]
+        yield job.explain([PODS], last_resort=quoted, fix=fix, lacks=lacks)
 
 
 @SMOKE_JOBS.rule("smoke.image-pull-fails")
@@ -113,7 +108,7 @@ def not_started(seen: SeenByCheck, snapshot: Snapshot) -> Iterator[Claim]:
 
 @SMOKE_JOBS.rule("smoke.rank-failed")
 def rank_failed(seen: SeenByCheck, snapshot: Snapshot) -> Iterator[Claim]:
-    """A rank ended without its result. The first to end is named, since the others fail because of it."""
+    """A rank of the test job ended without a result. The first to end is named, since the others fail with it."""
     for job in stopped_jobs(seen, snapshot):
         if failures := crashed(job.record):
             failure = failures[0]

@@ -66,6 +66,14 @@ class Workload(Traits):
         """If its own operator holds it back for now, the words that follow "it waits"."""
         return ""
 
+    def needs_pods(self, job: Object) -> bool:
+        """Whether it cannot go on, for now, without pods of its own."""
+        return True
+
+    def shows_output(self, job: Object) -> bool:
+        """Whether what its program prints reaches the log of one of its pods."""
+        return True
+
     # Finding its pods.
 
     def pod_selector(self, job: Object) -> str:
@@ -107,6 +115,10 @@ class Workload(Traits):
             return []
         return mappings_at(job, f"spec.{self.templates}")
 
+    def implied_templates(self, job: Object) -> list[tuple[Path, Object]]:
+        """Those that the job leaves out and its operator makes up, each with the path at which it could stand."""
+        return []
+
     def roles(self, job: Object) -> list[Role]:
         return [self.role_at(job, path, template) for path, template in self.pod_templates(job)]
 
@@ -119,6 +131,10 @@ class Workload(Traits):
 
     def is_rank(self, role_name: str) -> bool:
         """Whether the pods of that role run the training program, and so log what it prints."""
+        return True
+
+    def is_peer(self, role_name: str) -> bool:
+        """Whether the pods of that role must reach the others on any port."""
         return True
 
     def ranks_meet(self, job: Object) -> bool:

@@ -4,18 +4,29 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from seatrial.workloads import purpose
+from seatrial.workloads import purpose, ray_fields, ray_groups
 from seatrial.workloads.base import SERVICE_NAME, Workload
 from seatrial.workloads.batch import BATCH_JOB
 from seatrial.workloads.kept_fields import POD_TEMPLATE, Fields, fields
+from seatrial.workloads.ray_groups import HEAD, Group
 from seatrial.workloads.records import Object, Path, Problem, Role, State, count, mapping_at, mappings_at, spec_of
 
 CLUSTER_LABEL, GROUP_LABEL, NODE_TYPE_LABEL = "ray.io/cluster", "ray.io/group", "ray.io/node-type"
-HEAD, SUBMITTER, SUBMITTER_CONTAINER = "head", "submitter", "ray-job-submitter"
+ORIGIN_LABEL = "ray.io/originated-from-cr-name"  # on what KubeRay makes for a RayJob, with the job's name
+RAY_NODE_LABELS = {"ray.io/is-ray-node": "yes"}  # of a head and a worker
+SUBMITTER, SUBMITTER_CONTAINER, GCS_WAIT_CONTAINER = "submitter", "ray-job-submitter", "wait-gcs-ready"
+SUBMITTER_PATH = ("spec", "submitterPodTemplate")
+# Where the submitter runs: in a Job of its own, or in the head's pod. The other modes have none.
+JOB_MODE, SIDECAR_MODE = "K8sJobMode", "SidecarMode"
+GROUP = fields(
+    template=POD_TEMPLATE,
+    rayStartParams=fields("num-cpus num-gpus port dashboard-host dashboard-port include-dashboard"),
+    resources=fields("CPU GPU"),
+)
 CLUSTER_SPEC = fields(
-    "suspend managedBy enableInTreeAutoscaling",
-    headGroupSpec=fields(template=POD_TEMPLATE),
-    workerGroupSpecs=fields("groupName replicas minReplicas maxReplicas numOfHosts suspend", template=POD_TEMPLATE),
+    "suspend managedBy enableInTreeAutoscaling rayVersion",
+    headGroupSpec=GROUP | fields(headService=fields("kind")),  # only that it has one
+    workerGroupSpecs=GROUP | fields("groupName replicas minReplicas maxReplicas numOfHosts suspend"),
 )
 
 
@@ -46,9 +57,13 @@ class RayKind(Workload):
         "InvalidRayClusterMetadata",
     )
     leader: str = HEAD
-    added_containers: tuple[str, ...] = ("wait-gcs-ready", "autoscaler", SUBMITTER_CONTAINER)
+    added_containers: tuple[str, ...] = (GCS_WAIT_CONTAINER, "autoscaler", SUBMITTER_CONTAINER)
     added_volumes: tuple[str, ...] = ("shared-mem", "ray-logs")
     adds_shm: bool = True
+    adds_probes: bool = True
+
+    def groups(self, job: Object) -> list[Group]:
+        return ray_groups.groups_in(job, self.cluster_at)
 
     def is_elastic(self, job: Object) -> bool:
         return True
@@ -74,6 +89,10 @@ class RayKind(Workload):
         """Ray sends what its workers print to the driver, whose output only the submitter shows."""
         return role_name == SUBMITTER
 
+    def is_peer(self, role_name: str) -> bool:
+        """The submitter only calls the head's dashboard."""
+        return role_name != SUBMITTER
+
     def name_form(self, job: Object) -> str:
         return SERVICE_NAME
 
@@ -84,14 +103,21 @@ class RayKind(Workload):
                 yield Problem(path=path, summary="The Ray cluster has no container for its head.", fix=fix)
 
     def conflicts(self, job: Object) -> Iterator[Problem]:
-        for path, group in mappings_at(job, f"{self.cluster_at}.workerGroupSpecs.*"):
-            fewest = count(group, "minReplicas", 0)
-            if fewest > count(group, "maxReplicas", fewest):
-                summary = f"The worker group {group.get('groupName')} has a minReplicas above its maxReplicas."
-                yield Problem(path=(*path, "minReplicas"), summary=summary, fix="Lower it, or raise maxReplicas.")
+        groups = self.groups(job)
+        yield from ray_groups.replica_problems(groups)
+        yield from ray_groups.version_problems(groups)
+        yield from filter(None, (self.resolver_problem(job, group.name) for group in groups if not group.is_head))
+
+    def resolver_problem(self, job: Object, role_name: str) -> Problem | None:
+        role = next((each for each in self.roles(job) if each.name == role_name), None)
+        title = "the submitter" if role_name == SUBMITTER else f"the worker group {role_name}"
+        return ray_groups.resolver_problem(role.path, role.template, title=title) if role else None
 
 
 class RayCluster(RayKind):
+    def shows_output(self, job: Object) -> bool:
+        return False
+
     def looks_like_training(self, job: Object) -> bool:
         if any(owner.get("kind") == "RayService" for _, owner in mappings_at(job, "metadata.ownerReferences.*")):
             return False
@@ -117,6 +143,16 @@ class RayJob(RayKind):
         conditions = mapping_at(job, "status.rayClusterStatus").get("conditions") or []
         return super().common_status(job) | {"conditions": conditions}
 
+    def shows_output(self, job: Object) -> bool:
+        return mode_of(job) in (JOB_MODE, SIDECAR_MODE)
+
+    def needs_pods(self, job: Object) -> bool:
+        """On a shared cluster its only pod is the submitter, which KubeRay makes once that cluster is ready."""
+        if not shared_cluster(job):
+            return True
+        deployment = mapping_at(job, "status").get("jobDeploymentStatus")
+        return not deployment or (deployment == "Running" and mode_of(job) == JOB_MODE)
+
     def waits_for(self, job: Object) -> str:
         if mapping_at(job, "status").get("jobDeploymentStatus") == "Waiting":
             return "for you to submit a program to its cluster, and to set spec.jobId"
@@ -134,36 +170,48 @@ class RayJob(RayKind):
     def pod_templates(self, job: Object) -> list[tuple[Path, Object]]:
         return [*super().pod_templates(job), *mappings_at(job, "spec.submitterPodTemplate")]
 
+    def implied_templates(self, job: Object) -> list[tuple[Path, Object]]:
+        """KubeRay runs a submitter that has no template in the head's image, and with nothing else of the head's."""
+        image = mapping_at(job, f"{self.cluster_at}.headGroupSpec.template.spec.containers.*").get("image")
+        if not image or mode_of(job) != JOB_MODE or spec_of(job).get(SUBMITTER_PATH[1]) is not None:
+            return []
+        resources = {"requests": {"cpu": "500m", "memory": "200Mi"}, "limits": {"cpu": "1", "memory": "1Gi"}}
+        container = {"name": SUBMITTER_CONTAINER, "image": image, "resources": resources}
+        return [(SUBMITTER_PATH, {"spec": {"restartPolicy": "Never", "containers": [container]}})]
+
     def roles(self, job: Object) -> list[Role]:
         roles = [self.role_at(job, path, template) for path, template in super().pod_templates(job)]
-        template = mapping_at(job, "spec.submitterPodTemplate") or self._default_submitter(job)
-        if template and spec_of(job).get("submissionMode", "K8sJobMode") == "K8sJobMode":
-            path = ("spec", "submitterPodTemplate")
-            roles.append(Role(name=SUBMITTER, replicas=1, path=path, template=template, waits=bool(roles)))
+        if mode_of(job) == JOB_MODE:
+            for path, template in mappings_at(job, "spec.submitterPodTemplate") or self.implied_templates(job):
+                roles.append(Role(name=SUBMITTER, replicas=1, path=path, template=template, waits=bool(roles)))
         return roles
-
-    def _default_submitter(self, job: Object) -> Object:
-        """KubeRay runs it in the head's image."""
-        image = mapping_at(job, f"{self.cluster_at}.headGroupSpec.template.spec.containers.*").get("image")
-        return {"spec": {"containers": [{"name": SUBMITTER_CONTAINER, "image": image}]}} if image else {}
 
     def conflicts(self, job: Object) -> Iterator[Problem]:
         yield from super().conflicts(job)
-        spec = spec_of(job)
-        if "rayClusterSpec" not in spec and "clusterSelector" not in spec:
-            fix = "Add a rayClusterSpec, or a clusterSelector that names a cluster which exists."
-            yield Problem(path=("spec",), summary="The RayJob has no cluster to run on.", fix=fix)
-        if spec.get("suspend") and not spec.get("shutdownAfterJobFinishes"):
-            yield Problem(
-                path=("spec", "suspend"),
-                summary="A RayJob can be suspended only if its cluster is shut down when it finishes.",
-                fix="Write this beside it:",
-                snippet="shutdownAfterJobFinishes: true",
-            )
+        yield from ray_fields.conflicts(spec_of(job))
+        yield from filter(None, (self.submission_problem(job), self.entrypoint_problem(job)))
+
+    def submission_problem(self, job: Object) -> Problem | None:
+        """What keeps the job from reaching its head's dashboard."""
+        heads = (group for group in self.groups(job) if group.is_head and not shared_cluster(job))
+        return next(map(ray_groups.dashboard_problem, heads), None) or self.resolver_problem(job, SUBMITTER)
+
+    def entrypoint_problem(self, job: Object) -> Problem | None:
+        for resource, key in (("CPU", "entrypointNumCpus"), ("GPU", "entrypointNumGpus")):
+            wanted, most = spec_of(job).get(key), ray_groups.most_in_one_pod(self.groups(job), resource)
+            if isinstance(wanted, int | float) and most is not None and wanted > most and not shared_cluster(job):
+                return Problem(
+                    path=("spec", key),
+                    summary=f"The entrypoint asks for {wanted:g} {resource}, and no pod of the cluster has more than "
+                    f"{most:g}, so it never starts.",
+                    fix=f"Lower or remove {key}, or give the pods of a worker group that many.",
+                )
+        return None
 
     def kept_spec(self) -> Fields:
         return fields(
-            "suspend managedBy submissionMode shutdownAfterJobFinishes activeDeadlineSeconds",
+            "suspend managedBy submissionMode shutdownAfterJobFinishes activeDeadlineSeconds "
+            "entrypointNumCpus entrypointNumGpus",
             clusterSelector=fields(CLUSTER_LABEL),
             rayClusterSpec=CLUSTER_SPEC,
             submitterPodTemplate=POD_TEMPLATE,
@@ -171,6 +219,15 @@ class RayJob(RayKind):
 
     def kept_status(self) -> Fields:
         return fields("jobStatus jobDeploymentStatus rayClusterName")
+
+
+def mode_of(job: Object) -> str:
+    return str(spec_of(job).get("submissionMode") or JOB_MODE)
+
+
+def shared_cluster(job: Object) -> str:
+    """The name of the cluster that a RayJob runs on, if that is not its own."""
+    return str(mapping_at(job, "spec.clusterSelector").get(CLUSTER_LABEL, ""))
 
 
 def _own_cluster(job: Object) -> str:

@@ -44,6 +44,7 @@ class Traits:
     added_volumes: tuple[str, ...] = ()
     wait_container: str = ""  # the init container that waits for the leader's name to resolve
     adds_shm: bool = False  # it mounts memory at /dev/shm
+    adds_probes: bool = False  # and goes on only when they pass
 
     # Its files.
     takes_any_field: bool = False  # its definition has no schema, so a dry run accepts a misspelt field

@@ -12,6 +12,7 @@ from seatrial.checks.jobs.logs import (
     log_patterns,
     losses,
     process_groups,
+    ray_lines,
     tables,
     tracebacks,
 )
@@ -33,6 +34,7 @@ def needed(log: Log, *, has_failed: bool) -> Log:
         *_latest(earlier, lambda line: "loss" in losses.readings_in(line), 1),
         *_latest(earlier[-1:], tracebacks.SURVIVED.match, 1),
         *process_group_line(earlier),
+        *ray_lines.needed(earlier),
     }
     if divergence := losses.divergence_in(log):
         kept.update(divergence.readings[:1], divergence.readings[-3:], filter(None, [divergence.last_finite]))
@@ -40,6 +42,8 @@ def needed(log: Log, *, has_failed: bool) -> Log:
         kept.update(crash.evidence)
     if (has_failed or crash) and (error := fatal_errors.fatal_error_in(log)):
         kept.update(log[index] for index in error.kept)
+    if (program := ray_lines.of_failed_program(log)) and (error := fatal_errors.fatal_error_in(program)):
+        kept.update(program[index] for index in error.kept)
     if thread := fatal_errors.dead_helper_in(log):
         kept.update(log[index] for index in thread.kept)
     return [entry for entry in dict.fromkeys(earlier) if entry in kept] + log[-LAST_LINES:]

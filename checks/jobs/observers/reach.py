@@ -1,9 +1,10 @@
-"""For a pod that has failed to connect to something: the Services that there are, and what limits its egress."""
+"""For a pod that cannot connect to something: the Services that there are, and the policies in its way."""
 
 from seatrial.checks.dns import server
 from seatrial.checks.harness import reads
 from seatrial.checks.harness.network_policies import NAMESPACE_NAME, Endpoint, blocking_policies
 from seatrial.checks.harness.run import Run, if_allowed
+from seatrial.checks.jobs import ray_pods
 from seatrial.checks.jobs.failure import Failure
 from seatrial.checks.jobs.failure_records import Reach
 from seatrial.checks.jobs.records import JobRecord, Pod
@@ -21,12 +22,21 @@ def add_to(run: Run, record: JobRecord) -> None:
         failed = (each for each in pod["containers"] if "ended_log" in each)
         if any(each["ending"] and Failure(pod, each, each["ending"]).is_unconnected for each in failed):
             pod["reach"] = _reach(run, pod)
+    head = ray_pods.head_in(record)
+    for pod, port in ray_pods.dialling_head(record):
+        pod["reach"] = _reach(run, pod)
+        if head and head["address"]:
+            policies, target = reads.known_policies(run, pod["namespace"]), _endpoint(run, head)
+            pod["reach"]["head_blocked_by"] = blocking_policies(policies, _endpoint(run, pod), target, port)
+
+
+def _endpoint(run: Run, pod: Pod) -> Endpoint:
+    labels = run.shared(reads.namespace_labels, pod["namespace"])
+    return Endpoint(namespace_labels=labels, labels=pod["labels"], address=pod["address"] or NOWHERE)
 
 
 def _reach(run: Run, pod: Pod) -> Reach:
-    policies = reads.known_policies(run, pod["namespace"])
-    labels = run.shared(reads.namespace_labels, pod["namespace"])
-    source = Endpoint(namespace_labels=labels, labels=pod["labels"], address=pod["address"] or NOWHERE)
+    policies, source = reads.known_policies(run, pod["namespace"]), _endpoint(run, pod)
 
     def blocking(among: list[Object], port: int) -> list[str]:
         return [each["name"] for each in blocking_policies(among, source=source, target=OUTSIDE, port=port)]

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from seatrial.checks.engine.links import Link, Loss, on_nodes
 from seatrial.checks.engine.rule import Claim, rule
+from seatrial.checks.jobs import ray_failures
 from seatrial.checks.jobs.explanations import explain
 from seatrial.checks.jobs.explanations.advice import SILENT_EXIT
 from seatrial.checks.jobs.explanations.explanation import Crash, Explanation
@@ -75,9 +76,11 @@ def oom_killed(job: JobView) -> Iterator[Claim]:
 
 
 def unexplained_failure(job: JobView) -> Failure | None:
-    """The first failure, if it is neither an OOM kill nor a known error."""
+    """The first failure, if it is neither an OOM kill nor an error with a rule of its own."""
     failure = first_failure(job)
-    return failure if failure and not failure.is_oom_kill and not failure.known_error else None
+    if not failure or failure.is_oom_kill or failure.known_error or ray_failures.explains(job, failure):
+        return None
+    return failure
 
 
 def _nni_log(job: JobView) -> str | None:
@@ -168,7 +171,7 @@ def _quoted(failure: Failure) -> list[str]:
 @rule("job.failed", ALIVE, owner="job")
 def failed(job: JobView) -> Iterator[Claim]:
     """A job is marked as failed, and no pod is left to say why: it passed its deadline, or its pods were removed."""
-    if job.state != "failed":
+    if job.state != "failed" or ray_failures.explains_end(job):
         return
     status = job.body.get("status") or {}
     condition = next((each for each in status.get("conditions") or [] if each["type"] == "Failed"), status)

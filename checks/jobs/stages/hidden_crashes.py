@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from seatrial.checks.engine.links import Loss
 from seatrial.checks.engine.rule import Claim, rule
+from seatrial.checks.jobs import ray_failures
 from seatrial.checks.jobs.explanations import explain
 from seatrial.checks.jobs.explanations.commands import WITH_SHELL
 from seatrial.checks.jobs.explanations.explanation import Crash, Explanation
@@ -26,6 +27,8 @@ LET_IT_FAIL = (
 @rule("job.crash-hidden", ALIVE, owner="job")
 def crash_hidden(job: JobView) -> Iterator[Claim]:
     """A program crashed, and its container exited with 0 or still runs. If it may have recovered, it is a warning."""
+    if ray_failures.program_failure(job):
+        return
     claims = list(filter(None, (_claim_on(job, pod) or _dead_helper(job, pod) for pod in healthy_looking_pods(job))))
     if claims:  # a rank that only lost its peer is the last choice
         yield min(claims, key=lambda claim: (claim.severity != "error", bool(claim.lacks)))

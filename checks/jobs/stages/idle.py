@@ -87,7 +87,7 @@ def _is_peer_starting(job: JobView, waiting: Container) -> bool:
 @rule("job.never-ready", STARTED, owner="job")
 def never_ready(job: JobView) -> Iterator[Claim]:
     """A pod's probe does not pass, so its name does not resolve. It is a warning unless a peer is seen to wait."""
-    if not _sits(job) or not job.ranks_meet or job.last_progress:
+    if not _sits(job) or not job.ranks_meet or job.last_progress or job.kind.adds_probes:
         return
     for pod in job.running:
         seconds = job.since(job.main(pod)["running_since"])

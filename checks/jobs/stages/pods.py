@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from seatrial import meshes, products, workloads
 from seatrial.checks.engine.links import Loss
 from seatrial.checks.engine.rule import Claim, rule
+from seatrial.checks.jobs import ray_pods
 from seatrial.checks.jobs.explanations.refusals import read_refusal
 from seatrial.checks.jobs.last_resort import conditions, warnings_about_job
 from seatrial.checks.jobs.links import of_operator
@@ -15,6 +16,7 @@ from seatrial.checks.jobs.stages.stage import PODS, Outcome, Stage, outcome_if_i
 from seatrial.checks.jobs.stages.submit import controller_title
 from seatrial.checks.jobs.view import JobView
 from seatrial.checks.operator.controllers import CONTROLLERS, has_no_deployment, why_ignored
+from seatrial.checks.operator.discovery import KUBERAY_SCOPE_FLAG
 from seatrial.checks.report.wording import lasting
 
 ENFORCE_LABEL = "pod-security.kubernetes.io/enforce"
@@ -107,6 +109,8 @@ def ignored(job: JobView) -> Iterator[Claim]:
         return
     if job.advances or pod_refusals(job):  # an elastic job can advance with fewer pods
         return
+    if not job.kind.needs_pods(job.body):
+        return
     state = f"after {lasting(job.age)} it has {len(job.pods)} pods"
     if not has_status:
         state += " and no status"
@@ -135,6 +139,8 @@ def _about_operator(job: JobView) -> tuple[list[str], str]:
     """The evidence on why its operator ignores it, and the fix."""
     title, operator = controller_title(job), job.kind.operator
     scope = f"--namespace or {products.training_operator.SCOPE_VARIABLE}"
+    if ray_pods.is_ray(job.record):
+        scope = f"--{KUBERAY_SCOPE_FLAG}"
     fix = f"See that {title} runs, and that no {scope} keeps it from {job.namespace}."
     seen = CONTROLLERS.seen(job.snapshot)
     evidence = []

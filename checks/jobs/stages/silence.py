@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from seatrial.checks.engine.links import Loss
 from seatrial.checks.engine.rule import Claim, rule
+from seatrial.checks.jobs import ray_pods
 from seatrial.checks.jobs.last_resort import last_words
 from seatrial.checks.jobs.links import between_ranks
 from seatrial.checks.jobs.logs import activity, log_patterns, losses
@@ -20,7 +21,8 @@ ENDS_IN_SLEEP = "its command ends in an endless sleep, which keeps the container
 
 
 def _pause(job: JobView) -> Pause | None:
-    return pause_of(job) if job.is_active and job.running and not job.advances else None
+    is_watched = job.is_active and job.running and job.kind.shows_output(job.body)
+    return pause_of(job) if is_watched and not job.advances else None
 
 
 @rule("job.retries-for-ever", TRAINS, owner="job")
@@ -127,7 +129,7 @@ def _launcher_with_unknown_address(job: JobView) -> str | None:
 
 @rule("job.silent", TRAINS, owner="job")
 def silent(job: JobView) -> Iterator[Claim]:
-    """A job has logged no progress for 10 minutes, or nothing for two before its first step. It is a warning."""
+    """A job has logged no progress for 10 minutes, or nothing for 2 minutes before its first step. It is a warning."""
     if not (pause := _pause(job)) or is_seen_in_long_task(job):
         return
     evidence = last_words(job) if job.has_logs else ["no log was read"]
@@ -150,6 +152,8 @@ def silent(job: JobView) -> Iterator[Claim]:
             "Print that address before the launch. In every pod it must be the DNS name of the first pod, and not "
             f"localhost, empty, or taken from another scheduler such as Slurm. {fix}"
         )
+    if head := ray_pods.head_in(job.record):
+        fix += f" To see whether it waits for resources: kubectl -n {job.namespace} exec {head['name']} -- ray status"
     if job.ranks:
         evidence += doings(job.ranks)
     if any(job.main(pod).get("has_stdin") for pod in job.running):

@@ -7,6 +7,7 @@ from seatrial.checks.cluster.start_errors import START_ERRORS
 from seatrial.checks.engine.links import CLUSTER, Loss, on_nodes
 from seatrial.checks.engine.rule import Claim, rule
 from seatrial.checks.harness.pod_records import NO_SANDBOX, PULL_FAILURES, VOLUME_FAILURES
+from seatrial.checks.jobs import ray_pods
 from seatrial.checks.jobs.explanations.kubelet import read_kubelet_message
 from seatrial.checks.jobs.links import between_ranks
 from seatrial.checks.jobs.records import Container, Event, Pod
@@ -182,6 +183,8 @@ def no_dns(job: JobView) -> Iterator[Claim]:
     if not server or server["replicas"] or job.advances or not job.is_active:
         return
     in_init = [f"{pod['name']} waits in Init for the master's name" for pod in _waiting_for_leader(job)]
+    if (head := ray_pods.head_in(job.record)) and head["ready"]:
+        in_init += [f"{pod['name']} waits for the Ray head" for pod, _ in ray_pods.dialling_head(job.record)]
     if waiting := in_init or waiting_lines(job):
         stopped = [name for name, replicas in server["deployments"].items() if replicas == 0]
         yield Claim(

@@ -23,6 +23,8 @@ def outcome(job: JobView) -> Outcome:
     if job.last_progress and job.advances:
         return "pass", f"{lasting(job.since(job.last_progress.at))} ago: {job.last_progress.line}"
     seen_inside = [activity_of(job.ranks)] if job.ranks else []
+    if not job.kind.shows_output(job.body):
+        return "error", "; ".join([*seen_inside, "no pod's log shows what its programs print"])
     if not job.has_logs:
         return "error", "; ".join([*seen_inside, "no log was read"])
     doubt = (
@@ -103,7 +105,7 @@ def loss_not_finite(job: JobView) -> Iterator[Claim]:
 
 @rule("job.trains-apart", TRAINS, owner="job")
 def trains_apart(job: JobView) -> Iterator[Claim]:
-    """A job's pods are not one process group, by the world size that they log or by their launcher's flags."""
+    """A job's pods train separately, judging by the world size that they log or by their launcher's flags."""
     group = job.spec.kind.training_group(job.spec.job)
     if group.size < 2 or not (job.last_progress or job.finished):
         return

@@ -13,6 +13,7 @@ from tests.unit.cluster import evidence
 from tests.unit.parts import test_parts
 from tests.unit.queue import test_admission
 from tests.unit.recordings import HERE, Recording, proofs
+from tests.unit.smoke.test_ray import ray_results
 
 CASES = {}
 DNS = "dns.servers dns.names dns.headless"
@@ -688,6 +689,12 @@ def a_limit_range_refuses_the_pods_of_one_team(recording):
     limit = {"kind": "LimitRange", "name": "small", "value": "Container max memory 64Mi"}
     namespaces = {"team-a": plain | {"settings": [limit]}, "team-b": plain}
     recording.put("namespace.settings", "observed", {"namespaces": namespaces, "dns": None})
+
+
+@case("smoke.ray-not-marked-done namespace/team-a/rayjob")
+def kuberay_cannot_read_the_state_of_a_job_that_trained(recording):
+    seen = {"jobs": [recording.job | {"results": ray_results(recording.job["results"])}]}
+    recording.put("smoke.ray", "observed", seen | {"status": {"job": "", "deployment": "Running"}})
 
 
 @pytest.mark.parametrize("name", CASES)

@@ -17,6 +17,7 @@ from seatrial.checks.jobs.records import JOBS
 from seatrial.checks.jobs.stages import JOB_RULES, ended, idle, overdue
 from seatrial.checks.replay import replay
 from tests.support import seatrial
+from tests.unit.jobs import test_ray
 from tests.unit.jobs.test_fatal_errors import ENDS
 
 STUCK, GPU_LOGS = Path(__file__).parent / "stuck", Path(__file__).parent / "gpu_logs"
@@ -99,6 +100,7 @@ EDITED = {"job.evicted", "job.name-not-found", "job.rank-gone", "job.silent"}
 EDITED |= {"job.missing-object", "job.no-pull-secret", "job.no-gang-scheduler"}  # in test_launch.py, as the next two
 EDITED |= {"job.selector-matches-no-node", "job.resource-not-offered"}
 EDITED |= {*ENDS, "job.limit-exceeded", "job.probe-kills"}  # in test_fatal_errors.py and test_stopped_pods.py
+EDITED |= test_ray.CAUSES
 EDITED |= {"job.operator-refused"}  # in test_refusals.py
 EDITED |= {"job.command-cut-short"}  # in test_explanations.py
 EDITED |= {"job.crash-hidden", "job.loss-not-finite", "job.trains-apart"}  # in test_why_proof.py
