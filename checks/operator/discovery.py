@@ -6,10 +6,9 @@ from typing_extensions import TypedDict
 
 from seatrial import products, workloads
 from seatrial.checks.engine.rights import CLUSTER, Right
-from seatrial.checks.harness import reads
+from seatrial.checks.harness import kueue, reads
 from seatrial.checks.harness.pod_records import PodState
 from seatrial.checks.harness.run import Run
-from seatrial.checks.harness.site import LOCAL_QUEUES
 from seatrial.kube import VOLCANO_GROUPS, Object, Resource
 from seatrial.kube.objects import is_called, name_of
 from seatrial.products.training_operator import SCOPE_VARIABLE
@@ -68,7 +67,7 @@ def find_kueue(run: Run) -> Operator | None:
     deployments = [_describe(run, each, KUEUE) for each in deployments_of(run, KUEUE)]
     if not deployments and not run.settings.queues.present:
         return None
-    kinds = [LOCAL_QUEUES[0].kind] if any(map(run.kube.serves, LOCAL_QUEUES)) else []
+    kinds = [kueue.LOCAL_QUEUES[0].kind] if kueue.served(run.kube, kueue.LOCAL_QUEUES) else []
     return {"kinds": kinds, "deployments": deployments} if kinds or run.settings.queues.present else None
 
 

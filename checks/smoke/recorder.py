@@ -13,7 +13,7 @@ from seatrial.checks.engine.rights import TEAMS, Right
 from seatrial.checks.harness import mirrors, policies
 from seatrial.checks.harness import pods as our_pods
 from seatrial.checks.harness.run import NotObserved, Run, if_allowed
-from seatrial.checks.jobs.observers import events, live_jobs, namespace_facts, pods
+from seatrial.checks.jobs.observers import events, live_jobs, namespace_facts, pods, queues
 from seatrial.checks.jobs.observers.family import Family
 from seatrial.checks.jobs.records import JobRecord
 from seatrial.checks.operator.trial_jobs import container_of
@@ -72,7 +72,7 @@ def record(run: Run, kind: Workload, body: Object, outcome: Outcome) -> SmokeJob
         events=events.read(run, namespace) or {},
     )
     job = _as_ours(latest, outcome)
-    _require_fair_chance(run, kind, job)
+    _require_fair_chance(run, job)
     unread = live_jobs.add_logs_and_policies(run, [job], is_one_job=True)
     for pod in job["pods"]:
         if pod["name"] in outcome.printed:  # its log is that result, which the rules would take for a line of progress
@@ -108,10 +108,10 @@ def _child(run: Run, kind: Workload, name: str, namespace: str) -> Object | None
     return next((allowed(child) for child in children or [] if child), None)
 
 
-def _require_fair_chance(run: Run, kind: Workload, job: SmokeJob[Any]) -> None:
+def _require_fair_chance(run: Run, job: SmokeJob[Any]) -> None:
     """A queue, a policy, a full quota, a full cluster and a mirror that we could not learn of are no faults."""
-    if kind.state(job["job"]) == "suspended" or any(pod["gates"] for pod in job["pods"]):
-        raise NotObserved("skipped", "the job waits in a queue")
+    if held := queues.why_held(run, job):
+        raise NotObserved("error", held)
     admission = run.space(namespace_of(job)).admission
     if not ranks(job):
         if any("exceeded quota" in event["message"] for event in job["events"]):

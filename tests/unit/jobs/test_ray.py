@@ -20,7 +20,12 @@ def cluster(tmp_path):
 
 def case(cause, *words, too_soon=None):
     """`too_soon` is an age in seconds at which the same state is no fault yet."""
-    return lambda edit: CASES.setdefault(edit.__name__, (edit, cause, words, too_soon))
+
+    def register(edit):
+        CASES[edit.__name__] = (edit, cause, words, too_soon)
+        return edit
+
+    return register
 
 
 @case("job.ray-not-ready", "Ray head tune-x-head", "its probe fails", "tune-x-small-worker", too_soon=40)
@@ -190,7 +195,7 @@ def kuberay_refuses_the_spec(job):
     job.status.update(jobDeploymentStatus="ValidationFailed", message="it cannot have TTLSecondsAfterFinished")
 
 
-@case("job.ray-cluster-awaited", "seatrial why raycluster/shared")
+@case("job.ray-cluster-awaited", "raycluster/shared -n vision")
 def a_shared_cluster_is_not_ready(job):
     job.initializing()
     job.body["spec"] = {"clusterSelector": {"ray.io/cluster": "shared"}}
