@@ -116,6 +116,7 @@ FINDING_IDS = (
     "smoke.no-pods",
     "smoke.not-started",
     "smoke.rank-failed",
+    "smoke.ray-not-marked-done",
     "smoke.refused",
     "smoke.same-node",
     "smoke.wrong-result",
