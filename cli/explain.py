@@ -63,11 +63,13 @@ def commands_by_rule() -> "dict[Rule[Any], str]":
     from seatrial.checks.jobs.stages import JOB_RULES
     from seatrial.checks.preflight.rules import INSTALL_RULES
     from seatrial.checks.spec import SPEC_RULES
+    from seatrial.checks.watch.nodes import WATCH_RULES
 
     return {
         **dict.fromkeys(all_rules(), "`seatrial check`"),
         **dict.fromkeys(INSTALL_RULES, "`seatrial preview` and `seatrial up`"),
         **dict.fromkeys([*FILE_RULES, *SPEC_RULES, *JOB_RULES], "`seatrial why` or `seatrial lint`"),
+        **dict.fromkeys(WATCH_RULES, "`seatrial watch`"),
     }
 
 

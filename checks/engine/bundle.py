@@ -6,6 +6,7 @@ import os
 import secrets
 from collections.abc import Iterator
 from dataclasses import replace
+from datetime import datetime
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -70,6 +71,8 @@ def load(file: Path) -> tuple[Snapshot, str]:
         Snapshot.from_json(bundle["snapshot"])  # refuses an unknown field, which pydantic would drop
         if not snapshot.checks:
             raise ValueError("it holds no check")
+        for time in filter(None, (snapshot.date, snapshot.origin.time)):
+            datetime.fromisoformat(time)  # waivers and `diff` compare these as text
         learn_names(bundle["snapshot"])
     release = one_line(bundle.get("version") or "")
     # An earlier format has the version only outside the snapshot, and the context as it was written.

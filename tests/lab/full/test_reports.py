@@ -41,7 +41,7 @@ def test_a_fault_is_new_then_not_tested_again_then_mended(plugin, tmp_path):
     with broken("operator-down"):
         checked("broken", "operator.controllers", expect=1)
         checked("partial", "cluster.api")
-    kubectl("-n", "kubeflow", "rollout", "status", "deployment/training-operator", "--timeout=120s")
+    kubectl("-n", "mpi-operator", "rollout", "status", "deployment/mpi-operator", "--timeout=120s")
     checked("healed", "operator.controllers")
 
     assert began <= datetime.fromisoformat(origin["time"]) <= datetime.now(UTC)

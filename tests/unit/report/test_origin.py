@@ -17,6 +17,7 @@ from seatrial.checks.engine.selection import select
 from seatrial.checks.replay import replay
 from seatrial.checks.report.origin import Origin
 from seatrial.cli import reports
+from seatrial.errors import UsageError
 from tests.support import ROOT, write_kubeconfig
 from tests.unit.job_cluster import NAMESPACE, serving
 from tests.unit.recordings import Recording
@@ -47,6 +48,18 @@ def test_a_check(cluster):
     assert_is_now_and_of(seatrial.check(kubeconfig=cluster.kubeconfig, only=["cluster.api"]).origin, cluster)
 
 
+def test_a_why(cluster):
+    cluster.submit()
+    assert_is_now_and_of(cluster.why().origin, cluster)
+
+
+def test_a_lint_names_a_cluster_only_if_it_asked_one(cluster):
+    job = ROOT / "examples/b-pytorchjob.yaml"
+    assert seatrial.lint(job, kubeconfig=cluster.kubeconfig).origin.cluster() == f"test at {cluster.server}"
+    offline = seatrial.lint(job, offline=True).origin
+    assert (bool(offline.time), offline.version, offline.cluster()) == (True, version("seatrial"), "")
+
+
 def test_an_id_that_we_may_not_read_is_left_out(cluster):
     cluster.forbidden.add("kube-system")
     report = judge(observed(cluster.kubeconfig))
@@ -58,8 +71,9 @@ def test_a_cluster_that_does_not_answer_is_named(tmp_path):
     with socket.socket() as bound:
         bound.bind(("127.0.0.1", 0))
         server = f"http://127.0.0.1:{bound.getsockname()[1]}"
-        report = judge(observed(write_kubeconfig(tmp_path / "config", server)))
-    assert (report.verdict, report.origin.cluster()) == ("inconclusive", f"test at {server}")
+        config = write_kubeconfig(tmp_path / "config", server)
+        made = [judge(observed(config)), seatrial.why("a", kubeconfig=config)]
+    assert {(each.verdict, each.origin.cluster()) for each in made} == {("inconclusive", f"test at {server}")}
 
 
 @pytest.mark.parametrize("format", reports.FORMATS)
@@ -84,6 +98,13 @@ def test_an_earlier_bundle_says_only_what_it_knows(format):
     report = replay(ROOT / "tests/stored" / format / "healthy.bundle.json")
     assert report.origin == Origin(time="2026-12-25", version="0.1.0", kubernetes="v1.34.3")
     assert "Made on 2026-12-25 by seatrial 0.1.0." in reports.render(report, "text")
+
+
+def test_a_date_in_another_form_is_damage(tmp_path):
+    stored = (ROOT / "tests/stored/2/healthy.bundle.json").read_text()
+    (tmp_path / "bundle").write_text(stored.replace('"date": "2026-12-25"', '"date": "12/25/2026"'))
+    with pytest.raises(UsageError, match=r"damaged.*12/25/2026"):
+        replay(tmp_path / "bundle")
 
 
 @pytest.mark.parametrize(
