@@ -21,7 +21,7 @@ def fitted(body: Object, site: Site, settings: CheckSettings) -> Object:
     own: Object = json.loads(json.dumps(body))  # unlike a deep copy, this parts what two containers share
     _mark(own, settings)
     for key, part in list(_mappings(own)):
-        if key == "template":
+        if key in ("template", "submitterPodTemplate"):
             _mark(part, settings)
         if key in ("resources", "resourcesPerNode") and "limits" in part:
             _fit_amounts(part, site)

@@ -16,7 +16,7 @@ NO_LOGIN = re.compile("(?i)unauthorized|authorization failed|no basic auth|acces
 
 def require_access(run: Run, namespace: str, image: str, message: str) -> None:
     """For an image that a node has failed to pull. Raises `Limited` if it is ours, and a flag may be all it takes."""
-    if image not in (run.image(products.python.IMAGE), run.image(products.pytorch.IMAGE)):
+    if image not in map(run.image, (products.python.IMAGE, products.pytorch.IMAGE, products.kuberay.RAY_IMAGE)):
         return
     if not run.mirror and _may_have_a_mirror(run):
         cause, flag = f"{image} cannot be pulled, and the cluster may have a mirror", _mirror_flag(run)

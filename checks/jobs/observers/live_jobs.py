@@ -171,7 +171,10 @@ def add_logs_and_policies(run: Run, records: list[JobRecord], *, is_one_job: boo
 
 
 def _add_blocking_policies(run: Run, record: JobRecord) -> None:
-    first, last = record["pods"][0], record["pods"][-1]
+    peers = [pod for pod in record["pods"] if kind_of(record["job"]).is_peer(pod["role"])]
+    if len(peers) < 2:
+        return
+    first, last = peers[0], peers[-1]
     if not first["address"] or not last["address"]:
         return
     if policies := reads.known_policies(run, first["namespace"]):

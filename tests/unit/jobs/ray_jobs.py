@@ -111,8 +111,8 @@ class RayJob:
         self.exits(self.submitter, 0, log)
         self.fails("\n".join(log).partition("Status message: ")[2])
 
-    def deny_ingress(self, allowed_ports=()):
+    def deny(self, *, direction, selected=(), allowed_ports=()):
         rules = [{"ports": [{"port": port} for port in allowed_ports]}] if allowed_ports else []
-        spec = {"podSelector": {}, "policyTypes": ["Ingress"], "ingress": rules}
+        spec = {"podSelector": {"matchLabels": dict(selected)}, "policyTypes": [direction.title()], direction: rules}
         policy = {"metadata": {"name": "closed", "namespace": NAMESPACE}, "spec": spec}
         self.cluster.lists["/apis/networking.k8s.io/v1/networkpolicies"].append(policy)

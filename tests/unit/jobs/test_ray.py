@@ -69,7 +69,7 @@ def a_worker_has_the_nodes_resolver(job):
 @case("job.ray-worker-waits", "The network policy closed blocks", too_soon=20)
 def a_policy_keeps_a_worker_from_the_head(job):
     job.worker_in_init()
-    job.deny_ingress(allowed_ports=[8265])
+    job.deny(direction="ingress", allowed_ports=[8265])
 
 
 @case("job.ray-worker-waits", "ray:a cannot run `ray`")
@@ -98,6 +98,13 @@ def the_submitter_waits(job):
 def the_dashboard_is_on_loopback(job):
     job.submitter_waits()
     job.head_group["rayStartParams"]["dashboard-host"] = "127.0.0.1"
+
+
+@case("job.ray-submitter-waits", "The network policy closed blocks", too_soon=20)
+def a_policy_keeps_the_submitter_from_the_head(job):
+    job.submitter_waits()
+    job.submitter["metadata"]["labels"]["closed"] = "yes"
+    job.deny(direction="egress", selected={"closed": "yes"})
 
 
 @case("job.ray-submitter-waits", "Failed to connect to Ray")
