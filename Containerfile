@@ -3,12 +3,13 @@ ARG BASE=docker.io/library/python:3.13-slim
 
 FROM ${BASE} AS build
 WORKDIR /source
-COPY pyproject.toml constraints.txt README.md ./
+COPY pyproject.toml constraints.txt README.md Pulumi.yaml __main__.py ./
 COPY core core
 COPY checks checks
 COPY cli cli
 COPY components components
 COPY lab lab
+COPY stacks stacks
 RUN python -m venv /opt/seatrial && /opt/seatrial/bin/pip install --no-cache-dir --constraint constraints.txt .
 
 FROM ${BASE}

@@ -40,4 +40,6 @@ def test_the_containerfile_copies_all_that_the_wheel_is_made_of():
     lines = re.findall(r"^COPY (?!--)(.*) \S+$", (ROOT / "Containerfile").read_text(), re.MULTILINE)
     copied = set(" ".join(lines).split())
     sources = {*PROJECT["tool"]["setuptools"]["package-dir"].values(), PROJECT["project"]["readme"], "pyproject.toml"}
-    assert copied == sources | {"constraints.txt"}
+    links = [file for folder in sources for file in (ROOT / folder).rglob("*") if file.is_symlink()]
+    linked = {link.resolve().relative_to(ROOT.resolve()).parts[0] for link in links}
+    assert copied == sources | linked | {"constraints.txt"}
