@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from seatrial.checks.harness.patience import Patience
 from seatrial.checks.watch.causes import Found
-from seatrial.checks.watch.incidents import Incident
+from seatrial.checks.watch.incidents import SETTLE_SECONDS, Incident
 from seatrial.checks.watch.items import Item
 from seatrial.checks.watch.state import Cause
 from seatrial.kube import Resource
@@ -39,8 +39,8 @@ class Followed:
     gpus: int = 0
     nodes: tuple[str, ...] = ()
     causes: tuple[Cause, ...] = ()
-    suspected: dict[str, float] = field(default_factory=dict)  # since when, by the id of each finding
-    explained: frozenset[str] = frozenset()  # the ids that a glance may find without calling for a full look
+    suspected: dict[str, float] = field(default_factory=dict)  # since when, by the label of each finding
+    explained: frozenset[str] = frozenset()  # the labels that a glance may find without calling for a full look
     has_recalled: bool = False  # its saved evidence has been read
     has_failed_us: bool = False  # the engine has failed on it, and that has been said
 
@@ -82,6 +82,8 @@ class Followed:
     def may_have_incident(self, now: float) -> bool:
         if self.phase != "failed" and (self.is_deleted or self.gone_at < NEVER):  # its ranks fail as they are stopped
             return False
+        if now > self.gone_at + SETTLE_SECONDS:  # the pod is of a new job with the same name
+            return False
         return self.incidents < FREE_INCIDENTS or now > self.incident_at + INCIDENT_GAP_SECONDS
 
     def ripe(self, found: list[Found], now: float, *, is_full: bool, is_final: bool, patience: Patience) -> list[Found]:
@@ -89,7 +91,7 @@ class Followed:
 
         What `is_final` cannot pass, as when a container has failed.
         """
-        ids = {each.finding.id for each in found}
+        ids = set(map(_label, found))
         if found and not is_full and ids <= self.explained:
             return []
         ripe, waiting, times = [], {}, []
@@ -97,14 +99,14 @@ class Followed:
         earliest = min(self.suspected.values(), default=now)
         for each in found:
             is_error = each.finding.severity == "error"
-            since = self.suspected.get(each.finding.id, earliest if is_error and is_full else now)
+            since = self.suspected.get(_label(each), earliest if is_error and is_full else now)
             hold = HOLD_SECONDS * patience.factor if is_error else patience.progress
             if is_final and is_error:
                 hold = 0
             if is_full and now >= since + hold:
                 ripe.append(each)
             else:
-                waiting[each.finding.id] = since
+                waiting[_label(each)] = since
                 times.append(since + hold)
         self.explained = frozenset((ids | self.suspected.keys()) - waiting.keys() if ripe else ())
         if is_full or not found:
@@ -112,3 +114,7 @@ class Followed:
             self.causes = tuple(Cause(id=each.id, owner=each.owner, severity=each.severity) for each in findings)
         self.suspected, self.full_at = waiting, min(times, default=self.full_at)
         return ripe
+
+
+def _label(found: Found) -> str:
+    return f"{found.finding.id} {found.finding.severity}"

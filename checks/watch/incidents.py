@@ -1,25 +1,27 @@
 """A job's pods as they were when one failed, and the failed containers' logs. A controller may remove both at once."""
 
-import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future, wait
 from contextlib import suppress
 from functools import partial
+from queue import PriorityQueue
 from typing import NamedTuple
+from weakref import WeakSet
 
 from seatrial import meshes
 from seatrial.checks.jobs.observers.logs import READ_LINES_OF_A_CRASH
 from seatrial.checks.jobs.records import timestamp
 from seatrial.checks.watch.items import Item, item_of, pack, unpack
-from seatrial.kube import PODS, Kube, KubeError, Object, Refused
+from seatrial.kube import PODS, Kube, Object, Refused
 from seatrial.kube.objects import holds, name_of
 from seatrial.threads import in_background
 
 SETTLE_SECONDS = 2.0  # for the other ranks' kubelets to report, since the first that is heard of may be a victim
 READ_SECONDS = 5.0
-MOST_LOGS = 16  # of one incident
-_reading = threading.Semaphore(32)
+MOST_LOGS, MOST_LOGS_IN_A_STORM = 16, 2  # of one incident
+STORM = 50  # so many incidents wait for their look, as when a shared volume fails
+READERS = 32
 
 
 class Crash(NamedTuple):
@@ -53,13 +55,45 @@ def is_going(pod: Object) -> bool:
     return "deletionTimestamp" in pod["metadata"]
 
 
+class LogReader:
+    """Every incident's first log is read before any other's second."""
+
+    def __init__(self, kube: Kube) -> None:
+        self.incidents: WeakSet[Incident] = WeakSet()  # those that still hold their logs
+        self._kube = kube
+        self._queue: PriorityQueue[tuple[int, int, Callable[[], None]]] = PriorityQueue()
+        self._count = 0
+
+    def read(self, pod: Object, crash: Crash, *, is_past: bool, turn: int) -> Future[bytes | None]:
+        result: Future[bytes | None] = Future()
+        where = name_of(pod), pod["metadata"]["namespace"], crash.container
+        logs = partial(self._kube.logs, *where, lines=READ_LINES_OF_A_CRASH, timestamps=True, seconds=READ_SECONDS)
+
+        def work() -> None:
+            try:
+                result.set_result(pack(_log_of_run(logs, crash, is_past=is_past)))
+            except Exception:  # the look asks again, and says what it could not read
+                result.set_result(None)
+
+        self._count += 1
+        self._queue.put((turn, self._count, work))
+        if self._count <= READERS:
+            in_background(self._serve)
+        return result
+
+    def _serve(self) -> None:
+        while True:
+            self._queue.get()[2]()
+
+
 class Incident:
-    def __init__(self, kube: Kube, pods: Iterable[Item], *, crashed_at: str | None) -> None:
+    def __init__(self, reader: LogReader, pods: Iterable[Item], *, crashed_at: str | None) -> None:
         """`crashed_at` is None if it begins with a pod's removal."""
         self.began = time.monotonic()
         self.not_before = self.began + SETTLE_SECONDS  # for the look at it
         self.crashed_at = crashed_at
-        self._kube = kube
+        self._reader = reader
+        reader.incidents.add(self)
         self._pods = {item.brief["metadata"]["name"]: item for item in pods}
         self._logs: dict[tuple[str, str], Future[bytes | None]] = {}
 
@@ -81,10 +115,11 @@ class Incident:
             metadata = {key: value for key, value in pod["metadata"].items() if not key.startswith("deletion")}
             item = item_of(PODS, pod | {"metadata": metadata})  # it failed first, and was only reported late
         self._pods[name_of(pod)] = item
+        most = MOST_LOGS if len(self._reader.incidents) < STORM else MOST_LOGS_IN_A_STORM
         for crash, is_past in crashes.items():
-            if len(self._logs) < MOST_LOGS:
-                read = partial(self._read, name_of(pod), pod["metadata"]["namespace"], crash, is_past=is_past)
-                self._logs[name_of(pod), crash.container] = in_background(read)
+            if len(self._logs) < most:
+                reading = self._reader.read(pod, crash, is_past=is_past, turn=len(self._logs))
+                self._logs[name_of(pod), crash.container] = reading
 
     def log(self, pod: str, container: str, *, previous: bool) -> str | None:
         """None unless that is the run which failed, and its log was read in time."""
@@ -96,23 +131,13 @@ class Incident:
         packed = reading.result() if wait([reading], READ_SECONDS).done else None
         return str(unpack(packed)) if packed else None
 
-    def _read(self, pod: str, namespace: str, crash: Crash, *, is_past: bool) -> bytes | None:
-        read = partial(
-            self._kube.logs,
-            pod,
-            namespace,
-            crash.container,
-            lines=READ_LINES_OF_A_CRASH,
-            timestamps=True,
-            seconds=READ_SECONDS,
-        )
-        with _reading, suppress(KubeError):
-            text = read(previous=is_past)
-            if not is_past and _may_be_of_next_run(text, crash):
-                with suppress(Refused):  # there is no run before it
-                    text = read(previous=True)
-            return pack(text)
-        return None
+
+def _log_of_run(logs: Callable[..., str], crash: Crash, *, is_past: bool) -> str:
+    text = logs(previous=is_past)
+    if not is_past and _may_be_of_next_run(text, crash):
+        with suppress(Refused):  # there is no run before it
+            return logs(previous=True)
+    return text
 
 
 def _may_be_of_next_run(log: str, crash: Crash) -> bool:

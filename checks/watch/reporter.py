@@ -4,6 +4,7 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from pathlib import Path
 
 from seatrial.checks.engine import bundle
@@ -65,10 +66,12 @@ class Reporter:
         """What was told of a job before a restart, if the watcher was down for so long that its Events expired."""
         if not self.evidence:
             return
-        for saved in saved_for(self.evidence.folder, namespace, name):
-            if saved.uid == uid and not saved.file.with_suffix(UNTOLD).exists() and (seen := self._read(saved.file)):
-                for each in seen.found:
-                    self.teller.note_told(_reference(seen.job), each)
+        with suppress(OSError):  # the next bundle will say that the folder is broken
+            own = (saved.file for saved in saved_for(self.evidence.folder, namespace, name) if saved.uid == uid)
+            for file in own:
+                if not file.with_suffix(UNTOLD).exists() and (seen := self._read(file)):
+                    for each in seen.found:
+                        self.teller.note_told(_reference(seen.job), each)
 
     def finish_untold(self) -> None:
         """Those that were saved just before the last watcher ended. Their pods may be gone."""

@@ -10,7 +10,7 @@ from seatrial.checks.jobs.observers.family import owners_of
 from seatrial.checks.jobs.observers.listing import is_as_written, is_training_job, wrappers_of
 from seatrial.checks.jobs.records import timestamp
 from seatrial.checks.watch.followed import NEVER, Followed
-from seatrial.checks.watch.incidents import SETTLE_SECONDS, Incident, is_going, is_removed, new_crashes
+from seatrial.checks.watch.incidents import SETTLE_SECONDS, Incident, LogReader, is_going, is_removed, new_crashes
 from seatrial.checks.watch.items import Item
 from seatrial.checks.watch.mirror import KINDS, Mirror
 from seatrial.kube import PODS, Kube, Object, Resource, selectors
@@ -29,6 +29,7 @@ class Roster:
     def __init__(self, kube: Kube, mirror: Mirror) -> None:
         self.lock = threading.RLock()
         self._kube, self._mirror = kube, mirror
+        self._reader = LogReader(kube)
         self._jobs: dict[str, Followed] = {}  # by uid
         self._anchored: dict[Anchor, set[Followed]] = defaultdict(set)
         self._wrapped: Counter[str] = Counter()  # by a wrapper's uid, the jobs that it has made
@@ -60,7 +61,7 @@ class Roster:
     def _is_covered(self, job: Followed) -> bool:
         """Another job is judged in its place."""
         if job.parent and (feed := self._mirror.feed(job.parent, job.namespace)):
-            return feed.state not in ("forbidden", "absent")
+            return feed.has_listed or feed.state not in ("forbidden", "absent")
         return job.item.uid in self._wrapped
 
     def _on_job(self, kind: Workload, body: Object, new: Item | None) -> None:
@@ -132,7 +133,7 @@ class Roster:
             was_removed = is_removed(pod) and not (old and is_removed(old.whole()))
             if not job.incident and (is_crash or was_removed) and job.may_have_incident(now):
                 crashed_at = max(crash.finished for crash in crashes) if is_crash else None
-                job.incident = Incident(self._kube, self._pods_of(job), crashed_at=crashed_at)
+                job.incident = Incident(self._reader, self._pods_of(job), crashed_at=crashed_at)
                 job.incidents, job.incident_at = job.incidents + 1, now
             if job.incident and now < job.incident.began + SETTLE_SECONDS:
                 job.incident.add(pod, new, crashes)

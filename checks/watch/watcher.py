@@ -143,6 +143,9 @@ class Watcher:
             self._roster.forget_gone(now)
 
     def _say_what_is_refused(self, feeds: list[Feed]) -> None:
+        for feed in feeds:
+            if feed.state == "broken" and not feed.has_listed:
+                self._say(f"Cannot list {feed.resource.plural}, and will keep trying: {feed.problem}")
         refused = {feed.resource for feed in feeds if feed.state == "forbidden"}
         if names := sorted({each.plural for each in refused if self._kube.serves(each)}):
             self._say(f"We may not watch {', '.join(names)}. `seatrial rbac watch` prints the rights for that.")

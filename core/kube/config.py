@@ -3,6 +3,7 @@
 import logging
 import os
 import threading
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
@@ -17,6 +18,7 @@ from seatrial.kube.objects import Object
 from seatrial.threads import in_background
 
 LOGIN_SECONDS = 120  # a credential plugin may wait for a person with a browser
+LOGIN_GAP_SECONDS = 5  # or each of many watches would run the plugin whenever its token is refused
 POD_NAMESPACE_FILE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 IMPERSONATION: Object = {}  # from --as and its like, keyed as in a kubeconfig's user
 
@@ -70,20 +72,23 @@ def load(kubeconfig: str | Path | None, context: str | None) -> Connection:
 
 def rereading(connection: Connection) -> Callable[[], Login]:
     """Logs in by the kubeconfig as it is by then, since a tool may have written a new token or certificate there."""
-    server = ""
+    latest: Login | None = None
+    latest_at = 0.0
 
     def log_in() -> Login:
-        nonlocal server
-        if not server or not connection.files or not all(Path(file).is_file() for file in connection.files):
+        nonlocal latest, latest_at
+        if latest and time.monotonic() < latest_at + LOGIN_GAP_SECONDS:
+            return latest
+        if latest and connection.files and all(Path(file).is_file() for file in connection.files):
+            try:
+                login = load(os.pathsep.join(connection.files), connection.context).log_in()
+            except UsageError as error:  # it may be half written
+                raise Unreachable(str(error)) from None
+            if login.configuration.host != latest.configuration.host:
+                raise Unreachable(f"the context {connection.context} now names another server")
+        else:
             login = connection.log_in()
-            server = login.configuration.host
-            return login
-        try:
-            login = load(os.pathsep.join(connection.files), connection.context).log_in()
-        except UsageError as error:  # it may be half written
-            raise Unreachable(str(error)) from None
-        if login.configuration.host != server:
-            raise Unreachable(f"the context {connection.context} now names another server")
+        latest, latest_at = login, time.monotonic()
         return login
 
     return log_in

@@ -32,7 +32,7 @@ class Feed:
         self.problem = ""  # why it is not open
         self._kube, self._store = kube, store
         self._version = ""
-        self._failures = 0
+        self._failures = self._refusals = 0  # in a row
         self._is_emptied = False
 
     def run(self, stop: threading.Event) -> None:
@@ -53,7 +53,7 @@ class Feed:
         if self._is_emptied:  # it is allowed again, and what it had listed is gone
             self._version = ""
             return
-        self.state, self.problem = "open", ""
+        self.state, self.problem, self._refusals = "open", "", 0
         for change in changes:
             item = change["object"]
             if change["type"] == "ERROR":
@@ -82,17 +82,21 @@ class Feed:
 
     def _note_failure(self, error: Exception) -> float:
         """Returns for how long to pause."""
-        self._failures += 1
         self.problem = str(error)
-        pause = FIRST_PAUSE * 2.0 ** min(self._failures - 1, 10)
         if isinstance(error, Forbidden | Absent):
             self.state = "forbidden" if isinstance(error, Forbidden) else "absent"
-            if self._failures == TRIES_BEFORE_GIVING_UP:
+            self._refusals += 1
+            if self._refusals == TRIES_BEFORE_GIVING_UP:
                 self._store.keep_only(set())
                 self._is_emptied = True
-            return min(pause, LONGEST_PAUSE_IF_REFUSED)
+            return _pause(self._refusals, LONGEST_PAUSE_IF_REFUSED)
         self.state = "broken"
+        self._failures += 1
         # The version has expired, as a 410 says, or is from before etcd was restored.
         if isinstance(error, Refused) or "resource version" in self.problem:
             self._version = ""
-        return min(pause, LONGEST_PAUSE)
+        return _pause(self._failures, LONGEST_PAUSE)
+
+
+def _pause(tries: int, longest: float) -> float:
+    return min(FIRST_PAUSE * 2.0 ** min(tries - 1, 10), longest)
