@@ -114,7 +114,7 @@ def _part_of(inputs: Any, parent: str) -> str:
         part = str(inputs["metadata"]["labels"][PART_LABEL])
     except (KeyError, TypeError):
         return component
-    return f"teams.{component}" if part == "teams" else part
+    return f"teams.{component}" if ":Team::" in parent else part
 
 
 def _named(changes: list[tuple[str, str]]) -> list[str]:

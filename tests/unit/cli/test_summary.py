@@ -12,7 +12,7 @@ STACK = "urn:pulumi:prod::seatrial::"
 
 def step(op, kind, name, part=None, component="any", **state):
     inputs = {"metadata": {"labels": {"seatrial.dev/part": part}}} if part else {}
-    state |= {"inputs": inputs, "parent": f"{STACK}seatrial:index:Part::{component}"}
+    state |= {"inputs": inputs, "parent": f"{STACK}seatrial:index:{'Team' if part == 'teams' else 'Part'}::{component}"}
     urn, side = f"{STACK}seatrial:index:Part$kubernetes:core/v1:{kind}::{name}", "old" if op == "delete" else "new"
     return {"resourcePreEvent": {"metadata": {"op": op, "urn": urn, "type": f"kubernetes:core/v1:{kind}", side: state}}}
 
