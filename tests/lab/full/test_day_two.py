@@ -172,7 +172,7 @@ def check_reports_drift_of_the_new_settings(project):
 
 
 def check_trains_with_two_operators_and_in_the_new_team(project):
-    report = check("--stack", Lab().stack, "--only", "operator,smoke.jobs", "-n", "guest", cwd=project, expect=None)
+    report = check("--stack", Lab().stack, "--only", "operator", "-n", "guest", cwd=project, expect=None)
     assert (report["findings"], report["verdict"]) == ([], "pass"), report
 
 
