@@ -9,7 +9,7 @@ def bundle(settings: Settings) -> Bundle:
     users = settings.mesh.values  # Istio's charts share one set of values
     # Or istiod would change the policy after each install, and the next upgrade would change it back.
     base = {"base": {"validationFailurePolicy": "Fail"}}
-    labels = sorted({kind.job_label for kind in workloads.OPERATOR_KINDS})
+    labels = sorted({kind.job_label for kind in workloads.OPERATOR_KINDS if kind.job_label})
     istiod = base | {
         # The chart's own default is a registry that is being shut down.
         "global": {
