@@ -1,6 +1,6 @@
 """`diff`: what changed between two bundles. Both are judged by this version, so a changed rule is no change."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from seatrial.checks import readings
@@ -91,8 +91,8 @@ def _weight(finding: Finding, cause: Finding) -> int:
     return 0 if cause.waived else len(SEVERITIES) - SEVERITIES.index(finding.severity)
 
 
-def _changes(before: dict[str, str], after: dict[str, str]) -> tuple[Change, ...]:
-    every = (Change(name=name, before=before.get(name), after=after.get(name)) for name in before | after)
+def _changes(before: Mapping[str, str], after: Mapping[str, str]) -> tuple[Change, ...]:
+    every = (Change(name=name, before=before.get(name), after=after.get(name)) for name in {**before, **after})
     return tuple(each for each in every if each.before != each.after)
 
 

@@ -13,7 +13,8 @@ from seatrial.checks.jobs.records import JOBS
 from seatrial.checks.jobs.view import views_in
 from seatrial.checks.network.throughput import THROUGHPUT
 from seatrial.checks.report.wording import counted
-from seatrial.checks.smoke.pytorch import PYTORCH, has_trained
+from seatrial.checks.smoke.pytorch import PYTORCH
+from seatrial.checks.smoke.verification import has_trained
 
 
 class Speed(NamedTuple):

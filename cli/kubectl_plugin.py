@@ -32,7 +32,8 @@ def as_invoked(text: str) -> str:
 
 def rearranged(arguments: list[str]) -> tuple[list[str], dict[str, Any]]:
     """The command first and its flags after it; and whom to impersonate, keyed as in a kubeconfig."""
-    rest, leading = list(arguments), []
+    rest = list(arguments)
+    leading: list[str] = []
     while rest and (rest[0].partition("=")[0] in GLOBAL_FLAGS or re.match(r"-n.", rest[0])):
         count = 2 if rest[0] in GLOBAL_FLAGS else 1
         leading, rest = leading + rest[:count], rest[count:]

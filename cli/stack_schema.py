@@ -22,6 +22,7 @@ LABEL_TEXT = {"type": ["integer", "boolean"]}
 SHORT_FORMS: dict[str, Json | None] = {
     "as_label_text": LABEL_TEXT,
     "_from_taint": {"type": "string", "pattern": "^" + re.sub(r"\?P<\w+>", "", TAINT.pattern) + "$"},
+    "_bare_namespace": {"type": "string"},
     "_labels_are_text": {"type": "object", "additionalProperties": {"anyOf": [{"type": "string"}, LABEL_TEXT]}},
     **dict.fromkeys(("_as_written", "_bare_mode", "_with_length", "str")),
 }
@@ -39,6 +40,10 @@ DESCRIPTIONS = {
     "node_selector": "The labels of the nodes on which its pods run.",
     "tolerations": "The taints that its pods tolerate, as in a pod.",
     "values": "Helm values, which are laid over ours.",
+    "resources": "Requests and limits for its container, as in a pod.",
+    "replicas": "How many pods it runs.",
+    "args": "More arguments for its program.",
+    "image": "Another image for it, with a tag or a digest.",
     "cluster": "The cluster to which this stack belongs.",
     "operators": "The operators that run training jobs.",
     "mirror": "Where images and files come from, for a cluster without the internet.",

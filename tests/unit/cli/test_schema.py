@@ -63,6 +63,7 @@ def test_the_manuals_settings_pass():
         "seatrial:check: {labels: {example.com/cost: 7, team: ''}, annotations: {a: true}}",
         "seatrial:mirror: {files: {secure: AAAB}}",
         "seatrial:mesh: {mode: install, values: {any: [{thing: 1}], key: {secure: AAAB}}}",
+        "seatrial:operators: {mpi: {mode: install, args: [--v, 4], resources: {limits: {cpu: 0.5, memory: 1Gi}}}}",
         "seatrial:floors: {networkGbps: 10}",
         f"seatrial:waivers: [{WAIVER}]",
         "seatrial:guard: none\n  aws:region: eu-west-1",
