@@ -44,6 +44,8 @@ def explains_end(job: JobView) -> bool:
 def explains(job: JobView, failure: Failure) -> bool:
     if not ray_pods.is_ray(job.record):
         return False
+    if failure.pod["deleted"]:  # KubeRay removes the pods of a job that has ended, and its autoscaler idle ones
+        return True
     # `ray job submit` without --no-wait exits with an error when the program does.
     patterns = (*WITH_OWN_RULE, ray_lines.JOB_FAILED) if program_failure(job) else WITH_OWN_RULE
     return any(pattern.search(line) for pattern in patterns for line in failure.lines)

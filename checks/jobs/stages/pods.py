@@ -109,7 +109,7 @@ def ignored(job: JobView) -> Iterator[Claim]:
         return
     if job.advances or pod_refusals(job):  # an elastic job can advance with fewer pods
         return
-    if not job.kind.needs_pods(job.body):
+    if not job.kind.needs_pods(job.body) or _has_just_become_due(job):
         return
     state = f"after {lasting(job.age)} it has {len(job.pods)} pods"
     if not has_status:
@@ -133,6 +133,13 @@ def ignored(job: JobView) -> Iterator[Claim]:
         lacks=[*of_operator(job), Loss.PROGRESS],
         merge_key=merge_key,
     )
+
+
+def _has_just_become_due(job: JobView) -> bool:
+    """Whether it lacks only pods that are made once the others are Ready, and those have only just started."""
+    if not job.missing or not all(role.waits for role, _ in job.missing):
+        return False
+    return any(job.since(job.main(pod)["running_since"]) < job.patience.overdue for pod in job.running)
 
 
 def _about_operator(job: JobView) -> tuple[list[str], str]:

@@ -188,7 +188,9 @@ def with_obstacle(job: JobView, pod: Pod, claim: Claim, problem: Problem | None)
 
 def first_failure_with(job: JobView, pattern: re.Pattern[str]) -> Failure | None:
     failure = first_failure(job) if ray_pods.is_ray(job.record) else None
-    return failure if failure and not failure.is_oom_kill and any(map(pattern.search, failure.lines)) else None
+    if not failure or failure.is_oom_kill or failure.pod["deleted"]:
+        return None
+    return failure if any(map(pattern.search, failure.lines)) else None
 
 
 @rule("job.ray-version-mismatch", ALIVE, owner="job")

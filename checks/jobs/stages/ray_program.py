@@ -132,6 +132,7 @@ def entrypoint_failed(job: JobView) -> Iterator[Claim]:
         error = FatalError(kind="signal", at=job.facts["now"], text=f"it got {signal}", signal=signal)
     what, explanation = f"The entrypoint of {job.title} failed", _explain(job, error)
     is_named = error is not None and error.kind != "last words"
+    has_pod_failed = any(not each.pod["deleted"] for each in job.failures)  # the program then only sees actors die
     summary = f"{what}, with exit code {code[1]}. {explanation.cause}".strip()
     yield Claim(
         subject=job.subject,
@@ -140,8 +141,7 @@ def entrypoint_failed(job: JobView) -> Iterator[Claim]:
         fix=explanation.fix,
         snippet=explanation.snippet,
         confidence="certain" if explanation.is_proved else "likely",
-        # When a Ray pod has gone, the program only sees its actors die.
-        lacks=[Loss.PROGRESS] if explanation.may_be_symptom or not is_named or job.failures else [],
+        lacks=[Loss.PROGRESS] if explanation.may_be_symptom or not is_named or has_pod_failed else [],
     )
 
 

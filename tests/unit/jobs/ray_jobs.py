@@ -88,6 +88,12 @@ class RayJob:
         if log is not None:
             self.logs(self.head, log)
 
+    def submits_from_sidecar(self):
+        self.remove(self.submitter)
+        self.spec["submissionMode"] = "SidecarMode"
+        self.head["spec"]["containers"] += self.submitter["spec"]["containers"]
+        self.head["status"]["containerStatuses"] += self.submitter["status"]["containerStatuses"]
+
     def submitter_waits(self):
         self.status["jobStatus"] = ""
         self.logs(self.submitter, WAITS_FOR_DASHBOARD, ago=1)

@@ -129,6 +129,28 @@ def kuberay_has_yet_to_see_the_failure(job):
     job.exits(job.submitter, 0, recorded("task-raises.log"))
 
 
+@case("job.ray-entrypoint-failed", "KeyError: 'lr'")
+def kuberay_is_removing_the_failed_jobs_cluster(job):
+    job.program_fails("task-raises")
+    job.exits(job.worker, 1, recorded("raylet-killed.log"))
+    job.worker["metadata"]["deletionTimestamp"] = stamp(-20)
+
+
+@case("job.ray-entrypoint-failed", "KeyError: 'lr'")
+def a_task_raises_under_a_sidecar(job):
+    job.submits_from_sidecar()
+    ending = {"exitCode": 1, "reason": "Error", "startedAt": stamp(30), "finishedAt": stamp(10)}
+    job.head["status"]["containerStatuses"][1]["state"] = {"terminated": ending}
+    job.unready(job.head)
+    job.logs(job.head, recorded("task-raises.log"), ago=11)
+    job.fails("Ray head pod container ray-job-submitter terminated with exit code 1", "SubmissionFailed", "RUNNING")
+
+
+@case("job.ignored", "No controller makes the pods", too_soon=30)
+def no_submitter_is_made(job):
+    job.initializing()
+
+
 @case("job.ray-entrypoint-failed", "The Python of ray:a does not find torch")
 def the_image_has_no_torch(job):
     job.program_fails("no-module")
@@ -249,6 +271,13 @@ def test_a_job_that_is_starting_is_given_time(cluster, name):
 
 def test_a_sound_job_trains(cluster):
     RayJob(cluster)
+    assert outcome(cluster.why("tune")) == ("pass", "training", [])
+
+
+def test_a_sound_job_with_a_sidecar_trains(cluster):
+    job = RayJob(cluster)
+    job.submits_from_sidecar()
+    job.logs(job.head, make.GOOD, ago=0)
     assert outcome(cluster.why("tune")) == ("pass", "training", [])
 
 
