@@ -9,9 +9,10 @@ from seatrial.workloads import TRAIN_JOB
 from seatrial.workloads.records import TRIAL_RANKS
 
 MANAGER = "seatrial.dev/check"
-# Trainer 2.3 was the first to take the last of these in a patch, and the first to let a runtime that is in use be
-# deleted. So only the releases that protect a runtime get a copy of ours, which then cannot go before its TrainJob.
-PATCHED = ("volumes", "affinity", "tolerations", "terminationGracePeriodSeconds")
+# Only what Trainer 2.2 takes in a patch. Kueue rewrites a TrainJob with that release's fields, and one that loses a
+# field never starts. Older releases get a copy of the runtime, which they keep from going before its TrainJob.
+PATCHED = ("volumes", "affinity", "tolerations")
+ONLY_IN_COPY = ("activeDeadlineSeconds", "terminationGracePeriodSeconds")
 
 
 def patching(runtime: Runtime, template: Object) -> Object:
@@ -38,7 +39,7 @@ def copying(runtime: Runtime, template: Object, name: str) -> list[Object]:
     pod, fields = runtimes.pod_in(spec), _pod_fields(runtime, ours)
     fields["volumes"] = _merged(pod.get("volumes", []), fields["volumes"], "name")
     fields["affinity"] = pod.get("affinity", {}) | fields["affinity"]
-    pod |= fields | {"activeDeadlineSeconds": ours["activeDeadlineSeconds"]}
+    pod |= fields | {key: ours[key] for key in ONLY_IN_COPY}
     container, patch = next(each for each in pod["containers"] if each["name"] == NODE), _container(ours)
     container["volumeMounts"] = _merged(container.get("volumeMounts", []), patch["volumeMounts"], "mountPath")
     container["securityContext"] = container.get("securityContext", {}) | patch["securityContext"]
