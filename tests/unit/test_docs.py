@@ -9,7 +9,7 @@ from ruamel.yaml import YAML
 from seatrial import settings
 from seatrial.checks.preflight.rules import INSTALL_RULES
 from seatrial.checks.replay import replay
-from seatrial.cli import main
+from seatrial.cli import kubectl_plugin, main
 from seatrial.cli.reports import text
 from seatrial.lab.faults import FAULTS
 from tests import manual
@@ -108,7 +108,7 @@ def invocations(line):
 
 
 def subcommand(cli, arguments):
-    command = cli
+    command, (arguments, _) = cli, kubectl_plugin.rearranged(arguments)
     while arguments and arguments[0] in getattr(command, "commands", {}):
         command, arguments = command.commands[arguments[0]], arguments[1:]
     return command, arguments
