@@ -53,7 +53,6 @@ QueueEntry = TypedDict(
         "has_quota": NotRequired[bool],
         "timeouts": NotRequired[int],  # how often its pods were not ready in time, if that is why it waits
         "pod_sets": NotRequired[list[PodSet]],
-        "is_exact": NotRequired[bool],  # their requests are as the queue itself counts them
         "line": NotRequired[Line],
     },
 )

@@ -66,7 +66,6 @@ def _of_workload(item: Object) -> QueueEntry:
         "has_quota": has_quota and "Finished" not in met,
         "timeouts": timeouts,
         "pod_sets": [_pod_set(each, status, counted) for each in spec.get("podSets") or []],
-        "is_exact": bool(counted),
     }
 
 
@@ -101,7 +100,6 @@ def _of_pod_group(item: Object) -> QueueEntry:
         "is_untouched": phase == "Pending" and not status.get("conditions"),
         "has_quota": phase not in ("Pending", "Completed"),
         "pod_sets": [gang] if gang["requests"] else [],
-        "is_exact": True,
     }
 
 
