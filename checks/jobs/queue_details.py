@@ -85,7 +85,7 @@ def _kueues_quota(entry: QueueEntry, cluster: ClusterQueue, resource: str) -> It
     nominal = sum(quota["nominal"] for quota in quotas)
     if 0 < nominal < asked:
         share = amount(resource, nominal)
-        yield f"it has to borrow, so it waits until other queues leave enough idle; a job of at most {share} would not"
+        yield f"it must borrow, so it needs other queues to be idle; only {share} can be counted on"
 
 
 def _describe_use(cluster: ClusterQueue, quota: Quota) -> str:

@@ -79,7 +79,7 @@ def never(job: JobView, entry: QueueEntry) -> Obstacle | None:
     if missing(job, entry) or entry.get("has_quota"):
         return None
     cluster, pod_sets = queue_of(job, entry)[1], entry.get("pod_sets", [])
-    # Kueue stops at the first pods for which it has no room now, so it may not have looked at the rest.
+    # Kueue may stop at the first pods for which it has no room now, and not look at the rest.
     found = obstacles.misfit(pod_sets, cluster) if cluster else None
     found = found or _by_message(entry) or (_uncovered(entry, cluster) if cluster and job.dry_run else None)
     if not found:

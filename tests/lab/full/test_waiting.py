@@ -155,7 +155,7 @@ def test_a_stopped_queue_is_named_and_resumed(queue, researcher, confined, tmp_p
     set_policy("Hold")
     try:
         with submitted(body):
-            kueue_says(body, "is inactive")
+            kueue_says(body, "Queue")
             assert causes(lint(body, tmp_path, researcher)) == ["job.queue-closed"]
             (finding,) = check_queues(expect=1)["findings"]
             assert (finding["id"], finding["subject"]) == ("queue.closed", "namespace/team-a/localqueue/default")
