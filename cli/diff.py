@@ -20,7 +20,7 @@ class Format(StrEnum):
 def diff(
     first: Annotated[Path, typer.Argument(metavar="A", help="The earlier bundle, from --bundle.")],
     second: Annotated[Path, typer.Argument(metavar="B", help="The later one.")],
-    output: Annotated[Format, typer.Option("--format", "--output", "-o", help="Of the report.")] = Format.TEXT,
+    output: Annotated[Format, typer.Option("--format", "--output", "-o", help="The output format.")] = Format.TEXT,
 ) -> None:
     """Show what changed between two bundles. Exits 1 if B has a new fault, 3 if B cannot tell, and else 0."""
     from seatrial.checks.diff import diff as compare

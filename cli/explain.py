@@ -25,7 +25,7 @@ def explain(
         str | None, typer.Argument(metavar="[ID]", help="The id of a check or a finding. Without it, list them all.")
     ] = None,
 ) -> None:
-    """Say what a finding means, and how to confirm and mend it; or what a check does. Needs no cluster."""
+    """Explain a finding or a check. For a finding: what it means, and how to confirm and mend it."""
     from seatrial.checks.engine.table import all_checks
     from seatrial.checks.jobs.stages import STAGES
 

@@ -17,7 +17,7 @@ FILE = "seatrial.schema.json"
 def schema(
     to_stdout: Annotated[bool, typer.Option("--print", help="Print it, and write nothing. Needs no project.")] = False,
 ) -> None:
-    """Write the JSON Schema of a stack file beside the project, for editors. Run it after an upgrade."""
+    """Write the JSON Schema of a stack file. It goes beside the project, for editors. Run it after an upgrade."""
     if to_stdout:
         show_verbatim(_text(), end="")
         return

@@ -276,6 +276,7 @@ AROUND_THE_GATE = {
     "cli/terminal.py": "the gate",
     "cli/progress.py": "draws on the masked stderr",
     "cli/ci.py": "hands stderr to kind",
+    "cli/kubeconfig.py": "makes the file on stdout private",
     "cli/pytest_plugin/jobs.py": "prints, for pytest, what `printable` has masked",
     "cli/reports/text.py": "captures what Rich would print",
     "core/admission.py": "runs in the cluster",
@@ -287,7 +288,12 @@ AROUND_THE_GATE = {
     "lab/language_host.py": "talks to Pulumi",
     "lab/build/steps.py": "writes a build's log",
 }
-VERBATIM = {"cli/terminal.py", "cli/reports/__init__.py", "cli/reports/text.py", "cli/lab.py", "cli/rbac.py"}
+VERBATIM = {
+    *("cli/terminal.py", "cli/lab.py", "cli/rbac.py"),
+    *("cli/reports/__init__.py", "cli/reports/text.py", "cli/diff.py", "cli/watch.py"),  # masked field by field
+    *("cli/alerts.py", "cli/schema.py"),  # they print only our own text
+    "cli/kubeconfig.py",  # its purpose is to print a new login
+}
 WRITERS = re.compile(r"p?print|(\w+\.)+(s?echo|print)|Console|sys\.(__)?std(out|err)(__)?|os\.write")
 
 
@@ -300,6 +306,6 @@ def test_nothing_writes_around_the_gate():
         nodes = [node for node in ast.walk(ast.parse(file.read_text())) if isinstance(node, ast.Name | ast.Attribute)]
         for name in set(map(ast.unparse, nodes)):
             writes = WRITERS.fullmatch(name) and not path.startswith(tuple(AROUND_THE_GATE))
-            if writes or (name.endswith("show_verbatim") and path not in VERBATIM):
+            if writes or (name.endswith(("show_verbatim", "show_report")) and path not in VERBATIM):
                 found.append(f"{path}: {name}")
     assert not found

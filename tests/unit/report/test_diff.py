@@ -208,6 +208,18 @@ def test_the_command_on_bundles_of_the_first_format(format, names, code, capsys)
         assert [state for state, found in json.loads(shown)["findings"].items() if found] == [["mended", "new"][code]]
 
 
+@pytest.mark.parametrize("format", list(command.Format))
+def test_a_secret_in_an_edited_bundle_is_masked(format, tmp_path, capsys):
+    for name, image in (("a", "dns:1"), ("b", "https://robot:k7Qp2xVb9Lm4Zr@registry.invalid/dns")):
+        stored = json.loads((STORED.parent / "3/healthy.bundle.json").read_text())
+        stored["snapshot"]["parts"] = [{"subject": "dns", "images": [image]}]
+        (tmp_path / name).write_text(json.dumps(stored))
+    with pytest.raises(typer.Exit):
+        command.diff(tmp_path / "a", tmp_path / "b", format)
+    shown = capsys.readouterr().out
+    assert ("k7Qp2xVb9Lm4Zr" in shown, "registry.invalid" in shown) == (False, True)
+
+
 def test_text_from_a_bundle_stays_text(compared):
     def saying(words):
         found = compared("overlay-blocked", healthy(parts=[{"subject": "a", "images": ["b"]}]))
