@@ -144,7 +144,7 @@ def test_failures_are_explained_when_their_pods_are_gone_and_only_the_unwell_get
         assert state_of(sound) == "active"
     saved = [file.read_text() for file in watch.evidence.rglob("*.json")]
     assert len(saved) == 3
-    assert SECRET not in "".join([*saved, described, watch.out.read_text()])
+    assert SECRET not in "".join([*saved, kubectl("-n", PLAIN, "get", "events", "-o", "json"), watch.out.read_text()])
     assert len(watch.err.read_text().splitlines()) == 1
 
 
