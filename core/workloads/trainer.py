@@ -78,7 +78,8 @@ class TrainJob(Workload):
 
     def child_from(self, job: Object, runtime: Object) -> Object | None:
         """With the job's size, image and resources. We do not imitate patches to the runtime."""
-        if any(key.endswith(("Patches", "Overrides")) for key in job["spec"]):
+        patches = (own for key, own in job["spec"].items() if key.endswith(("Patches", "Overrides")))
+        if any(_changes_something(patch) for own in patches for patch in own or []):
             return None
         trainer, policy = _trainer(job), runtime["spec"].get("mlPolicy") or {}
         nodes = trainer.get("numNodes") or policy.get("numNodes", 1)
@@ -90,6 +91,13 @@ class TrainJob(Workload):
                 _apply(trainer, entry["template"]["spec"], nodes)
         metadata = {key: job["metadata"][key] for key in ("name", "namespace")}
         return {**JOB_SET.header, "metadata": metadata, "spec": spec}
+
+
+def _changes_something(patch: object) -> bool:
+    """Kueue gives every new TrainJob an empty patch, which it fills in when it admits the job."""
+    if isinstance(patch, dict):
+        return any(_changes_something(value) for key, value in patch.items() if key not in ("manager", "time"))
+    return patch not in (None, [])
 
 
 def _apply(trainer: Object, job_spec: Object, nodes: int) -> None:

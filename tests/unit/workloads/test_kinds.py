@@ -91,3 +91,16 @@ def test_a_trainjob_runs_as_a_jobset_made_from_its_runtime():
     assert (role.replicas, role.pod["containers"][0]["image"], POD["containers"][0]["image"]) == (3, "mine", "x")
     assert TRAIN_JOB.runtime_of(job).namespace is None
     assert TRAIN_JOB.child_from(job | {"spec": spec | {"runtimePatches": []}}, runtime) is None
+
+
+def test_only_a_patch_that_changes_something_hides_a_train_jobs_pods():
+    runtime = {"spec": {"template": {"spec": {"replicatedJobs": []}}}}
+    empty = {
+        "manager": "kueue.x-k8s.io/manager",
+        "time": "2026-01-01T00:00:00Z",
+        "trainingRuntimeSpec": {"template": {}},
+    }
+    job = {"metadata": {"name": "a", "namespace": "b"}, "spec": {"runtimePatches": [empty]}}
+    assert workloads.TRAIN_JOB.child_from(job, runtime)["kind"] == "JobSet"
+    empty["trainingRuntimeSpec"]["template"]["spec"] = {"replicatedJobs": [{"name": "node"}]}
+    assert workloads.TRAIN_JOB.child_from(job, runtime) is None
