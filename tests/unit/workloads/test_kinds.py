@@ -90,7 +90,8 @@ def test_a_trainjob_runs_as_a_jobset_made_from_its_runtime():
     (role,) = JOB_SET.roles(TRAIN_JOB.child_from(job, runtime))
     assert (role.replicas, role.pod["containers"][0]["image"], POD["containers"][0]["image"]) == (3, "mine", "x")
     assert TRAIN_JOB.runtime_of(job).namespace is None
-    assert TRAIN_JOB.child_from(job | {"spec": spec | {"runtimePatches": []}}, runtime) is None
+    overrides = [{"targetJobs": [{"name": "node"}], "spec": {"nodeSelector": {"pool": "a"}}}]
+    assert TRAIN_JOB.child_from(job | {"spec": spec | {"podTemplateOverrides": overrides}}, runtime) is None
 
 
 def test_only_a_patch_that_changes_something_hides_a_train_jobs_pods():
