@@ -30,7 +30,11 @@ CASES = [
     ("default", {"labels": {"istio.io/rev": "default"}}, "initContainers"),
     ("kube-system", {"labels": {INJECT: "true"}}, None),
 ]
-SMALL = {"pilot": {"autoscaleEnabled": False, "resources": {"requests": {"cpu": "100m", "memory": "128Mi"}}}}
+FOR_THE_LAB = {
+    "pilot": {"autoscaleEnabled": False, "resources": {"requests": {"cpu": "100m", "memory": "128Mi"}}},
+    # Or each agent would look for a cloud's metadata server.
+    "meshConfig": {"defaultConfig": {"proxyMetadata": {"CLOUD_PLATFORM": "none"}}},
+}
 
 
 def meshed_pod(namespace, metadata):
@@ -71,14 +75,13 @@ def install(folder, settings, **values):
     """What istioctl prints for the values that seatrial gives Istio's charts."""
     runner.build([build.istioctl()], print)
     chosen = charts.bundle(settings).releases[-1].values
-    for more in (build.PLAIN_ENVOY_VALUES, SMALL, values):
+    for more in (build.PLAIN_ENVOY_VALUES, FOR_THE_LAB, values):
         chosen = merged(chosen, more)
     spec = {"profile": "minimal", "hub": chosen["global"]["hub"], "tag": chosen["global"]["tag"], "values": chosen}
     file = folder / "istio.json"
     file.write_text(json.dumps({"apiVersion": "install.istio.io/v1alpha1", "kind": "IstioOperator", "spec": spec}))
-    printed = run(
-        build.istioctl().path / "istioctl", "manifest", "generate", "-f", file, env={"KUBECONFIG": "/dev/null"}
-    )
+    generate = ("manifest", "generate", "--force", "-f", file)  # its schema lacks base.validationFailurePolicy
+    printed = run(build.istioctl().path / "istioctl", *generate, env={"KUBECONFIG": "/dev/null"})
     objects = [each for each in yaml.load_all(printed.stdout, yaml.CSafeLoader) if each]
     for each in objects:
         if each["kind"] == "Deployment":  # upstream's image names this user, and the lab's names none

@@ -114,3 +114,26 @@ def test_ranks_that_hang_behind_the_proxy(fault, style, someone_elses, tmp_path)
         assert "Istio's injector added" in said(answer)
         run_fix(answer, tmp_path)
         eventually(lambda: state_of(body) == "succeeded", 120)
+
+
+def pytorch_behind_the_proxy(expect):
+    report = check("-n", TEAM, "--only", "mesh.proxy,smoke.pytorch", "--patience", BRIEF, expect=expect)
+    assert causes(report) == [("mesh.sidecar", f"namespace/{TEAM}")]
+    return report["findings"][0]["severity"], report["trained"]
+
+
+def test_pytorch_behind_a_native_sidecar_trains_until_mutual_tls_is_required(someone_elses):
+    """Its clients speak first, so the proxy passes them on. Its random ports are in no Service, and so get no TLS."""
+    strict = {
+        "apiVersion": "security.istio.io/v1",
+        "kind": "PeerAuthentication",
+        "metadata": {"name": "default", "namespace": TEAM},
+        "spec": {"mtls": {"mode": "STRICT"}},
+    }
+    with broken("mesh-sidecar"):
+        assert pytorch_behind_the_proxy(expect=0) == ("warning", True)
+        kubectl("create", "-f", "-", stdin=json.dumps(strict))
+        try:
+            assert pytorch_behind_the_proxy(expect=1) == ("error", False)
+        finally:
+            kubectl("delete", "-f", "-", stdin=json.dumps(strict))
