@@ -28,6 +28,12 @@ def _autoscales(spec: str) -> str:
     return f"(has({spec}) && has({spec}.enableInTreeAutoscaling) && {spec}.enableInTreeAutoscaling)"
 
 
+def _sets_grace_period() -> str:
+    jobs = "p.?trainingRuntimeSpec.?template.?spec.?replicatedJobs.orValue([])"
+    sets = "j.?template.?spec.?template.?spec.?terminationGracePeriodSeconds.hasValue()"
+    return f"object.?spec.?runtimePatches.orValue([]).exists(p, {jobs}.exists(j, {sets}))"
+
+
 NAMES_A_QUEUE = _labelled(QUEUE_LABEL)
 # The probes of `check` must run while Kueue is down, and must never preempt a job.
 IS_NO_PROBE = f"{NAMES_A_QUEUE} || !{_labelled(RUN_LABEL)}"
@@ -43,6 +49,8 @@ CONDITIONS = {
     # Kueue would refuse a Ray cluster that has no fixed size. Its pods are queued one by one instead.
     "RayCluster": {"has-a-size": f"{NAMES_A_QUEUE} || !{_autoscales('object.spec')}"},
     "RayJob": {"has-a-size": f"{NAMES_A_QUEUE} || !(has(object.spec) && {_autoscales('object.spec.rayClusterSpec')})"},
+    # Kueue knows an older Trainer. It would drop this field, and JobSet would then refuse to start the job.
+    "TrainJob": {"is-understood": f"{NAMES_A_QUEUE} || !{_sets_grace_period()}"},
 }
 
 
@@ -63,4 +71,5 @@ def _webhook(verb: str, resource: Resource) -> Webhook:
     kind, version = resource.kind.lower(), resource.api_version.rpartition("/")[2]
     path = f"/{verb}-{resource.group.replace('.', '-')}-{version}-{kind}"
     operations = ("CREATE",) if verb == "mutate" else ("CREATE", "UPDATE")
-    return Webhook(f"{verb[0]}{kind}.kb.io", path, [resource], operations)
+    # Upstream ends these names in kb.io, as JobSet does, so that a refusal could be either's.
+    return Webhook(f"{verb[0]}{kind}.{GROUP}", path, [resource], operations)

@@ -94,4 +94,4 @@ def cleared(*teams):
         for each in Lab().kube.items(WORKLOADS):
             print(name_of(each), json.dumps(each.get("status", {}).get("conditions")))
         for team in teams:
-            kubectl("-n", team, "delete", "pytorchjobs,jobs,pods", "--all", "--timeout=60s")
+            kubectl("-n", team, "delete", "pytorchjobs,trainjobs,jobs,pods", "--all", "--timeout=60s")

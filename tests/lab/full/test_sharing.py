@@ -83,11 +83,24 @@ def test_a_resource_without_a_quota_holds_no_job_back():
 
 
 @pytest.mark.parametrize(
-    "kind", [kind for kind in STACK.operators.kinds() if kind.operator != "kuberay"], ids=lambda kind: kind.kind
+    "kind",
+    [kind for kind in STACK.operators.kinds() if kind.operator not in ("kuberay", "trainer")],
+    ids=lambda kind: kind.kind,
 )
 def test_a_job_that_names_no_queue_goes_to_its_teams(kind):
     made = Lab().kube.create(Job(kind, "team-a").body, dry_run=True)
     assert (made["metadata"]["labels"][QUEUE_LABEL], workloads.state(made)) == ("default", "suspended")
+
+
+@pytest.mark.parametrize("sets_grace_period", [False, True])
+def test_a_train_job_trains_even_with_a_field_that_kueue_would_drop(sets_grace_period):
+    job = Job(workloads.TRAIN_JOB, "team-a")
+    (patch,) = job.body["spec"]["runtimePatches"]
+    if not sets_grace_period:
+        (ranks,) = patch["trainingRuntimeSpec"]["template"]["spec"]["replicatedJobs"]
+        del ranks["template"]["spec"]["template"]["spec"]["terminationGracePeriodSeconds"]
+    job.submit().assert_trained(60)
+    assert bool(workload_of("team-a", job.name)) != sets_grace_period
 
 
 @pytest.mark.parametrize("autoscales", [False, True])
@@ -128,5 +141,5 @@ def test_while_kueue_is_down_only_what_needs_a_queue_is_refused():
             kube.create(batch_job(namespace, "outside", {}), dry_run=True)
         kube.create(pod("no-gpu", "team-a", "true"), dry_run=True)
         for body in (gpu_pod("team-a", "gpu", 1), batch_job("team-a", "job", {})):
-            with pytest.raises(KubeError, match=r"kb\.io"):
+            with pytest.raises(KubeError, match=r"kueue\.x-k8s\.io"):
                 kube.create(body, dry_run=True)
