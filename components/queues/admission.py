@@ -28,10 +28,14 @@ def _autoscales(spec: str) -> str:
     return f"(has({spec}) && has({spec}.enableInTreeAutoscaling) && {spec}.enableInTreeAutoscaling)"
 
 
-def _sets_grace_period() -> str:
+def _has_newer_train_job_fields() -> str:
+    """Those that Trainer has added since v2.2, the one that Kueue knows."""
+    pod = "j.?template.?spec.?template.?spec"
+    tests = [f"{pod}.?{key}.hasValue()" for key in ("terminationGracePeriodSeconds", "schedulerName", "resourceClaims")]
+    tests += [f"{pod}.?{key}.orValue([]).exists(c, has(c.resources))" for key in ("containers", "initContainers")]
     jobs = "p.?trainingRuntimeSpec.?template.?spec.?replicatedJobs.orValue([])"
-    sets = "j.?template.?spec.?template.?spec.?terminationGracePeriodSeconds.hasValue()"
-    return f"object.?spec.?runtimePatches.orValue([]).exists(p, {jobs}.exists(j, {sets}))"
+    patched = f"object.?spec.?runtimePatches.orValue([]).exists(p, {jobs}.exists(j, {' || '.join(tests)}))"
+    return f"({patched} || object.?spec.?trainer.?resourceClaimsPerNode.hasValue())"
 
 
 NAMES_A_QUEUE = _labelled(QUEUE_LABEL)
@@ -49,8 +53,8 @@ CONDITIONS = {
     # Kueue would refuse a Ray cluster that has no fixed size. Its pods are queued one by one instead.
     "RayCluster": {"has-a-size": f"{NAMES_A_QUEUE} || !{_autoscales('object.spec')}"},
     "RayJob": {"has-a-size": f"{NAMES_A_QUEUE} || !(has(object.spec) && {_autoscales('object.spec.rayClusterSpec')})"},
-    # Kueue knows an older Trainer. It would drop this field, and JobSet would then refuse to start the job.
-    "TrainJob": {"is-understood": f"{NAMES_A_QUEUE} || !{_sets_grace_period()}"},
+    # Kueue would drop these fields, and JobSet would then refuse to start the job.
+    "TrainJob": {"is-understood": f"{NAMES_A_QUEUE} || !{_has_newer_train_job_fields()}"},
 }
 
 
