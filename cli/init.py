@@ -9,6 +9,7 @@ from seatrial import facts, stacks
 from seatrial.checks.preflight import discovery
 from seatrial.checks.preflight.inventory import inventory
 from seatrial.cli.options import Context, Kubeconfig, StackName
+from seatrial.cli.schema import schema_link, write_schema
 from seatrial.cli.terminal import say
 from seatrial.errors import UsageError
 from seatrial.settings import PREFIX, Cluster
@@ -36,12 +37,14 @@ def init(stack: StackName, kubeconfig: Kubeconfig = None, context: Context = Non
     for path in (*wanted, file):
         if path.exists() or path.is_symlink():
             raise UsageError(f"{path} is there already, so nothing was written")
-    wanted[file] = _sample(f"{stack}.yaml") if stack in THROWAWAY else _found(kubeconfig, context)
+    settings = _sample(f"{stack}.yaml") if stack in THROWAWAY else _found(kubeconfig, context)
+    wanted[file] = schema_link(file, here) + settings
     file.parent.mkdir(parents=True, exist_ok=True)
     for path, text in wanted.items():
         with path.open("x", encoding="utf-8") as stream:
             stream.write(text)
-    say(f"Wrote {', '.join(map(str, wanted))}.\nNext: {THROWAWAY.get(stack, f'seatrial preview --stack {stack}')}")
+    written = [*wanted, write_schema(here)]  # the schema is ours alone, so it may be replaced
+    say(f"Wrote {', '.join(map(str, written))}.\nNext: {THROWAWAY.get(stack, f'seatrial preview --stack {stack}')}")
 
 
 def _sample(name: str) -> str:
