@@ -24,8 +24,14 @@ def contents(folder):
 def test_init_writes_a_project_then_adds_stacks_and_overwrites_nothing(tmp_path):
     seatrial("init", "--stack", "lab", cwd=tmp_path)
     seatrial("init", "--stack", "ci", cwd=tmp_path)
-    written = ("Pulumi.yaml", "__main__.py", "stacks/Pulumi.lab.yaml", "stacks/Pulumi.ci.yaml")
-    assert contents(tmp_path) == {name: (ROOT / name).read_text() for name in written}
+    seatrial("init", "--stack", "lab-full", cwd=tmp_path)
+    link = "# yaml-language-server: $schema=../seatrial.schema.json\n"
+    expected = {name: (ROOT / name).read_text() for name in ("Pulumi.yaml", "__main__.py")}
+    for name in (f"stacks/Pulumi.{stack}.yaml" for stack in ("lab", "ci", "lab-full")):
+        expected[name] = link + (ROOT / name).read_text()
+    written = contents(tmp_path)
+    assert json.loads(written.pop("seatrial.schema.json"))["properties"]
+    assert written == expected
     assert "is there already" in seatrial("init", "--stack", "lab", cwd=tmp_path, expect=2).stderr
 
 
