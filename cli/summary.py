@@ -95,7 +95,8 @@ class Summary:
             yield
         except BaseException:
             for line in list(self.output):
-                self._say(line)
+                if not line.startswith("@ "):  # its dots, which only show that time passes
+                    self._say(line)
             raise
         finally:
             ended.set()

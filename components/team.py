@@ -49,7 +49,7 @@ class Team(Part):
         site, is_adopted = self.site, self.is_adopted(name)
         live = site.live(ObjectRef(NAMESPACES, name, None))
         labels = team_objects.namespace_labels(team, labels_of(live) if live else {}, is_adopted=is_adopted)
-        self.namespace = self.labelled_namespace(name, labels)
+        self.namespace = self.labelled_namespace(name, labels, optional=team.labels)
         home: list[pulumi.Resource] = [self.namespace]
 
         is_isolated = team.isolated

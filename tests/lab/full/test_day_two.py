@@ -1,4 +1,4 @@
-"""One `up` that changes overrides and teams, and the one that takes it all back. The tests only look."""
+"""One `up` that changes overrides and teams, and the one that takes it all back."""
 
 import json
 import re
@@ -11,6 +11,7 @@ from seatrial.kube import DEPLOYMENTS, LEASES, PODS, Forbidden
 from seatrial.kube.objects import is_ready, labels_of, name_of
 from seatrial.lab.state import Lab
 from tests.lab.jobs import Job
+from tests.lab.shared.test_changes import Stack
 from tests.lab.support import causes, check, claim, create, get, kubectl, lab_section, pod, project_with, pulumi_up
 from tests.support import eventually, run, seatrial
 
@@ -240,3 +241,20 @@ def test_a_removed_team_loses_its_logins_and_keeps_its_limits(day):
     assert get("-n", "guest", "limitrange", "seatrial-team")["spec"]["limits"][0]["defaultRequest"] == {
         "memory": "16Mi"
     }
+
+
+def test_an_adopted_namespace_loses_only_the_labels_that_the_stack_added(tmp_path):
+    def labels():
+        return {key: value for key, value in labels_of(get("namespace", "labelled")).items() if "/" not in key}
+
+    kubectl("create", "namespace", "labelled")
+    kubectl("label", "namespace", "labelled", "seatrial.dev/stack=labeller", "owner=ada", "site=north")
+    stack = Stack(tmp_path, "labeller")
+    try:
+        stack.has({"labelled": {"labels": {"owner": "ada", "tier": "gold", "edited": "no"}}}).up()
+        assert labels() == {"owner": "ada", "site": "north", "tier": "gold", "edited": "no"}
+        kubectl("label", "namespace", "labelled", "edited=by-hand", "--overwrite")
+        assert "labelled loses the label tier" in stack.has({"labelled": {}}).run("seatrial up --yes --no-check")
+        assert labels() == {"owner": "ada", "site": "north"}
+    finally:
+        stack.run("seatrial down --yes")
