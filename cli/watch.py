@@ -30,7 +30,12 @@ class Lines(StrEnum):
 def watch(
     namespaces: Annotated[
         list[str] | None,
-        typer.Option("--namespace", "-n", metavar="NAME", help="Only this one. Repeatable. Else all that it may."),
+        typer.Option(
+            "--namespace",
+            "-n",
+            metavar="NAME",
+            help="Follow only this namespace. Repeatable. Default: all that you may read.",
+        ),
     ] = None,
     folder: Annotated[
         Path | None,
@@ -46,9 +51,9 @@ def watch(
     patience: PatienceFactor = 1,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
-    output: Annotated[Lines, typer.Option("--format", help="Of the lines on stdout.")] = Lines.TEXT,
+    output: Annotated[Lines, typer.Option("--format", help="The format of the lines on stdout.")] = Lines.TEXT,
 ) -> None:
-    """Follow every job, and report each cause once: as a line, and as an Event on the job. Runs until it is stopped."""
+    """Follow every job, and report each cause once. It prints a line and posts an Event, until it is stopped."""
     from seatrial.checks.harness.patience import Patience
     from seatrial.checks.watch.evidence import NAME, Evidence
     from seatrial.checks.watch.watcher import Watcher
