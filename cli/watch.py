@@ -1,5 +1,6 @@
 """`seatrial watch`."""
 
+import gc
 import json
 import signal
 import threading
@@ -66,6 +67,7 @@ def watch(
         raise UsageError("--evidence-days takes a number above 0")
     if not all(map(NAME.fullmatch, namespaces or [])):
         raise UsageError("-n takes the name of one namespace; repeat it for several")
+    gc.set_threshold(10_000)  # that of the short commands would let garbage pile up for hours
     kube = Kube(kubeconfig, context, is_lasting=True)
     evidence = Evidence(folder, most_bytes=int(quantity(size)), most_seconds=days * 86400) if folder else None
     watcher = Watcher(kube, evidence=evidence, patience=patience, show=partial(_show, output), say=say)
