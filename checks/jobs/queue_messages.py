@@ -2,8 +2,8 @@
 
 import re
 
-NO_LOCAL_QUEUE = re.compile(r"LocalQueue \S+ (doesn't exist|is terminating or missing)")
-CLOSED = re.compile(r"(Local|Cluster)Queue \S+ (doesn't exist|not found|is inactive|is stopped|is terminating)")
+NO_LOCAL_QUEUE = re.compile(r"LocalQueue \S* (doesn't exist|is terminating or missing)")
+CLOSED = re.compile(r"(Local|Cluster)Queue \S* (doesn't exist|not found|is inactive|is stopped|is terminating)")
 SHUT_OUT = "doesn't match ClusterQueue selector"
 REFUSED = re.compile(rf"{SHUT_OUT}|resources validation failed|didn't satisfy LimitRange")
 POD_SET = re.compile(r"couldn't assign flavors to pod set ([\w.-]+)")

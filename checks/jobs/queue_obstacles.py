@@ -12,7 +12,7 @@ from seatrial.checks.report.commands import kubectl
 from seatrial.checks.report.results import Confidence, Severity
 from seatrial.checks.report.wording import at_most, counted, listed
 from seatrial.devices import GPU_RESOURCE
-from seatrial.products.kueue import GROUP
+from seatrial.products.kueue import DEFAULT_QUEUE, GROUP
 from seatrial.quantities import written
 
 
@@ -79,9 +79,14 @@ def closure(queues: Queues, namespace: str, name: str) -> Obstacle | None:
 
 def _stopped(kind: str, queue: LocalQueue | ClusterQueue, namespace: str | None) -> Obstacle:
     line = patch_command(f"{kind.lower()}s", queue["name"], {"stopPolicy": "None"}, namespace=namespace)
+    evidence = [f"it has spec.stopPolicy: {queue['stop_policy']}"]
+    if namespace and queue["name"] == DEFAULT_QUEUE:
+        evidence.append(
+            "meanwhile Kueue gives it no job that names no queue, so such a job may start outside any quota"
+        )
     return Obstacle(
         reason=f"the {kind} {queue['name']} is stopped",
-        evidence=[f"it has spec.stopPolicy: {queue['stop_policy']}"],
+        evidence=evidence,
         fix="Someone stopped it on purpose, so ask the queue's administrator first.",
         command=Command(line=line, effect="The command resumes the queue, for every job that waits in it."),
     )

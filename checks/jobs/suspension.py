@@ -21,7 +21,7 @@ def suspend_command(job: JobView, *, suspend: bool) -> str:
 
 def label_command(job: JobView, key: str, value: str) -> str:
     """Empty unless it is a live job that is suspended, since only then does Kueue let its labels change."""
-    if job.dry_run or job.state != "suspended" or key not in job.labels:
+    if job.dry_run or job.state != "suspended":
         return ""
     return kubectl("label", _resource(job), job.name, f"{key}={value}", "--overwrite", namespace=job.namespace)
 

@@ -160,7 +160,7 @@ class JobView:
             return elsewhere
         entry = self.record.get("queue")
         if entry and entry["waits"] and not self.events("FailedCreate", "FailedCreatePod"):
-            queue = f"in {entry['system']}'s queue {entry['name']}"
+            queue = f"in {entry['system']}'s queue {entry['name']}" if entry["name"] else "for Kueue, in no queue"
             return f"{queue}: {entry['for']}" if entry["for"] else queue
         if self.state == "suspended" and self.labels.get(KUEUE_LABEL):
             return f"in Kueue's queue {self.labels[KUEUE_LABEL]}"

@@ -76,7 +76,10 @@ def _waits_in(job: JobView, entry: QueueEntry) -> str:
 def queue_missing(job: JobView) -> Iterator[Claim]:
     """A job names a Kueue LocalQueue that its namespace does not have, or a queue that Volcano does not have."""
     if (entry := _entry(job)) and (found := _missing(job, entry)):
-        yield _claim(job, found, f"{_waits_in(job, entry)}, which {found.reason}.")
+        summary = f"{_waits_in(job, entry)}, which {found.reason}."
+        if not entry["name"]:
+            summary = f"{job.title} names no queue, and Kueue is set to hold such jobs until they do."
+        yield _claim(job, found, summary)
 
 
 @rule("job.queue-closed", PODS)

@@ -65,7 +65,7 @@ def scheduler(lab, tmp_path_factory):
                 yield
             finally:
                 process.kill()
-        print((folder / "log").read_text()[-3000:])
+        print((folder / "log").read_text()[-1500:])
     finally:
         kubectl("delete", "--ignore-not-found", *CRD_NAMES)
 
@@ -105,10 +105,13 @@ def await_placed(body):
 
 
 def await_refusal(body, words):
-    name = body["metadata"]["name"]
-    eventually(
-        lambda: words in kubectl("-n", PLAIN, "get", "events", f"--field-selector=involvedObject.name={name}"), 30
-    )
+    def events():
+        return kubectl("-n", PLAIN, "get", "events", f"--field-selector=involvedObject.name={body['metadata']['name']}")
+
+    try:
+        eventually(lambda: words in events(), 30)
+    finally:
+        print(events())
 
 
 def lint(body, folder):
@@ -117,20 +120,20 @@ def lint(body, folder):
 
 
 def test_a_full_queue_is_told_from_one_that_is_too_small(tmp_path):
-    queue("two", capability={GPU: "2"})
-    with submitted(gang("holder", 2, "two")) as holder:
+    queue("one", capability={GPU: "1"})
+    with submitted(gang("holder", 1, "one")) as holder:
         await_placed(holder)
-        patient, large = gang("patient", 2, "two"), gang("large", 3, "two")
+        patient, large = gang("patient", 1, "one"), gang("large", 2, "one")
         with submitted(patient, large):
             for body in (patient, large):  # it says the same of both
                 await_refusal(body, "queue resource quota insufficient")
             report = why(patient, state="queued")
             print(report.jobs[0].summary, *report.jobs[0].details, sep="\n")
             assert report.verdict == "pass"
-            assert "podgroup/holder in default holds 2 GPUs" in report.jobs[0].details
-            assert "the queue two uses 2 GPUs, and its capability is 2" in report.jobs[0].details
+            assert "podgroup/holder in default holds 1 GPU" in report.jobs[0].details
+            assert "the queue one uses 1 GPU, and its capability is 1" in report.jobs[0].details
             report = why(large, "job.never-admitted")
-            assert (report.findings[0].confidence, "Ask for at most 2 GPUs" in said(report)) == ("certain", True)
+            assert (report.findings[0].confidence, "Ask for at most 1 GPU" in said(report)) == ("certain", True)
             assert (causes(lint(large, tmp_path)), causes(lint(patient, tmp_path))) == (["job.never-admitted"], [])
             remove("holder")
             await_placed(patient)

@@ -10,6 +10,7 @@ import seatrial as product
 from seatrial.checks.harness.kueue import WORKLOADS
 from seatrial.checks.replay import type_errors
 from seatrial.checks.why import observe
+from seatrial.kube.objects import labels_of
 from seatrial.lab.state import Lab
 from seatrial.products.kueue import PRIORITY_LABEL, QUEUE_LABEL
 from tests.lab import stuck
@@ -151,17 +152,19 @@ def test_a_stopped_queue_is_named_and_resumed(queue, researcher, confined, tmp_p
     def set_policy(policy):
         kubectl("patch", *queue, "--type=merge", "-p", json.dumps({"spec": {"stopPolicy": policy}}))
 
-    body = job("held", 1)
+    body = job("held", 1, queue="default")
     set_policy("Hold")
     try:
         with submitted(body):
-            kueue_says(body, "Queue")
+            kueue_says(body, "is inactive")
             assert causes(lint(body, tmp_path, researcher)) == ["job.queue-closed"]
             (finding,) = check_queues(expect=1)["findings"]
             assert (finding["id"], finding["subject"]) == ("queue.closed", "namespace/team-a/localqueue/default")
             assert "is stopped" in said(why(body, "job.queue-closed", kubeconfig=confined))
             report = why(body, "job.queue-closed")
             assert (state_of(body), report.findings[0].fix_command) == ("suspended", finding["fix_command"])
+            is_bypassed = QUEUE_LABEL not in labels_of(Lab().kube.create(job("unnamed", 1), dry_run=True))
+            assert is_bypassed == ("outside any quota" in said(report))
             run_fix(report, tmp_path)
             await_admission(body)
             in_lab_shell(finding["fix_command"])  # a second time does no harm

@@ -221,6 +221,14 @@ def test_a_missing_queue_is_replaced_only_by_one_that_could_take_the_job(cluster
     assert f"{KUEUE_LABEL}=default --overwrite" in report.findings[0].fix_command
 
 
+def test_a_job_that_names_no_queue_where_kueue_holds_every_job(cluster):
+    waiting(cluster, MAIN, OURS, THEIRS, conditions=[pending("LocalQueue  doesn't exist")], queueName="")
+    cluster.job["metadata"]["labels"] = {}
+    report = cluster.why()
+    assert (outcome(report), "names no queue" in said(report)) == (stuck("job.queue-missing"), True)
+    assert f"{KUEUE_LABEL}=main" in report.findings[0].fix_command
+
+
 @pytest.mark.parametrize(("strategy", "expected"), [("StrictFIFO", stuck("job.queue-blocked")), ("Other", QUEUED)])
 def test_a_hopeless_job_blocks_only_a_strict_queue(cluster, strategy, expected):
     queue = cluster_queue("ours", gpus(4), queueingStrategy=strategy)
