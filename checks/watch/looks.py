@@ -18,6 +18,7 @@ from seatrial.kube import KubeError, Resource
 
 AT_ONCE = {"urgent": 4, "routine": 2}
 ROUTINE_GAP_SECONDS = 0.25
+GAP_BESIDE_FAILURES_SECONDS = 2.0  # where CPU time is short, the failures get most of it
 # The least time between two glances at a job, and what each job of that sort adds to it in a crowd.
 RUNNING_SECONDS, PER_RUNNING_JOB = 30.0, 0.5
 WAITING_SECONDS, PER_WAITING_JOB = 120.0, 1.0
@@ -51,7 +52,8 @@ class Looks:
             self.seconds_behind = now - min((job.due for job in due), default=now)
             for job in sorted(due, key=lambda job: job.due if job.incident else job.priority):
                 lane = "urgent" if job.incident else "routine"
-                if self._busy[lane] >= AT_ONCE[lane] or (lane == "routine" and now < self._routine_at):
+                gap = GAP_BESIDE_FAILURES_SECONDS if self._busy["urgent"] else ROUTINE_GAP_SECONDS
+                if self._busy[lane] >= AT_ONCE[lane] or (lane == "routine" and now < self._routine_at + gap):
                     continue
                 if mirror.is_current(Resource.of(job.kind), job.namespace):
                     self._start(job, lane, now)
@@ -71,7 +73,7 @@ class Looks:
         job.timer_at = job.changed_at = job.full_at = NEVER
         self._busy[lane] += 1
         if lane == "routine":
-            self._routine_at = now + ROUTINE_GAP_SECONDS
+            self._routine_at = now
         threading.Thread(target=self._work, args=(job, target, lane), daemon=True).start()
 
     def _work(self, job: Followed, target: Target, lane: str) -> None:
