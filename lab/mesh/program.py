@@ -92,7 +92,7 @@ def inject(request: Object, config: Object) -> Changes:
     annotations = pod["metadata"].get("annotations") or {}
     if annotations.get("sidecar.istio.io/nativeSidecar", os.environ.get(NATIVE_SIDECARS)) == "false":
         first, main_ones = [*first, setup], [*main_ones, proxy]
-        status = {"initContainers": ["istio-init"], "containers": ["istio-proxy"]}
+        status: Object = {"initContainers": ["istio-init"], "containers": ["istio-proxy"]}
     else:  # as Istio does where every kubelet is 1.33 or newer
         first = [setup, proxy | {"restartPolicy": "Always"}, *first]
         status = {"initContainers": ["istio-init", "istio-proxy"], "containers": None}
