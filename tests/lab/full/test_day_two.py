@@ -103,6 +103,9 @@ def day(tmp_path_factory):
     finally:
         kubectl("-n", "guest", "delete", "pytorchjobs,pods,persistentvolumeclaims", "--all", expect=None)
         pulumi_up()
+        # One replica elects no leader, and `lab heal` would wait for the old lease to get a new holder.
+        eventually(lambda: len(get("-n", "kubeflow", "pods")["items"]) == 1)
+        kubectl("-n", "kubeflow", "delete", "leases", "--all")
     return SimpleNamespace(closed=closed, stopped=stopped, changed=changed, again=again, seen=seen, project=project)
 
 
