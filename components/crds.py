@@ -25,7 +25,7 @@ def declare(part: Part, files: Sequence[products.File]) -> list[pulumi.Resource]
             **part.named(CRDS, definition["metadata"]["name"], keep=True),
             api_version=CRDS.api_version,
             kind=CRDS.kind,
-            spec=without_descriptions(with_stored_version(definition["spec"])),
+            spec=fitted(definition["spec"]),
         )
         for file, data in zip(files, part.obtain(files), strict=True)
         for definition in definitions(file, data)
@@ -39,6 +39,25 @@ def definitions(file: products.File, data: bytes) -> list[Object]:
         if found := [each for each in documents if isinstance(each, dict) and each.get("kind") == CRDS.kind]:
             return found
     raise SeatrialError(f"{file.name} holds no CRD: delete it from the mirror, or from {cache_folder() / 'files'}")
+
+
+def fitted(spec: Object) -> Object:
+    """Upstream's definition, as we install it."""
+    slim: Object = without_descriptions(with_stored_version(spec))
+    if spec.get("group") == "ray.io":
+        # Kueue writes null where a job leaves this out, and the API server would refuse the job.
+        _give_default(slim, "rayStartParams", {})
+    return slim
+
+
+def _give_default(node: Any, field: str, value: Any) -> None:
+    if isinstance(node, dict):
+        if field in node.get("properties", {}):
+            node["properties"][field]["default"] = value
+        node = list(node.values())
+    if isinstance(node, list):
+        for child in node:
+            _give_default(child, field, value)
 
 
 def with_stored_version(spec: Object) -> Object:

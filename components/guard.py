@@ -6,8 +6,8 @@ from seatrial.components.controller import ControllerSpec, Health, Process
 from seatrial.components.pods import FILES_FOLDER
 from seatrial.components.webhooks import Configuration, Webhook
 from seatrial.kube import PODS, Resource
-from seatrial.names import GUARD, GUARD_WEBHOOK
-from seatrial.workloads import OPERATOR_KINDS
+from seatrial.names import GUARD, GUARD_WEBHOOK, KUEUE_LABEL
+from seatrial.workloads import OPERATOR_KINDS, TRAIN_JOB
 
 TIMEOUT_SECONDS = 3
 
@@ -30,6 +30,15 @@ def spec() -> ControllerSpec:
         fail_open=True,
         timeout_seconds=TIMEOUT_SECONDS,
     )
+    # Webhooks are called in the order of their configurations' names, so Kueue has labelled the job by now.
+    queued = Webhook(
+        f"queued.{GUARD_WEBHOOK}",
+        "/mutate",
+        [Resource.of(TRAIN_JOB)],
+        only_with_label=KUEUE_LABEL,
+        fail_open=True,
+        timeout_seconds=TIMEOUT_SECONDS,
+    )
     health = Health(admission.PORT, scheme="HTTPS")
     return ControllerSpec(
         name=GUARD,
@@ -38,6 +47,6 @@ def spec() -> ControllerSpec:
         processes=[Process("guard", ["python", "-I", "-S", f"{FILES_FOLDER}/guard.pyz"], health)],
         files={"guard.pyz": zipapps.build(guard.MAIN, guard.MODULES)},
         replicas=2,
-        webhooks=[Configuration(GUARD, [webhook, workers], mutating=True)],
+        webhooks=[Configuration(GUARD, [webhook, workers, queued], mutating=True)],
         certificate_days=365,
     )

@@ -7,6 +7,7 @@ import copy
 
 from seatrial import admission, meshes, workloads
 from seatrial.admission import Changes, Object, put
+from seatrial.checks.guard import empty_values
 from seatrial.checks.report.wording import dotted
 from seatrial.checks.spec import Spec, judge
 from seatrial.checks.spec.pitfalls import has_shm
@@ -27,6 +28,8 @@ def mutate(request: Object) -> Changes:
     kind = workloads.kind_of(job)
     if not kind or not kind.operator:
         return Changes()
+    if kind == workloads.TRAIN_JOB:  # its pods are guarded through its JobSet
+        return empty_values.dropped(job, old)
     # An update gets what the creation got, or `kubectl apply` would undo it. Older jobs are never touched.
     if old and MARK not in _metadata(old, "annotations"):
         return Changes()

@@ -133,6 +133,13 @@ def test_a_crd_serves_no_version_that_needs_conversion():
     assert crds.with_stored_version({"versions": versions}) == {"versions": versions[1:]}
 
 
+def test_a_ray_group_may_leave_out_its_start_parameters():
+    group = {"properties": {"rayStartParams": {"type": "object"}}}
+    version = {"storage": True, "schema": {"properties": {"workerGroupSpecs": {"items": group}}}}
+    (fitted,) = crds.fitted({"group": "ray.io", "versions": [version]})["versions"]
+    assert fitted["schema"]["properties"]["workerGroupSpecs"]["items"]["properties"]["rayStartParams"]["default"] == {}
+
+
 def test_only_the_real_ray_operator_is_let_in():
     def deployment(namespace):
         pod = {"spec": {"containers": [{"image": "quay.io/kuberay/operator:v1.7.0"}]}}
