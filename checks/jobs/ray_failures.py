@@ -11,7 +11,7 @@ COLOUR = re.compile(r"\x1b?\[[0-9;]+m")
 LINE_LENGTH = 400
 INVALID, STOPPED = "ValidationFailed", "STOPPED"
 STATE_UNREAD = ("JobStatusCheckTimeoutExceeded", "JobDeploymentStatusTransitionGracePeriodExceeded")
-WITH_OWN_RULE = (ray_lines.VERSION_MISMATCH, ray_lines.PROCESS_DIED, ray_lines.CANNOT_SUBMIT, ray_lines.CANNOT_UPLOAD)
+WITH_OWN_RULE = (ray_lines.VERSION_MISMATCH, ray_lines.CANNOT_SUBMIT, ray_lines.CANNOT_UPLOAD)
 
 
 def status_of(job: JobView, field: str) -> str:
@@ -41,6 +41,12 @@ def explains_end(job: JobView) -> bool:
     return is_told or is_state_unread(job) or bool(program_failure(job))
 
 
+def has_lost_process(failure: Failure) -> bool:
+    """`ray start` then exits with 1. It names the process only if its output is unbuffered, and else says nothing."""
+    is_silent = failure.termination["exitCode"] == 1 and any(map(ray_lines.BLOCKS.search, failure.lines[-1:]))
+    return is_silent or any(map(ray_lines.PROCESS_DIED.search, failure.lines))
+
+
 def explains(job: JobView, failure: Failure) -> bool:
     if not ray_pods.is_ray(job.record):
         return False
@@ -48,4 +54,4 @@ def explains(job: JobView, failure: Failure) -> bool:
         return True
     # `ray job submit` without --no-wait exits with an error when the program does.
     patterns = (*WITH_OWN_RULE, ray_lines.JOB_FAILED) if program_failure(job) else WITH_OWN_RULE
-    return any(pattern.search(line) for pattern in patterns for line in failure.lines)
+    return has_lost_process(failure) or any(pattern.search(line) for pattern in patterns for line in failure.lines)

@@ -136,7 +136,8 @@ def probe_kill(job: JobView) -> ProbeKill | None:
         return None
     own = [each for each in job.failures if not each.is_victim and not each.is_unconnected]
     # A server ends itself when it is told to stop, and with any code.
-    if any(each.is_oom_kill or (each.signal != "SIGKILL" and job.kind.kind not in SERVERS) for each in own):
+    is_server = job.kind.kind in SERVERS or job.kind.adds_probes
+    if any(each.is_oom_kill or (each.signal != "SIGKILL" and not is_server) for each in own):
         return None
     for event in reversed(job.record.get("stops", [])):
         if (found := PROBE_KILL.match(event["message"])) and _is_still_killed(job, event):

@@ -30,7 +30,14 @@ HEAD_RESOURCES = {"requests": {"cpu": "200m", "memory": "1280Mi"}, "limits": {"c
 WORKER_RESOURCES = {"requests": {"cpu": "200m", "memory": "512Mi"}, "limits": {"cpu": "2", "memory": "2Gi"}}
 SUBMITTER_RESOURCES = {"requests": {"cpu": "50m", "memory": "128Mi"}, "limits": {"cpu": "2", "memory": "1Gi"}}
 START_PARAMETERS = {"num-cpus": "1", "num-gpus": "0", "object-store-memory": "80000000"}  # about the least it takes
-VARIABLES = {
+# A head starts a dozen Pythons at once, and gives up on them after 30 s. That is too soon with under a CPU to itself.
+PATIENT_START = {
+    "RAY_DASHBOARD_SUBPROCESS_MODULE_WAIT_READY_TIMEOUT": "600",
+    "RAY_DASHBOARD_STARTUP_TIMEOUT_S": "600",
+    "RAY_raylet_start_wait_time_s": "600",
+}
+VARIABLES = PATIENT_START | {
+    "PYTHONUNBUFFERED": "1",  # or `ray start` exits without saying which of its processes has died
     "USER": "seatrial",
     "HOME": "/tmp",
     "RAY_USAGE_STATS_ENABLED": "0",

@@ -6,6 +6,7 @@ from seatrial.checks.jobs.records import Log
 
 # Of `ray start`
 STARTED = re.compile(r"Ray runtime started|This command will now block forever")
+BLOCKS = re.compile(r"Running subprocesses are monitored|Process exit logs will be saved")  # its last lines
 NO_DASHBOARD = re.compile(r"Failed to start the dashboard")
 PROCESS_DIED = re.compile(r"(?P<process>\w+) \[exit code=(?P<code>-?\d+)\]")
 VERSION_MISMATCH = re.compile(r"Version mismatch: The cluster was started with")

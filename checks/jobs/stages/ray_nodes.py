@@ -25,6 +25,10 @@ from seatrial.workloads.ray import RayKind, shared_cluster
 SHOWN_LINES = 3
 NO_WGET = re.compile(r"wget: (command )?not found")
 NO_RAY = re.compile(r"\bray: (command not found|not found|Permission denied)|No module named 'ray'")
+MEND_DASHBOARD = (
+    "If it timed out, let the head request at least 1 CPU, or raise RAY_DASHBOARD_SUBPROCESS_MODULE_WAIT_READY_TIMEOUT "
+    "from 30. Otherwise install ray[default] in its image."
+)
 
 
 def should_be_forming(job: JobView) -> bool:
@@ -220,20 +224,31 @@ def version_mismatch(job: JobView) -> Iterator[Claim]:
 @rule("job.ray-process-died", ALIVE, owner="job")
 def process_died(job: JobView) -> Iterator[Claim]:
     """One of Ray's own processes in a head or a worker has ended, such as the raylet, and its container with it."""
-    if not (failure := first_failure_with(job, ray_lines.PROCESS_DIED)):
+    failure = first_failure_with(job, ray_lines.STARTED)
+    if not failure or not ray_failures.has_lost_process(failure):
         return
-    died = next(filter(None, map(ray_lines.PROCESS_DIED.search, failure.lines)))
-    cause, lacks = f"exited with {died['code']}", between_ranks(job)
+    died = next(filter(None, map(ray_lines.PROCESS_DIED.search, failure.lines)), None)
+    name, lacks = failure.pod["name"], between_ranks(job)
+    summary = f"One of Ray's processes in {name} has ended."
+    evidence = ["Ray had started, and its container exited without a word"]
     fix = (
-        f"Keep /tmp/ray in an emptyDir, and correct what logs/{died['process']}.out of that session names. A worker's "
-        "raylet also exits when it has lost the head for a minute."
+        "Set PYTHONUNBUFFERED=1 and keep /tmp/ray in an emptyDir, and correct what that process's log there names. A "
+        "head needs about 1 CPU and 2Gi, and a worker's raylet also exits when it has lost the head for a minute."
     )
-    if died["code"] == "-9":
-        cause, fix, lacks = "was killed, as by the kernel for want of memory", memory_fix(failure.container), []
+    if died:
+        summary, evidence = f"Ray's {died['process']} in {name} exited with {died['code']}.", [f"| {died.string}"]
+    if died and died["code"] == "-9":
+        summary = f"Ray's {died['process']} in {name} was killed, as by the kernel when memory runs out."
+        fix, lacks = memory_fix(failure.container), []
+    elif said := next(filter(ray_lines.NO_DASHBOARD.search, failure.lines), None):
+        summary, evidence = f"The Ray head {name} exits because its dashboard does not start.", [f"| {said}"]
+        if failure.error and failure.error.kind == "exception":
+            evidence.append(f"| {failure.error.text}")
+        fix, lacks = MEND_DASHBOARD, []
     yield Claim(
         subject=job.subject,
-        summary=f"Ray's {died['process']} in {failure.pod['name']} {cause}.",
-        evidence=[f"| {died.string}", *describe_failure(job, failure)],
+        summary=summary,
+        evidence=[*evidence, *describe_failure(job, failure)],
         fix=fix,
         confidence="likely",
         lacks=[*lacks, Loss.PROGRESS],

@@ -9,7 +9,7 @@ from seatrial.checks.jobs import ray_failures, ray_pods
 from seatrial.checks.jobs.links import between_ranks, of_operator
 from seatrial.checks.jobs.logs import ray_lines
 from seatrial.checks.jobs.ray_failures import status_of
-from seatrial.checks.jobs.stages.ray_nodes import should_be_forming, with_obstacle
+from seatrial.checks.jobs.stages.ray_nodes import MEND_DASHBOARD, should_be_forming, with_obstacle
 from seatrial.checks.jobs.stages.stage import MEET, SUBMIT, TRAINS, with_probe_hint
 from seatrial.checks.jobs.view import JobView
 from seatrial.checks.report.wording import lasting
@@ -63,7 +63,7 @@ def submitter_waits(job: JobView) -> Iterator[Claim]:
             claim,
             summary=f"{claim.summary} The head could not start it.",
             evidence=[*claim.evidence, f"| {failed}"],
-            fix="Install ray[default] in the head's image, and give the head at least 1 CPU and 2Gi.",
+            fix=MEND_DASHBOARD,
             lacks=[],
         )
     if container["running_since"] and not ray_lines.CANNOT_SUBMIT.search(line):

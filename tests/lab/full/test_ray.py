@@ -2,12 +2,13 @@
 
 import json
 from contextlib import contextmanager
+from functools import partial
 
 import pytest
 
 import seatrial as product
 from seatrial import products
-from seatrial.checks.smoke.ray_job import NO_CLOUD_LOOKUP
+from seatrial.checks.smoke.ray_job import NO_CLOUD_LOOKUP, PATIENT_START
 from seatrial.kube import PODS, Resource
 from seatrial.kube.objects import is_ready, labels_of, name_of
 from seatrial.lab.state import Lab
@@ -18,7 +19,7 @@ from tests.support import eventually
 
 pytestmark = pytest.mark.slow(area="ray")
 IMAGE = products.kuberay.RAY_IMAGE.reference("lab.invalid")
-SECONDS = 240  # several heads start at once, on two cores
+SECONDS = 240  # Ray starts slowly on two cores
 
 
 def ray_job(name, namespace=PLAIN, *, workers=1):
@@ -31,7 +32,9 @@ def ray_job(name, namespace=PLAIN, *, workers=1):
         group["template"]["spec"]["terminationGracePeriodSeconds"] = 1
         group["template"]["spec"]["containers"][0]["image"] = IMAGE
     head_container(body)["command"] = NO_CLOUD_LOOKUP
-    head_container(body)["env"].append({"name": "HOME", "value": "/tmp"})
+    head_container(body)["env"] += [
+        {"name": key, "value": value} for key, value in (PATIENT_START | {"HOME": "/tmp"}).items()
+    ]
     if not workers:
         del cluster["workerGroupSpecs"]
     return body
@@ -56,12 +59,21 @@ def submitter_log(body):
     return kubectl("-n", body["metadata"]["namespace"], "logs", f"job/{body['metadata']['name']}")
 
 
+def ray_has_started(body):
+    head = pods(body).get("head")
+    if not head or head["status"]["phase"] != "Running":
+        return False
+    return "Ray runtime started" in kubectl("-n", body["metadata"]["namespace"], "logs", name_of(head))
+
+
 @contextmanager
 def running(*bodies):
+    """Their heads start in turn, since each keeps both cores busy."""
     kube = Lab().kube
     try:
         for body in bodies:
             kube.create(body)
+            eventually(partial(ray_has_started, body), SECONDS)
         yield
     finally:
         for body in bodies:
@@ -77,7 +89,7 @@ def ray_leftovers():
 
 
 def test_the_smoke_job_trains_in_a_queue_with_the_least_rights(tmp_path):
-    report = check("--only", "operator.controllers,smoke.ray", kubeconfig=account_for(tmp_path))
+    report = check("--only", "operator.controllers,smoke.ray", kubeconfig=account_for(tmp_path, "--stack", Lab().stack))
     summaries = {each["id"]: each["summary"] for each in report["checks"]}
     assert (statuses(report)["smoke.ray"], report["trained"], report["findings"]) == ("pass", True, []), report
     assert f"Ray {products.kuberay.RAY_VERSION}" in summaries["smoke.ray"]
@@ -143,7 +155,7 @@ def test_a_stuck_head_stuck_workers_and_a_stuck_submitter(tmp_path):
         {"apiVersion": "networking.k8s.io/v1", "kind": "NetworkPolicy", "metadata": metadata, "spec": only_dashboard}
     )
     try:
-        with running(head, workers, submitter):
+        with running(workers, head, submitter):
             report = why(workers, "job.ray-worker-waits", seconds=SECONDS)
             assert "The network policy only-dashboard blocks" in said(report)
             assert (is_ready(pods(workers)["head"]), pods(workers)["worker"]["status"]["phase"]) == (True, "Pending")

@@ -89,6 +89,20 @@ def a_raylet_is_killed(job):
     job.exits(job.worker, 1, recorded("raylet-killed.log"))
 
 
+@case("job.ray-process-died", "One of Ray's processes in tune-x-head has ended")
+def a_head_with_buffered_output_exits_without_a_word(job):
+    job.worker_in_init()
+    job.exits(job.head, 1, recorded("head.log"))
+
+
+@case("job.ray-process-died", "its dashboard does not start", "Timeout after 30.0 seconds", "at least 1 CPU")
+def a_starved_dashboard_times_out(job):
+    job.worker_in_init()
+    timeout = "RuntimeError: Module MetricsHead failed to start. Timeout after 30.0 seconds."
+    failure = ["ERROR services.py:1361 -- Failed to start the dashboard", *make.CRASH[:2], timeout]
+    job.exits(job.head, 1, [*failure, *recorded("head.log")])
+
+
 @case("job.ray-submitter-waits", "does not reach the Ray head's dashboard", too_soon=40)
 def the_submitter_waits(job):
     job.submitter_waits()
