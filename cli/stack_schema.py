@@ -22,9 +22,10 @@ LABEL_TEXT = {"type": ["integer", "boolean"]}
 SHORT_FORMS: dict[str, Json | None] = {
     "as_label_text": LABEL_TEXT,
     "_from_taint": {"type": "string", "pattern": "^" + re.sub(r"\?P<\w+>", "", TAINT.pattern) + "$"},
+    "_bare_mode": {"enum": MODES},
     "_bare_namespace": {"type": "string"},
     "_labels_are_text": {"type": "object", "additionalProperties": {"anyOf": [{"type": "string"}, LABEL_TEXT]}},
-    **dict.fromkeys(("_as_written", "_bare_mode", "_with_length", "str")),
+    **dict.fromkeys(("_as_written", "_with_length", "str")),
 }
 ANY_SCALAR = {"type": ["string", "number", "boolean"]}
 SECRET = {"type": "object", "properties": {"secure": {"type": "string"}}, "required": ["secure"]}
@@ -90,6 +91,12 @@ def meanings(section: type[BaseModel]) -> dict[str, str]:
     }
 
 
+def _or_short_forms(made: Json, readers: list[str]) -> Json:
+    # It is better to let a wrong value pass, which the reader then refuses, than to mark a right one.
+    others = [form for name in readers if (form := SHORT_FORMS.get(name, ANY_SCALAR))]
+    return {"anyOf": [made, *others]} if others else made
+
+
 class _Generator(GenerateJsonSchema):
     def model_schema(self, schema: core_schema.ModelSchema) -> Json:
         model, made = schema["cls"], super().model_schema(schema)
@@ -101,9 +108,8 @@ class _Generator(GenerateJsonSchema):
             if name in texts:
                 plain = re.sub(r"\[([^]]+)\]\([^)]+\)", r"\1", texts[name])  # a link into the manual leads nowhere
                 made["properties"][field.alias]["description"] = " ".join(plain.split())
-        if issubclass(model, PartSettings):
-            return {"anyOf": [{"enum": MODES, "description": DESCRIPTIONS["mode"]}, made]}
-        return made
+        readers = model.__pydantic_decorators__.model_validators
+        return _or_short_forms(made, [name for name, reader in readers.items() if reader.info.mode == "before"])
 
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
@@ -128,9 +134,9 @@ class _Generator(GenerateJsonSchema):
 
     def function_before_schema(self, schema: core_schema.BeforeValidatorFunctionSchema) -> Json:
         made = self.generate_inner(schema["schema"])
-        # It is better to let a wrong value pass, which the reader then refuses, than to mark a right one.
-        other = SHORT_FORMS.get(getattr(schema["function"]["function"], "__name__", ""), ANY_SCALAR)
-        return {"anyOf": [made, other]} if other else made
+        if "properties" in made:  # a section's own short form is added once the section is complete
+            return made
+        return _or_short_forms(made, [getattr(schema["function"]["function"], "__name__", "")])
 
     def function_after_schema(self, schema: core_schema.AfterValidatorFunctionSchema) -> Json:
         made, validator = self.generate_inner(schema["schema"]), schema["function"]["function"]
