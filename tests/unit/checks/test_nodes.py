@@ -6,6 +6,7 @@ import pytest
 
 from seatrial.checks.harness.run import NotObserved, Run, Scope
 from seatrial.checks.smoke import pytorch_job
+from seatrial.checks.smoke.images import nodes_for_image
 from seatrial.devices import offers_slices
 from seatrial.kube.nodes import is_joining, is_linux_machine
 from seatrial.settings import Settings
@@ -75,7 +76,7 @@ def run_on(architectures, mirror=None, node=None):
     ],
 )
 def test_the_pytorch_job_keeps_to_nodes_that_can_run_its_image(run, fit):
-    assert pytorch_job._fit_for_the_image(run) == fit
+    assert nodes_for_image(run, title="PyTorch") == fit
 
 
 @pytest.mark.parametrize("run", [run_on("arm64 arm64"), run_on("amd64 arm64 amd64", node="n1")])
