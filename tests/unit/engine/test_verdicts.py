@@ -93,7 +93,7 @@ def test_a_note_keeps_no_job_off_its_node():
 
 def test_the_json_report_has_the_promised_fields():
     report = Recording("overlay-blocked").report().to_json()
-    assert list(report) == ["schema", "verdict", "trained", "simulated", "checks", "findings", "coverage"]
+    assert list(report) == ["schema", "origin", "verdict", "trained", "simulated", "checks", "findings", "coverage"]
     assert list(report["checks"][0]) == ["id", "status", "summary", "seconds"]
     assert " ".join(report["findings"][0]) == (
         "id severity confidence owner subject summary evidence fix fix_command file line waived explains"

@@ -111,6 +111,7 @@ def lint_on_cluster(tmp_path, monkeypatch, text, *, pod_refusal=None):
         return body | {"metadata": metadata, "spec": spec, "status": {"phase": "Pending"}}
 
     kube = Mock(namespace="team", create=create, **{"items.return_value": [], "find.return_value": None})
+    kube.context, kube.server = "test", "https://cluster.invalid"
     kube.now.return_value = 1_767_225_600
     run = Mock(kube=kube, facts={})
     run.shared = lambda read, *arguments: read(run, *arguments)

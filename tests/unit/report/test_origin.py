@@ -12,7 +12,7 @@ import seatrial
 from seatrial.checks import check as checking
 from seatrial.checks.engine import bundle
 from seatrial.checks.engine.judge import judge
-from seatrial.checks.engine.origins import without_login
+from seatrial.checks.engine.origins import of_unreached, without_login
 from seatrial.checks.engine.selection import select
 from seatrial.checks.replay import replay
 from seatrial.checks.report.origin import Origin
@@ -74,6 +74,15 @@ def test_a_cluster_that_does_not_answer_is_named(tmp_path):
         config = write_kubeconfig(tmp_path / "config", server)
         made = [judge(observed(config)), seatrial.why("a", kubeconfig=config)]
     assert {(each.verdict, each.origin.cluster()) for each in made} == {("inconclusive", f"test at {server}")}
+
+
+def test_naming_a_silent_cluster_does_not_call_it(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        server = f"http://127.0.0.1:{silent.getsockname()[1]}"
+        assert of_unreached(write_kubeconfig(tmp_path / "config", server), None).server == server
+        silent.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            silent.accept()
 
 
 @pytest.mark.parametrize("format", reports.FORMATS)
