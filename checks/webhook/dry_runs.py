@@ -74,7 +74,9 @@ def _dry_run(run: Run, namespace: str, kind: Workload | None) -> DryRun:
         _, refusal = _try(
             run, {**kind.header, "metadata": metadata, "spec": kind.spec_naming_runtime(metadata["name"])}
         )
-        if "denied" in refusal and kind.group in refusal["webhook"]:
+        # Validating webhooks are called side by side, and Kueue's may be the first to miss the runtime.
+        is_for_runtime = f"runtime '{metadata['name']}' not found" in refusal.get("denied", "")
+        if is_for_runtime or ("denied" in refusal and kind.group in refusal["webhook"]):
             return seen
         return {**seen, **refusal}
 
