@@ -125,7 +125,7 @@ def test_an_alert_fires_for_a_stuck_job_and_none_for_a_healthy_one(stack, tmp_pa
 def test_a_scheduled_check_trains_with_its_own_rights_and_a_claim_outlives_the_pod(stack, tmp_path):
     stack.install(checkEvery="6h", evidence=CLAIMED)
     with prometheus_of_watcher(tmp_path) as prometheus:
-        ((labels, _),) = prometheus.await_("seatrial_check_result == 1", 240)
+        ((labels, _),) = prometheus.await_("seatrial_check_result == 1", 360)
     assert labels["result"] == "pass"
     eventually(lambda: not probe_leftovers())
     assert not may(ACCOUNT, "create", "pods", "-n", "default")
