@@ -24,6 +24,8 @@ POLICIES = (
 FAULTS = re.compile(
     # An operator's own webhook holds no policy of the site.
     r'admission webhook "[^"]*(kubeflow\.org|jobset|adaptdl)[^"]*" denied'
+    # Kueue's webhook looks up a TrainJob's runtime too.
+    r"|runtime '[^']+' not found"
     # One that is broken may answer with a denial.
     r"|failed to configure|connection refused|no such host|i/o timeout|deadline exceeded|x509:|[Ii]nternal error|panic"
     # The platform adds these containers to the pods of users' jobs too.

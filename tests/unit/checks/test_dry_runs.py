@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from seatrial import workloads
+from seatrial.checks.harness import policies
 from seatrial.checks.webhook import dry_runs
 from seatrial.kube import Forbidden
 
@@ -21,3 +22,7 @@ def test_kueues_refusal_of_the_absent_runtime_is_an_answer(monkeypatch, message,
     run = SimpleNamespace(name="seatrial-1", space=lambda _: space, patience=SimpleNamespace(webhook=0))
     monkeypatch.setattr(dry_runs.trial_jobs, "small_template", lambda *_: {})
     assert ("denied" in dry_runs._dry_run(run, "vision", workloads.TRAIN_JOB)) == is_denied
+
+
+def test_it_is_not_taken_for_a_policy_of_the_site():
+    assert (policies.limit_in(NO_RUNTIME), bool(policies.limit_in(f"{KUEUE}no"))) == (None, True)
