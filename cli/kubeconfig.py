@@ -26,10 +26,10 @@ LOGIN_BYTES = 1 << 20
 
 
 def kubeconfig(
-    team: Annotated[str, typer.Option(metavar="NAME", help="Its name under seatrial:teams.")],
+    team: Annotated[str, typer.Option(metavar="NAME", help="The team, as named under seatrial:teams.")],
     duration: Annotated[str, typer.Option(metavar="TIME", help="How long it lasts: from 10m to 24h.")] = "8h",
     file: Annotated[
-        Path | None, typer.Option("--file", metavar="FILE", help="Write it there, for you alone. Else to stdout.")
+        Path | None, typer.Option("--file", metavar="FILE", help="Write a private file, and not to stdout.")
     ] = None,
     stack: Annotated[
         str | None, typer.Option("--stack", "-s", metavar="ENV", help="Take the cluster and teams from its file.")

@@ -22,7 +22,7 @@ CheckEvery = Annotated[
     str | None, typer.Option("--check-every", metavar="TIME", help="Also run `check` at this interval, such as 6h.")
 ]
 CheckWith = Annotated[
-    str | None, typer.Option("--check-with", metavar="OPTIONS", help="That check's options, in place of our -n.")
+    str | None, typer.Option("--check-with", metavar="OPTIONS", help="Options for that check, which replace -n.")
 ]
 
 

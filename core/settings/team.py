@@ -45,11 +45,11 @@ class Team(Section):
     group: Text | None = None
     """The group whose members may run jobs in the namespace. The default is `seatrial:NAME`."""
     gpus: Count | None = None
-    """A quota on requests. With [`queues`](queues.md), its guaranteed share."""
+    """A quota on its GPU requests. With [`queues`](queues.md), this is its guaranteed share instead."""
     borrow_gpus: Count | None = None
-    """With `queues`: the most GPUs that it may borrow; else all that are idle."""
+    """With `queues`: the most GPUs that it may borrow. By default it may borrow all that are idle."""
     lend_gpus: Count | None = None
-    """With `queues`: the most of its own GPUs that others may borrow; else all."""
+    """With `queues`: the most of its own GPUs that others may borrow. By default they may borrow all."""
     cpus: Count | None = None
     """A quota on requests, in whole cores. With it, a container that asks for none is given 10m."""
     memory: Bytes | None = None

@@ -38,9 +38,9 @@ class Evidence(Section):
     volume: Literal["emptyDir", "claim"] = "emptyDir"
     """An `emptyDir` goes with the watcher's pod. A `claim` outlives it and the stack, and may be billed."""
     size: Bytes = "1Gi"
-    """Of the volume. The bundles fill four fifths of it at most."""
+    """The size of the volume. The bundles fill at most four fifths of it."""
     storage_class: ObjectName | None = None
-    """For a `claim`; else the class that it has, else the default class."""
+    """The class of a `claim`. The default is the class that it already has, then the cluster's default."""
     days: Annotated[int, Field(ge=1, le=3650, strict=True)] = 14
     """How long a bundle is kept."""
 
@@ -53,7 +53,7 @@ class Evidence(Section):
 
 class Watch(Placed):
     namespaces: list[Name] = []
-    """Whose jobs it follows, beside the teams'."""
+    """Namespaces whose jobs it follows, in addition to the teams'."""
     all_namespaces: bool = False
     """Follows every namespace, and so may read every pod's log."""
     check_every: Annotated[str, BeforeValidator(str), AfterValidator(_an_interval)] | None = None
