@@ -52,7 +52,6 @@ def shell_blocks(page):
             exemption = EXEMPTION.search(previous)
             script = re.sub(r"\|\n", "| ", token.content.replace("\\\n", " "))
             lines = [line for line in script.splitlines() if line.strip() and not line.startswith("#")]
-            is_exempt = bool(exemption) or script.startswith(("# Needs another cluster", "# Tested in"))
-            blocks.append(Block(lines, is_exempt, exemption["test"] if exemption else None))
+            blocks.append(Block(lines, bool(exemption), exemption["test"] if exemption else None))
         previous = token.content if token.type == "html_block" else ""
     return blocks
