@@ -88,4 +88,8 @@ def install(folder, settings, **values):
             each["spec"]["template"]["spec"]["containers"][0]["securityContext"]["runAsUser"] = PROXY_USER
     listed = json.dumps({"apiVersion": "v1", "kind": "List", "items": objects})
     kubectl("apply", "--server-side", "--force-conflicts", "-f", "-", stdin=listed)
+    await_injector()
+
+
+def await_injector():
     eventually(lambda: submits.admitted(Lab().kube, submits.meshed_pod()), 180)

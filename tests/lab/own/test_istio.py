@@ -32,6 +32,7 @@ def mesh(lab_session, tmp_path_factory):
         images = [f"--image={image.name}" for image in products.istio.PRODUCT.images]
         seatrial("lab", "up", *images, cwd=folder, timeout=COLD_BUILD_SECONDS)
         pulumi_up(folder)
+        istio.await_injector()
         by_stand_in = [istio.admitted(namespace, metadata) for namespace, metadata, _ in istio.CASES]
         istio.remove_stand_in()
         settings = stacks.load("lab", folder)
@@ -78,7 +79,7 @@ def test_another_pod_gets_a_proxy_that_takes_all_that_istiod_sends(metadata):
         kube.delete(PODS, "meshed", TEAM, grace=0)
 
 
-@pytest.mark.parametrize("label", sorted({kind.job_label for kind in workloads.OPERATOR_KINDS}))
+@pytest.mark.parametrize("label", sorted({kind.job_label for kind in workloads.OPERATOR_KINDS if kind.job_label}))
 def test_our_values_spare_a_training_pod_unless_it_asks(label):
     assert not istio.place_of_proxy(istio.admitted(TEAM, {"labels": {label: "job"}}))
     assert istio.place_of_proxy(istio.admitted(TEAM, {"labels": {label: "job", INJECT: "true"}}))
