@@ -43,6 +43,7 @@ def test_check_assumes_no_name_range_or_domain_and_needs_no_facts(tmp_path):
     report = check("--stack", "bare", cwd=tmp_path)
     assert (report["findings"], report["trained"], report["coverage"]["namespaces"]) == ([], True, ["default"])
     skipped = {"cluster.hosts", "stack.drift", "registry.pull", "storage.shared", "gpu.compute"}
+    skipped |= {"queue.admits", "smoke.ray"}
     assert {id for id, status in statuses(report).items() if status != "pass"} == skipped
     assert "under k8s.corp.example" in str(report["checks"])
 

@@ -1,6 +1,7 @@
 """The real istiod, its injector, its agent and an Envoy, in the place of the stand-in."""
 
 import json
+import re
 from types import SimpleNamespace
 
 import pytest
@@ -73,8 +74,8 @@ def test_another_pod_gets_a_proxy_that_takes_all_that_istiod_sends(metadata):
         assert is_ready(pod), (pod["status"], kubectl("logs", "-n", TEAM, "meshed", "--all-containers", expect=None))
         ask = ("exec", "-n", TEAM, "meshed", "-c", "istio-proxy", "--", "pilot-agent", "request", "GET")
         assert "virtualInbound" in kubectl(*ask, "listeners")
-        refusals = kubectl(*ask, "stats?filter=[lc]ds.update_rejected").splitlines()
-        assert [line.split()[-1] for line in refusals if line] == ["0", "0"], kube.logs("meshed", TEAM, "istio-proxy")
+        refusals = re.findall(r"\.[cl]ds\.update_rejected: (\d+)", kubectl(*ask, "stats"))
+        assert refusals == ["0", "0"], kube.logs("meshed", TEAM, "istio-proxy")
     finally:
         kube.delete(PODS, "meshed", TEAM, grace=0)
 

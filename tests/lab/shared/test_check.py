@@ -37,11 +37,10 @@ def test_under_its_least_role_check_is_green_and_leaves_nothing_behind(tmp_path)
     report = check(kubeconfig=account_for(tmp_path, "check", "--stack", "lab"))
     assert (report["verdict"], report["trained"], report["findings"]) == ("pass", True, [])
     assert "gpu" in report["simulated"]
-    assert {id: status for id, status in statuses(report).items() if status != "pass"} == {
-        "cluster.hosts": "skipped",
-        "gpu.compute": "skipped",
-    }
-    assert [gap["check"] for gap in report["coverage"]["not_tested"]] == ["cluster.hosts", "gpu.compute"]
+    skipped = ["cluster.hosts", "gpu.compute", "queue.admits", "smoke.ray"]  # this stack has no Kueue and no KubeRay
+    others = {id: status for id, status in statuses(report).items() if status != "pass"}
+    assert others == dict.fromkeys(skipped, "skipped")
+    assert sorted(gap["check"] for gap in report["coverage"]["not_tested"]) == skipped
     assert (report["coverage"]["nodes_probed"], report["coverage"]["namespaces"]) == (3, ["team-a", "team-b"])
     assert probe_leftovers(at_once=True) == []
     eventually(lambda: not probe_leftovers())

@@ -116,7 +116,8 @@ def test_init_writes_a_stack_that_changes_nothing_of_what_is_there(tmp_path):
     before = versions()
     in_lab_shell("seatrial init --stack found", cwd=tmp_path)
     parts = stacks.load("found", tmp_path).parts()
-    assert {name: part.mode for name, part in parts.items() if part.mode != "existing"} == {"operators.adaptdl": "none"}
+    absent = dict.fromkeys(("operators.adaptdl", "operators.kuberay", "queues", "watch"), "none")
+    assert {name: part.mode for name, part in parts.items() if part.mode != "existing"} == absent
     in_lab_shell("pulumi stack select --create found && pulumi up --yes --skip-preview", cwd=tmp_path)
     assert versions() == before
 

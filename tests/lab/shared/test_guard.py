@@ -39,9 +39,11 @@ def assert_hangs(job):
 
 
 def test_it_fails_open_with_two_replicas_and_sees_no_pod_but_a_new_worker_of_a_pytorch_job():
-    on_jobs, on_pods = webhooks = get("mutatingwebhookconfiguration", GUARD)["webhooks"]
-    assert [(each["failurePolicy"], each["timeoutSeconds"]) for each in webhooks] == [("Ignore", 3)] * 2
-    assert all(resource.endswith(("jobs", "jobsets")) for rule in on_jobs["rules"] for resource in rule["resources"])
+    on_jobs, on_pods, on_queued = webhooks = get("mutatingwebhookconfiguration", GUARD)["webhooks"]
+    assert [(each["failurePolicy"], each["timeoutSeconds"]) for each in webhooks] == [("Ignore", 3)] * 3
+    kinds = [resource for rule in on_jobs["rules"] for resource in rule["resources"]]
+    assert [kind for kind in kinds if not kind.endswith(("jobs", "jobsets"))] == ["rayclusters"]
+    assert [rule["resources"] for rule in on_queued["rules"]] == [["trainjobs"]]
     assert [(rule["resources"], rule["operations"]) for rule in on_pods["rules"]] == [(["pods"], ["CREATE"])]
     assert on_pods["objectSelector"]["matchLabels"] == {
         "training.kubeflow.org/operator-name": "pytorchjob-controller",

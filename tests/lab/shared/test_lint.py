@@ -96,7 +96,9 @@ def test_under_its_least_role_it_takes_what_kubectl_get_prints(tmp_path):
         shown = seatrial("lint", "-", "--kubeconfig", account, stdin=saved).stdout
     finally:
         kubectl("delete", "tfjob", "saved", "-n", "team-a")
-    assert shown == "PASS: 0 errors and 0 warnings, in 1 job from 1 file.\n"
+    origin, verdict = shown.splitlines()
+    assert "of the cluster seatrial-lab" in origin
+    assert verdict == "PASS: 0 errors and 0 warnings, in 1 job from 1 file."
 
 
 @pytest.mark.slow(area="why")

@@ -132,20 +132,22 @@ def test_limits_and_flavors(cluster, objects, options, words):
     assert (words or "") in said(report)
 
 
-NEIGHBOURS = [
-    local_queue("main", "speech", "theirs"),
-    holder("whisper", "speech", "theirs", 4),
-    holder("unrelated", "far", "alone", 8),
-    workload("earlier", NAMESPACE, pending()),
-    workload("urgent", NAMESPACE, pending(), age=1, priority=100),
-    workload("later", NAMESPACE, pending(), age=1),
-    workload("hopeless", NAMESPACE, pending(TOO_BIG)),
-    workload("elsewhere", "speech", pending()),
-]
+def neighbours():
+    """Made anew for each test, since their order goes by their age."""
+    return [
+        local_queue("main", "speech", "theirs"),
+        holder("whisper", "speech", "theirs", 4),
+        holder("unrelated", "far", "alone", 8),
+        workload("earlier", NAMESPACE, pending()),
+        workload("urgent", NAMESPACE, pending(), age=1, priority=100),
+        workload("later", NAMESPACE, pending(), age=1),
+        workload("hopeless", NAMESPACE, pending(TOO_BIG)),
+        workload("elsewhere", "speech", pending()),
+    ]
 
 
 def test_a_waiting_job_is_told_who_holds_the_gpus_and_what_is_ahead(cluster, tmp_path):
-    waiting(cluster, MAIN, OURS, THEIRS, *NEIGHBOURS)
+    waiting(cluster, MAIN, OURS, THEIRS, *neighbours())
     report = cluster.why()
     assert outcome(report) == QUEUED
     assert "pytorchjob/whisper in speech holds 4 GPUs" in details(report)
@@ -160,7 +162,7 @@ def test_a_waiting_job_is_told_who_holds_the_gpus_and_what_is_ahead(cluster, tmp
     ("message", "verdict"), [(BUSY, "inconclusive"), (BUSY.replace("master", "worker"), "pass"), (TOO_BIG, "fail")]
 )
 def test_one_namespaces_rights_show_no_other_and_claim_no_more_than_kueue_did(cluster, message, verdict):
-    waiting(cluster, MAIN, OURS, THEIRS, *NEIGHBOURS, conditions=[pending(message)])
+    waiting(cluster, MAIN, OURS, THEIRS, *neighbours(), conditions=[pending(message)])
     confine(cluster)
     report = cluster.why()
     assert report.verdict == verdict
@@ -180,7 +182,7 @@ def test_a_cohort_that_we_may_not_read_sets_no_limit_but_a_borrowing_limit_does(
 
 def test_a_preempted_job_is_told_for_whom_and_why(cluster):
     message = "Preempted to accommodate a workload (UID: uid-whisper, JobUID: 2) due to reclamation within the cohort"
-    waiting(cluster, MAIN, OURS, THEIRS, *NEIGHBOURS, conditions=[pending(), condition("Preempted", message=message)])
+    waiting(cluster, MAIN, OURS, THEIRS, *neighbours(), conditions=[pending(), condition("Preempted", message=message)])
     assert "preempted for pytorchjob/whisper in speech: its queue had borrowed quota" in details(cluster.why())
 
 
