@@ -45,6 +45,9 @@ for name in ("trainer", "jobset"):
 
 # Rights that we grant beyond upstream's main role.
 ADDED = {
+    "trainingOperator": {
+        PolicyRule("coordination.k8s.io", "leases", MANAGE): "with several replicas it elects a leader"
+    },
     "jobset": {
         PolicyRule(
             "coordination.k8s.io", "leases", MANAGE
@@ -53,7 +56,7 @@ ADDED = {
             "authentication.k8s.io", "tokenreviews", "create"
         ): "upstream has it in a role of its own, for metrics",
         PolicyRule("authorization.k8s.io", "subjectaccessreviews", "create"): "as for tokenreviews",
-    }
+    },
 }
 
 # AdaptDL's chart at v0.2.11 grants these.
@@ -130,7 +133,7 @@ def test_only_leases_and_a_controllers_own_objects_are_confined_to_its_namespace
     confined = {name: {rule.resources for rule in spec_of(name).local_rules} for name in operators.SPECS}
     assert confined == {
         **{name: {"leases"} for name in ("trainer", "jobset", "mpi", "kuberay")},
-        "trainingOperator": {"secrets"},  # it reads only its certificate
+        "trainingOperator": {"leases", "secrets"},  # it reads only its certificate
         "adaptdl": {"deployments"},  # it reads only its own
     }
 
