@@ -1,7 +1,7 @@
 """Training pods that get a mesh proxy: a sidecar, or the node's proxy of an ambient mesh."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from typing_extensions import TypedDict
 
@@ -88,11 +88,10 @@ def sidecar(seen: AdmittedPods, snapshot: Snapshot) -> Iterator[Claim]:
 
         trained = outcomes_in(snapshot, namespace)
         is_harmless = bool(trained) and all(trained)
-        effect = "" if is_harmless else ", which makes ranks hang"
         about_guard, lacks = _part_of_the_guard(snapshot, namespace)
         yield Claim(
             subject=f"namespace/{namespace}",
-            summary=f"Training pods in {namespace} get {what}{effect}.",
+            summary=f"Training pods in {namespace} get {what}{_effect(trained)}.",
             evidence=[
                 proof,
                 *(f"the namespace has the label {key}={value}" for key, value in labels.items()),
@@ -105,6 +104,13 @@ def sidecar(seen: AdmittedPods, snapshot: Snapshot) -> Iterator[Claim]:
             takes=[Loss.NO_SIDECAR],
             lacks=lacks,
         )
+
+
+def _effect(trained: Sequence[bool]) -> str:
+    """Some jobs train behind a proxy, so only one that was tried here shows that ranks hang."""
+    if not trained:
+        return ", which can make ranks hang"
+    return "" if all(trained) else ", which makes ranks hang"
 
 
 def _gets_sidecar(tried: DryRun) -> bool:
