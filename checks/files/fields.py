@@ -6,7 +6,7 @@ A message gives a field's path and type. Its value may be a secret, so neither a
 import json
 from collections.abc import Iterator, Sequence
 
-from seatrial import workloads
+from seatrial import devices, workloads
 from seatrial.checks.engine.rule import Claim, rule
 from seatrial.checks.files import FILES, kinds
 from seatrial.checks.files.files import UnreadableFile
@@ -60,19 +60,19 @@ def unknown_version(job: WrittenJob) -> Iterator[Claim]:
     meant = kinds.meant(body)
     versions = [kind.api_version for kind in meant]
     is_served = body.get("apiVersion") in versions
-    kind, version = (_word(body, key) for key in ("kind", "apiVersion"))
+    if missing := [key for key in ("kind", "apiVersion") if not isinstance(body.get(key), str)]:
+        summary = f"The job has no {' and no '.join(missing)}."
+    else:
+        summary = f"No current operator serves {key_name(body['kind'])} in {key_name(body['apiVersion'])}."
+    is_outdated = not is_served and "apiVersion" not in missing
     yield job.claim(
         ("kind",) if is_served else ("apiVersion",),
-        summary=f"No current operator serves {kind} in {version}.",
+        summary=summary,
         evidence=[f"{meant[0].kind} is served in {listed(versions)}"],
-        fix="Write this, and lint again, since fields have moved between versions:",
+        fix="Write this, and lint again, since fields have moved between versions:" if is_outdated else "Write:",
         snippet=f"apiVersion: {body['apiVersion'] if is_served else versions[-1]}\nkind: {meant[-1].kind}",
         confidence="certain",
     )
-
-
-def _word(body: workloads.Object, key: str) -> str:
-    return key_name(body[key]) if isinstance(body.get(key), str) else f"no {key}"
 
 
 def _name(path: workloads.Path) -> str:
@@ -162,6 +162,8 @@ def _how_to_fix(mismatch: Mismatch) -> str:
         return "Write each variable as an item of a list, with the keys `name` and `value`."
     if isinstance(value, str) and PLACEHOLDER.search(value):
         return FILL_IN
+    if isinstance(value, float) and devices.is_accelerator(str(path[-1])):
+        return "Write a whole number, with no point. A pod gets only whole devices."
     if isinstance(value, bool | int | float) and str in WORDS.get(type, ()):
         return "Put it in quotes."
     if (type == "boolean" and value in ("true", "false")) or (type == "integer" and str(value).isdecimal()):
@@ -176,7 +178,7 @@ def bad_value(job: WrittenJob) -> Iterator[Claim]:
     """A field has a value that is not among its choices, or an amount that Kubernetes cannot read."""
     for each in job.mismatches_of("value"):
         if each.wanted == "quantity":
-            problem, fix = "no amount that Kubernetes can read", "Write an amount such as 2, 500m or 16Gi."
+            problem, fix = "no amount that Kubernetes can read", _sample_amounts(str(each.path[-1]))
         else:
             choices = filter(None, each.wanted.split("|"))
             problem, fix = "not among its choices", f"Correct it: {suggest(str(each.value)[:100], choices)}"
@@ -189,6 +191,14 @@ def bad_value(job: WrittenJob) -> Iterator[Claim]:
             fix=fix,
             confidence="certain",
         )
+
+
+def _sample_amounts(resource: str) -> str:
+    if resource == "cpu":
+        return "Write a number of CPUs, such as 2, or of thousandths, such as 500m."
+    if devices.is_accelerator(resource):
+        return "Write a whole number, such as 2."
+    return "Write an amount such as 512Mi, 16Gi or 16G. No unit ends in B."
 
 
 @rule("job.missing-field", SPEC, owner="job")

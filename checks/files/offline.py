@@ -4,14 +4,14 @@ from dataclasses import dataclass, field, replace
 
 from seatrial import workloads
 from seatrial.checks.engine.rule import Claim, Claims, Judgement, apply, rules_in
-from seatrial.checks.files import fields, kinds, neighbours, nni, shapes
+from seatrial.checks.files import fields, kinds, neighbours, nni, shapes, texts
 from seatrial.checks.files.files import Document, Input
 from seatrial.checks.redaction.gate import learn
 from seatrial.checks.report.results import Gap
 from seatrial.checks.spec import LAUNCH_RULES, SPEC, SPEC_RULES, Spec
 from seatrial.checks.spec.members import Neighbours
 
-FILE_RULES = rules_in(fields, nni)
+FILE_RULES = rules_in(fields, texts, nni)
 ON_SHAPE = (fields.unknown_field, fields.wrong_type, fields.bad_value, fields.missing_field)
 IN_SCRIPT = "a job inside a script or other text, which seatrial cannot read there: lint what it submits"
 
@@ -25,7 +25,7 @@ class Linted:
     claims: Claims
     errors: list[str] = field(default_factory=list)  # of rules that raised
     spec: Spec | None = None  # of a job whose kind we know, without the fields that do not fit
-    is_whole: bool = True  # all of its fields fit
+    is_whole: bool = True  # all of its fields and roles fit
 
     def placed(self, claim: Claim) -> Claim:
         """With its file and line."""
@@ -69,9 +69,10 @@ def _job(document: Document, in_files: dict[str, Neighbours]) -> Linted:
     linted = _linted(document, written.subject, apply(ON_SHAPE, written))
     beside = neighbours.beside(in_files, (kept.get("metadata") or {}).get("namespace") or "")
     linted.spec = Spec(kind, kept, subject=written.subject, neighbours=beside)
-    # A dropped field, such as a number of replicas, would give a wrong picture of the launch.
-    linted.is_whole = not mismatches
-    on_spec = apply([rule for rule in SPEC_RULES if linted.is_whole or rule not in LAUNCH_RULES], linted.spec)
+    # A dropped field, such as a number of replicas, or a misspelt role would give a wrong picture of the launch.
+    linted.is_whole = not mismatches and not any(kind.role_problems(kept))
+    rules = [rule for rule in SPEC_RULES if linted.is_whole or rule not in LAUNCH_RULES]
+    on_spec = apply([*rules, *rules_in(texts)], linted.spec)
     # A field that is wrong only because a part of it was dropped has been reported already.
     damaged = {each.path[:length] for each in mismatches for length in range(len(each.path) + 1)}
     damaged |= {(*each.path[:-1], each.wanted) for each in mismatches if each.how == "unknown"}

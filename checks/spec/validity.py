@@ -103,10 +103,11 @@ def _missing_volumes(spec: Spec, role: Role, path: Path, container: Object) -> I
     for index, mount in enumerate(container.get("volumeMounts") or []):
         name = mount.get("name")
         if name and name not in volumes and not spec.kind.may_add_volume(spec.job, name):
+            other = f", or correct the name: {suggest(name, volumes)}" if volumes else "."
             yield spec.claim(
                 (*path, "volumeMounts", index, "name"),
                 summary=f"The pod has no volume {name} to mount.",
-                fix=f"Add it to the pod's volumes, or correct the name: {suggest(name, volumes)}",
+                fix=f"Add it to the pod's volumes{other}",
                 confidence="likely",  # a webhook may add it
             )
 

@@ -69,6 +69,17 @@ OPTED_OUT = changed(TORCH, f"{ROLES}.Worker.template.metadata.labels", {INJECT: 
 CASES = [
     (TORCH, "apiVersion", "kubeflow.org/v1beta2", "job.unknown-version", "apiVersion: kubeflow.org/v1"),
     (TORCH, "kind", "PytorchJob", "job.unknown-version", "kind: PyTorchJob"),
+    (TORCH, "kind", GONE, "job.unknown-version", "The job has no kind."),
+    (TORCH, "apiVersion", GONE, "job.unknown-version", "The job has no apiVersion."),
+    (TORCH, f"{MAIN}.resources", {"limits": {"nvidia.com/gpu": 0.5}}, "job.wrong-type", "only whole devices"),
+    (TORCH, f"{MAIN}.resources", {"limits": {"cpu": "2 cores"}}, "job.bad-value", "500m"),
+    (TORCH, "metadata.namespace", "Team_A", "job.malformed-name", "No namespace"),
+    (TORCH, f"{MAIN}.image", "acme/MyModel:1", "job.malformed-name", "No image"),
+    (TORCH, f"{MAIN}.image", "https://registry.example/mnist", "job.malformed-name", "No image"),
+    (TRAIN_JOB, "spec.trainer.image", "mnist:", "job.malformed-name", "No image"),
+    (TORCH, f"{MAIN}.command", ["python train.py --lr 0.1"], "job.unsplit-command", "each word"),
+    (TORCH, f"{MAIN}.command", ["/bin/bash -c", "python train.py"], "job.unsplit-command", "each word"),
+    (TRAIN_JOB, "spec.trainer.command", ["/usr/bin/python3 src/train.py"], "job.unsplit-command", "each word"),
     (TORCH, f"{MAIN}.imagePullPolcy", "Always", "job.unknown-field", "imagePullPolicy:"),
     (TORCH, "spec.cleanPodPolicy", "None", "job.unknown-field", "Move it under spec.runPolicy."),
     (TORCH, f"{POD}.resources.limit", {}, "job.unknown-field", "limits:"),
@@ -154,10 +165,21 @@ def test_every_rule_has_a_case():
         changed(changed(NNI, "trial.command", GONE), "kubeflowConfig.reuse", False),
         changed(WEIGHTED, f"{ROLES}.Worker.replicas", 1),
         changed(TORCH, "metadata", {"generateName": "mnist-"}),
+        changed(TORCH, f"{MAIN}.image", f"Registry.example:5000/a__b/c--d.e:V1_rc.2@sha256:{'0a' * 32}"),
+        changed(TORCH, f"{MAIN}.image", "[fd00::1]:5000/mnist"),
+        changed(TORCH, f"{MAIN}.command", ["/opt/my model/train"]),
     ],
 )
 def test_a_look_alike_is_left_alone(body, findings):
     assert findings(body) == []
+
+
+@pytest.mark.parametrize("typo", ["Workers", "worker"])
+def test_a_misspelt_role_is_not_also_a_wrong_launch(typo, findings):
+    launch = ["torchrun", "--nnodes=2", "train.py"]
+    role = changed(WORKER, "template.spec.containers.0.command", launch) | {"replicas": 1}
+    assert findings(changed(TORCH, ROLES, {"Master": role, "Worker": role})) == []
+    assert [each.id for each in findings(changed(TORCH, ROLES, {"Master": role, typo: role}))] == ["job.bad-roles"]
 
 
 @pytest.mark.parametrize("body", [OLD, changed(NEW, "trialCommand", GONE)])
