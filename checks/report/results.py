@@ -104,6 +104,11 @@ class Report:
     evidence_file: str = ""  # the saved bundle from which `why` answers, if the cluster no longer can
 
     @property
+    def tested_nothing(self) -> bool:
+        """As when the cluster does not answer."""
+        return not self.findings and not any(check.status == "pass" for check in self.checks)
+
+    @property
     def exit_code(self) -> int:
         return 2 if any(finding.id == UNREADABLE for finding in self.findings) else EXIT_CODES[self.verdict]
 

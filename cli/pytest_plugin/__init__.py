@@ -49,7 +49,7 @@ def _trial(config: pytest.Config) -> "Trial":
 @pytest.fixture(scope="session")
 def seatrial_report(pytestconfig: pytest.Config) -> "Report":
     """The report of this session's one run of the checks."""
-    return _trial(pytestconfig).report()
+    return _trial(pytestconfig).report_with_results()
 
 
 @pytest.fixture(scope="session")

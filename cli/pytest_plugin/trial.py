@@ -53,6 +53,14 @@ class Trial:
         only, skip, require = self._ids
         return self._once("report", lambda: check(**self._cluster, only=only, skip=skip, require=require))
 
+    def report_with_results(self) -> Report:
+        """An empty report has no findings either, so a test of those would pass."""
+        report = self.report()
+        if report.tested_nothing:
+            reasons = dict.fromkeys(check.summary for check in report.checks)
+            pytest.fail(printable(f"nothing could be tested: {'; '.join(reasons)}"), pytrace=False)
+        return report
+
     def nodes(self) -> list[str]:
         return self._once("nodes", lambda: [name_of(node) for node in self._run().all_nodes()])
 

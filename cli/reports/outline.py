@@ -91,7 +91,8 @@ def conclusion(report: Report) -> str:
         if jobs == counted(0, "job") and not report.findings:
             return f"no job was found in {files}."
         warnings = counted(len(report.findings) - errors, "warning")
-        return f"{counted(errors, 'error')} and {warnings}, in {jobs} from {files}."
+        doubt = " Not everything could be tested." if report.verdict == "inconclusive" else ""
+        return f"{counted(errors, 'error')} and {warnings}, in {jobs} from {files}.{doubt}"
     if report.command == "why":
         if report.verdict == "pass":
             return "nothing holds these jobs up." if len(report.jobs) != 1 else "nothing holds it up."
@@ -105,6 +106,8 @@ def conclusion(report: Report) -> str:
     if report.verdict == "fail":
         causes = counted(errors, "cause")
         return f"{causes} found{', though a job did train' if report.trained else ''}.{remark}"
+    if report.verdict == "inconclusive" and report.tested_nothing:
+        return "nothing could be tested."
     if report.verdict == "inconclusive":
         return f"no {'other ' if waived else ''}fault was found, but not everything could be tested.{remark}"
     return ("a job has trained here." if report.trained else "these checks passed; no job was trained.") + remark

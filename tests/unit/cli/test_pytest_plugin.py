@@ -166,6 +166,15 @@ def test_the_real_engine_turned_away_makes_every_check_an_error(pytester, server
     done.stdout.fnmatch_lines(["* dns.names *", "inconclusive: *does not accept the kubeconfig's credentials"])
 
 
+def test_no_test_passes_on_the_report_of_a_cluster_that_turned_us_away(pytester, server):
+    server.answers += [(401, {})] * 2
+    kubeconfig = write_kubeconfig(pytester.path / "config", server.url)
+    pytester.makepyfile("def test_quiet(seatrial_report): assert not seatrial_report.findings")
+    done = pytester.runpytest(*ASKED, f"--seatrial-kubeconfig={kubeconfig}", "-m", "not seatrial")
+    done.assert_outcomes(errors=1)
+    done.stdout.fnmatch_lines(["nothing could be tested: *credentials", "INCONCLUSIVE: nothing could be tested."])
+
+
 def test_a_test_gets_a_host_on_each_node(pytester, cluster):
     pytester.makepyfile(
         """
