@@ -43,7 +43,7 @@ def ci(
     if settings.cluster.id:
         raise UsageError(f"stack {stack} has a seatrial:cluster.id, so it belongs to a cluster that exists")
     with tempfile.TemporaryDirectory(prefix="seatrial-ci-") as scratch:
-        cluster = throwaway.lab(stack) if stack in STACKS else throwaway.kind(settings, Path(scratch))
+        cluster = throwaway.lab(stack) if stack in STACKS else throwaway.kind(stack, settings, Path(scratch))
         if command and command[0] != "kubectl" and not which(command[0], path=cluster.env.get("PATH")):
             raise UsageError(f"there is no command {command[0]}")
         results.mkdir(parents=True, exist_ok=True)

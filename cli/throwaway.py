@@ -8,12 +8,14 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+from seatrial import stacks
 from seatrial.errors import UsageError
 from seatrial.lab import environment
 from seatrial.lab.state import Lab
 from seatrial.settings import Settings
 
 SEATRIAL = [sys.executable, "-P", "-m", "seatrial.cli.main"]
+PUBLIC_SALT = "v1:ccchwrh/zv0=:v1:6IKz5gl0yWWk3Ye/:PSWpp1GFs+NhG8q0yLTytTyvzTLJvQ=="  # as `init` writes it
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,7 @@ def lab(stack: str) -> Throwaway:
     return Throwaway([*SEATRIAL, "lab", "up", "--stack", stack], [*SEATRIAL, "lab", "down"], env)
 
 
-def kind(settings: Settings, scratch: Path) -> Throwaway:
+def kind(stack: str, settings: Settings, scratch: Path) -> Throwaway:
     for program in ("kind", "pulumi"):
         if not shutil.which(program):
             raise UsageError(f"there is no `{program}` on PATH. Only the lab's stacks need neither it nor Docker")
@@ -44,8 +46,16 @@ def kind(settings: Settings, scratch: Path) -> Throwaway:
     (scratch / "kind.json").write_text(json.dumps(config))
     own = ["cluster", "--name", f"seatrial-{secrets.token_hex(3)}", "--kubeconfig", str(scratch / "kubeconfig")]
     wait = [] if settings.network.installed else ["--wait", "5m"]
-    env = {"PULUMI_CONFIG_PASSPHRASE": environment.PASSPHRASE, **os.environ}
+    env = os.environ | _passphrase(stack)
     env |= {"KUBECONFIG": str(scratch / "kubeconfig"), "PULUMI_BACKEND_URL": scratch.as_uri()}
     return Throwaway(
         ["kind", "create", *own, "--config", str(scratch / "kind.json"), *wait], ["kind", "delete", *own], env
     )
+
+
+def _passphrase(stack: str) -> dict[str, str]:
+    """The public one, unless the user has another that may fit the stack's file."""
+    has_own = os.environ.keys() & {"PULUMI_CONFIG_PASSPHRASE", "PULUMI_CONFIG_PASSPHRASE_FILE"}
+    if has_own and stacks.salt(stack) != PUBLIC_SALT:
+        return {}
+    return {"PULUMI_CONFIG_PASSPHRASE": environment.PASSPHRASE}

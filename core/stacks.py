@@ -52,11 +52,20 @@ def stack_files(project: Path) -> dict[str, Path]:
 
 def load(stack: str, project: Path | None = None) -> Settings:
     project = project or require_project()
+    return read(_file_of(stack, project), str(_read_mapping(project / PROJECT_FILE).get("name", PREFIX)))
+
+
+def salt(stack: str) -> object:
+    """What ties a stack's file to one passphrase. None if it has none yet."""
+    return _read_mapping(_file_of(stack, require_project()), is_stack=True).get("encryptionsalt")
+
+
+def _file_of(stack: str, project: Path) -> Path:
     files = stack_files(project)
     name = stack.rpartition("/")[2]  # Pulumi also takes organization/project/stack
     if name not in files:
         raise UsageError(f"there is no file for stack {name}; {suggest(name, files)}")
-    return read(files[name], str(_read_mapping(project / PROJECT_FILE).get("name", PREFIX)))
+    return files[name]
 
 
 def read(path: Path, project_name: str = PREFIX) -> Settings:

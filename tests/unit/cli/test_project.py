@@ -83,6 +83,7 @@ def kind(tmp_path):
     script = """#!/bin/sh
         echo "$@" >>calls
         [ "$1" = delete ] && exit 0
+        echo "$PULUMI_CONFIG_PASSPHRASE" >passphrase
         cat "$8" >config; sleep 60 & echo $! >helper
         [ "$ENDS" ] && exit "$ENDS"; wait"""
     for name in ("kind", "pulumi"):
@@ -99,6 +100,15 @@ def kind(tmp_path):
 
 def test_ci_removes_a_cluster_that_was_half_made(kind, tmp_path):
     seatrial("ci", "--stack", "ci", "--", "touch", "ran", cwd=tmp_path, env=kind | {"ENDS": "7"}, expect=7)
+
+
+@pytest.mark.parametrize(("salt", "used"), [("encryptionsalt:", "seatrial-lab"), ("#", "my own")])
+def test_ci_takes_the_passphrase_that_fits_the_stacks_file(salt, used, kind, tmp_path):
+    file = tmp_path / "stacks/Pulumi.ci.yaml"
+    file.write_text(file.read_text().replace("encryptionsalt:", salt))
+    env = kind | {"ENDS": "7", "PULUMI_CONFIG_PASSPHRASE": "my own"}
+    seatrial("ci", "--stack", "ci", cwd=tmp_path, env=env, expect=7)
+    assert (tmp_path / "passphrase").read_text() == f"{used}\n"
 
 
 def test_ci_removes_it_on_sigterm(kind, tmp_path):
