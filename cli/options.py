@@ -26,7 +26,8 @@ StackName = Annotated[
 ]
 Kubeconfig = Annotated[Path | None, typer.Option(help="The kubeconfig to use, as for kubectl.", metavar="FILE")]
 Context = Annotated[
-    str | None, typer.Option(help="The context to use. Default: the stack's, or the current one.", metavar="NAME")
+    str | None,
+    typer.Option(help="The context to use. Default: the current one, unless a stack names another.", metavar="NAME"),
 ]
 Bundle = Annotated[Path | None, typer.Option(metavar="FILE", help="Save the evidence to FILE, with secrets masked.")]
 Source = Annotated[

@@ -15,7 +15,7 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: "3.13"
-      - run: pip install -r requirements.txt  # with seatrial in it
+      - run: pip install -r requirements.txt  # which names seatrial by its git URL and a commit
       - name: Check
         env:
           CLUSTER: ${{ secrets.KUBECONFIG }}
