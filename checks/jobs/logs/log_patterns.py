@@ -7,9 +7,10 @@ WAITING = re.compile(
     r"(?i)\bwait(ing|s)?\b.{0,40}\b(peer|master|rank|worker|client|node|response|store|coordinator|rendezvous|server)"
     r"|(master|server|peer)s? .{0,20}not (yet )?ready|connection refused|failed to connect|trying to connect"
     r"|name or service not known|could not resolve|rendezvous'ing|clients joined"
+    r"|HTTP Request: POST \S+/info/\S+/-?\d+ "  # Paddle's launcher says once that it waits, and then polls its master
 )
-# What gloo and NCCL say once the ranks have met.
-MET = re.compile(r"is connected to [1-9]\d* peer ranks|- Init COMPLETE")
+# What gloo, NCCL and Paddle's launcher say once the ranks have met.
+MET = re.compile(r"is connected to [1-9]\d* peer ranks|- Init COMPLETE|Watching Pod: ")
 # A rank that ended because another did, or never came.
 LOST_PEER = re.compile(
     r"(?i)connection (reset|closed) by|connection was likely closed|remote process exited|should dump|broken pipe"

@@ -164,6 +164,21 @@ def test_nor_is_one_that_is_not_proved_stuck(doubt):
     assert (finding.id, finding.fix_command) == ("job.mesh-sidecar", None)
 
 
+@pytest.mark.parametrize(
+    ("then", "is_offered"), [([], True), (["LAUNCH INFO Watching Pod: abcdef, replicas 1, status running"], False)]
+)
+def test_a_launcher_that_polls_its_master_waits_until_it_starts_its_ranks(then, is_offered):
+    job = test_why.Recording("paddle")
+    main = next(each for each in job.pods[0]["containers"] if each["name"] == "paddle")
+    polls = [
+        'HTTP Request: POST http://10.244.1.7:36543/paddle/info/aaaaaa/-1 "HTTP/1.0 200 OK"',
+        'HTTP Request: GET http://10.244.1.7:36543/paddle/info "HTTP/1.0 200 OK"',
+    ]
+    main["log"] = [[main["log"][-1][0], line] for line in polls * 12 + then]
+    (finding,) = findings_of(job)
+    assert (finding.id, bool(finding.fix_command)) == ("job.mesh-sidecar", is_offered)
+
+
 def test_an_orphans_command_removes_only_dead_webhooks_and_only_while_they_are_dead(tmp_path):
     recording = recordings.Recording("webhook-orphan")
     webhooks = recording["webhook.config"]["webhooks"]
