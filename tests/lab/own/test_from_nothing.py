@@ -13,10 +13,11 @@ from xml.etree import ElementTree
 import pytest
 
 from seatrial import artifacts, downloads, products, stacks
+from seatrial.kube import NAMESPACES
 from seatrial.lab.state import Lab
 from seatrial.threads import in_background
 from tests.lab.installed import host_state
-from tests.lab.support import get, kubectl, project_with
+from tests.lab.support import get, project_with
 from tests.support import ROOT, SEATRIAL, UPSTREAM, eventually, needs_upstream, run, seatrial
 
 pytestmark = pytest.mark.slow(area="from-nothing")
@@ -79,11 +80,13 @@ def test_after_a_failed_install_ci_says_why_and_runs_nothing(tmp_path):
 
 def test_ci_leaves_nothing_after_a_sigterm_in_the_middle_of_the_install(tmp_path):
     project, log = project_with(tmp_path, operators={"mpi": "install"}, **SMALL), tmp_path / "log"
+    others = set(Lab().folder.parent.iterdir())
 
     def is_installing():
         if "Installing stack" not in log.read_text():
             return False
-        return kubectl("get", "namespaces", "-l", "seatrial.dev/stack=lab", "-o", "name")
+        (its_own,) = set(Lab().folder.parent.iterdir()) - others
+        return Lab(its_own.name).kube.items(NAMESPACES, labels="seatrial.dev/stack=lab")
 
     def of_the_project():
         found = []
