@@ -1,4 +1,4 @@
-"""Measures `seatrial watch` against a made-up API server, in under three minutes. It needs no lab.
+"""Measures `seatrial watch` against a made-up API server, in about seven minutes. It needs no lab.
 
 .venv/bin/python benchmarks/watch.py [PODS]
 
@@ -27,7 +27,7 @@ from tests.unit.watch.made_up_jobs import Job, training
 SEATRIAL = str(Path(sys.executable).with_name("seatrial"))
 RANKS, NAMESPACES = 30, 20
 USUAL_LIFE_SECONDS, TIMES_USUAL = 6 * 3600, 10
-RUN_SECONDS, FAILURE_GAP_SECONDS, PARTS = 120, 5, 6
+RUN_SECONDS, FAILURE_GAP_SECONDS, PARTS = 360, 5, 6
 CONDITIONS = ("PodReadyToStartContainers", "Initialized", "Ready", "ContainersReady", "PodScheduled")
 
 
