@@ -5,8 +5,8 @@ then explained by whatever takes that away, and it explains whatever needed it.
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from enum import StrEnum
+from typing import NamedTuple
 
 CLUSTER = "cluster"  # what is taken from the cluster is taken from every subject
 # Parts of the platform, whatever their workloads are called. An operator is "operator/NAME".
@@ -63,8 +63,7 @@ class Loss(StrEnum):
 IMPLIED = {Loss.KUBELET: Loss.NEW_PODS, Loss.POD_ADDRESSES: Loss.TRAFFIC}
 
 
-@dataclass(frozen=True)
-class Link:
+class Link(NamedTuple):
     loss: Loss
     subject: str
 

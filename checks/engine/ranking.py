@@ -51,8 +51,9 @@ def _symptoms(claims: list[Claim]) -> list[set[int]]:
     ]
     direct: list[set[int]] = [set() for _ in claims]
     for symptom, claim in enumerate(claims):
-        for link in lacks[symptom]:
-            for cause in (takers[link] | takers[Link(link.loss, CLUSTER)]) - {symptom}:
+        everywhere = {Link(loss, CLUSTER) for loss in {link.loss for link in lacks[symptom]}}
+        for link in takers.keys() & (lacks[symptom] | everywhere):
+            for cause in takers[link] - {symptom}:
                 # Two findings that only see the same loss in different places say nothing of each other.
                 are_peers = link.loss in passes_on[cause] & passes_on[symptom]
                 if are_peers and claims[cause].subject != claim.subject:

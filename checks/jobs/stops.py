@@ -3,7 +3,6 @@
 import re
 from dataclasses import dataclass
 
-from seatrial.checks.cluster.nodes import NODES
 from seatrial.checks.jobs.failure import Failure
 from seatrial.checks.jobs.records import STOPPING, Event, Pod, timestamp
 from seatrial.checks.jobs.view import FORGET_FAILURE_SECONDS, JobView
@@ -43,8 +42,7 @@ def failed_reason(job: JobView) -> str:
 
 
 def is_cordoned(job: JobView, node: str) -> bool:
-    seen = NODES.seen(job.snapshot)
-    return bool(seen and any(each["name"] == node and each["cordoned"] for each in seen["nodes"]))
+    return node in job.all_nodes and job.all_nodes[node]["cordoned"]
 
 
 def removal(job: JobView) -> Removal | None:

@@ -4,7 +4,7 @@ from collections import Counter
 from functools import cached_property
 
 from seatrial import workloads
-from seatrial.checks.cluster.nodes import NODES
+from seatrial.checks.cluster.nodes import NODES, NodeHealth
 from seatrial.checks.engine.snapshot import Snapshot
 from seatrial.checks.harness.patience import Patience
 from seatrial.checks.jobs import autoscalers, live_spec
@@ -26,8 +26,11 @@ def kind_of(body: Object) -> Workload:
 
 
 class JobView:
-    def __init__(self, snapshot: Snapshot, record: JobRecord, facts: Facts) -> None:
+    def __init__(
+        self, snapshot: Snapshot, record: JobRecord, facts: Facts, *, all_nodes: dict[str, NodeHealth] | None = None
+    ) -> None:
         self.snapshot, self.record, self.facts = snapshot, record, facts
+        self.all_nodes = _nodes_by_name(snapshot) if all_nodes is None else all_nodes
         self.patience = Patience.scaled(snapshot.patience)
         self.body = record["job"]
         self.pods = record["pods"]
@@ -100,12 +103,14 @@ class JobView:
     def nodes(self) -> list[str]:
         return sorted({pod["node"] for pod in self.pods if pod["node"]})
 
+    @property
+    def node_records(self) -> list[NodeHealth]:
+        """Of its nodes, if the cluster's could be read."""
+        return [self.all_nodes[name] for name in self.nodes if name in self.all_nodes]
+
     @cached_property
     def nodes_down(self) -> set[str]:
-        seen = NODES.seen(self.snapshot)
-        if not seen:
-            return set()
-        return {node["name"] for node in seen["nodes"] if not node["alive"]}.intersection(self.nodes)
+        return {node["name"] for node in self.node_records if not node["alive"]}
 
     @property
     def gpus(self) -> int:
@@ -269,5 +274,10 @@ class JobView:
 
 
 def views_in(snapshot: Snapshot) -> list[JobView]:
-    seen = jobs_seen(snapshot)
-    return [JobView(snapshot, record, seen) for record in seen["cases"]]
+    seen, all_nodes = jobs_seen(snapshot), _nodes_by_name(snapshot)  # once, since both can be thousands
+    return [JobView(snapshot, record, seen, all_nodes=all_nodes) for record in seen["cases"]]
+
+
+def _nodes_by_name(snapshot: Snapshot) -> dict[str, NodeHealth]:
+    seen = NODES.seen(snapshot)
+    return {node["name"]: node for node in seen["nodes"]} if seen else {}

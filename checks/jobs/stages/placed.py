@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from seatrial.checks.cluster.leases import SCHEDULER, how_to_start
-from seatrial.checks.cluster.nodes import NODES
 from seatrial.checks.engine.links import Loss, on_nodes
 from seatrial.checks.engine.rule import Claim, rule
 from seatrial.checks.jobs.cluster_records import Node
@@ -157,10 +156,9 @@ def not_placed(job: JobView) -> Iterator[Claim]:
 @rule("job.node-leaving", PLACED)
 def node_leaving(job: JobView) -> Iterator[Claim]:
     """A node that runs a job's pods is being drained and removed, as by an autoscaler. It is a warning."""
-    seen = NODES.seen(job.snapshot)
-    if not seen or not job.is_active:
+    if not job.is_active:
         return
-    for node in seen["nodes"]:
+    for node in job.node_records:
         if node.get("leaving") and (pods := [pod["name"] for pod in job.live if pod["node"] == node["name"]]):
             yield Claim(
                 subject=job.subject,
