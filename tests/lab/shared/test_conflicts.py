@@ -98,7 +98,7 @@ def test_a_second_cni(tmp_path):
         ),
         pytest.param(
             {"operators": lab_section("operators") | {"adaptdl": "existing"}},
-            "operators.adaptdl is set to `existing`, and",
+            "operators.adaptdl is set to `existing`, but the cluster does not have it",
             marks=pytest.mark.slow(area="settings"),
         ),
         pytest.param(
