@@ -173,7 +173,8 @@ class Transport:
 
     def _refusal(self, status: int, body: bytes, retry_after: str) -> KubeError:
         if status == 401:
-            return _Expired(f"the cluster at {self.server} does not accept the kubeconfig's credentials")
+            fix = "log in again, or ask for a new kubeconfig"
+            return _Expired(f"the cluster at {self.server} does not accept the kubeconfig's credentials: {fix}")
         if failing := re.findall(rb"(?m)^\[-\].*", body):  # a health endpoint lists its checks
             return Refused(status, b"; ".join(failing).decode(errors="replace"))
         try:

@@ -163,7 +163,7 @@ def test_the_real_engine_turned_away_makes_every_check_an_error(pytester, server
     kubeconfig = write_kubeconfig(pytester.path / "config", server.url)
     done = pytester.runpytest(*ASKED, f"--seatrial-kubeconfig={kubeconfig}")
     done.assert_outcomes(errors=5)
-    done.stdout.fnmatch_lines(["* dns.names *", "inconclusive: *does not accept the kubeconfig's credentials"])
+    done.stdout.fnmatch_lines(["* dns.names *", "inconclusive: *does not accept the kubeconfig's credentials: log in*"])
 
 
 def test_no_test_passes_on_the_report_of_a_cluster_that_turned_us_away(pytester, server):

@@ -83,7 +83,8 @@ def test_a_wait_that_is_out_of_time_gives_what_there_is(kube, server):
 
 
 @pytest.mark.parametrize(
-    ("answer", "said"), [((200, b"<html>"), "not a Kubernetes API"), ((401, {}), "does not accept the kubeconfig")]
+    ("answer", "said"),
+    [((200, b"<html>"), "not a Kubernetes API"), ((401, {}), "does not accept the kubeconfig.*log in again")],
 )
 def test_the_wrong_server_or_credentials_are_named(kube, server, answer, said):
     server.answers += [answer] * 2
