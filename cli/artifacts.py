@@ -44,6 +44,8 @@ def artifacts(
 
 def _images(settings: Settings) -> Iterator[dict[str, str | None]]:
     mirror = settings.mirror.images
+    if settings.watch.installed:
+        settings.watch.required_image()  # without it, the list would look complete
     for image in needed.images(settings) + needed.images_of_charts(settings):
         if image not in overridden.replaced_images(settings):
             yield {"kind": "image", "source": image.reference(), "mirrored": mirror and image.reference(mirror)}

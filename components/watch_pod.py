@@ -18,14 +18,9 @@ SHARE_FOR_BUNDLES = 0.8  # the kubelet evicts a pod whose emptyDir outgrows its 
 
 def pod(settings: Settings) -> core.PodSpecArgsDict:
     watch = settings.watch
-    if not watch.image:
-        raise UsageError(
-            "seatrial:watch.image is not set, and seatrial publishes no image: build one from the Containerfile in "
-            "its repository, push it, and name it there. On the lab, `seatrial lab watcher-image` makes one"
-        )
     container: core.ContainerArgsDict = {
         "name": "watch",
-        "image": watch.image,
+        "image": watch.required_image(),
         "image_pull_policy": "IfNotPresent",
         "command": ["seatrial", "watch"],
         "args": arguments(settings),

@@ -68,6 +68,14 @@ class Watch(Placed):
             raise ValueError("give namespaces or allNamespaces, not both")
         return self
 
+    def required_image(self) -> str:
+        if not self.image:
+            raise UsageError(
+                "seatrial:watch.image is not set, and seatrial publishes no image: build one from the Containerfile in "
+                "its repository, push it, and name it there. On the lab, `seatrial lab watcher-image` makes one"
+            )
+        return self.image
+
     def followed(self, teams: Iterable[str]) -> list[str]:
         """The namespaces that it is told to follow. There are none if it follows all."""
         return [] if self.all_namespaces else sorted({*teams, *self.namespaces})

@@ -110,6 +110,11 @@ def test_arguments_are_not_published():
     assert facts.settings_from(published).operators.mpi.replicas == 2
 
 
+def test_artifacts_refuses_a_watcher_without_an_image():
+    with pytest.raises(UsageError, match="image is not set"):
+        list(_images(Settings.parse({"watch": "install"})))
+
+
 def test_artifacts_lists_an_overridden_image_in_place_of_ours():
     parts = {
         "operators": {"trainer": {"mode": "install", "image": IMAGE}},
