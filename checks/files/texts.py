@@ -13,7 +13,7 @@ IMAGE = re.compile(
     rf"(?:{_HOST}/)?{_SEGMENT}(?:/{_SEGMENT})*(?::\w[\w.-]{{0,127}})?(?:@\w+:[a-f0-9]{{32,}})?", re.ASCII
 )
 NAMESPACE = re.compile(r"[a-z0-9](?:[a-z0-9-]{0,61}[a-z0-9])?")
-INTERPRETER = re.compile(r"/(?:python[\d.]*|(?:ba)?sh|env|torchrun)$")
+PROGRAM = re.compile(r"(?:/(?:python[\d.]*|(?:ba)?sh|env|torchrun)|\.(?:sh|py))$")  # an interpreter or a script
 
 
 @rule("job.malformed-name", SPEC, owner="job")
@@ -64,6 +64,6 @@ def _is_command_line(program: str) -> bool:
     words = program.split()
     if len(words) < 2:
         return False
-    if not program.startswith("/") or INTERPRETER.search(words[0]):
+    if not program.startswith("/") or PROGRAM.search(words[0]):
         return True
     return any(word.startswith(("-", "/")) for word in words[1:])

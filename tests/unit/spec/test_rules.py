@@ -18,6 +18,7 @@ ROLES = "spec.pytorchReplicaSpecs"
 POD = f"{ROLES}.Worker.template.spec"
 MAIN = f"{POD}.containers.0"
 LAUNCHER = "spec.mpiReplicaSpecs.Launcher"
+RAY_HEAD = "spec.rayClusterSpec.headGroupSpec.template.spec.containers.0"
 GONE = object()
 INJECT = "sidecar.istio.io/inject"
 
@@ -79,6 +80,7 @@ CASES = [
     (TRAIN_JOB, "spec.trainer.image", "mnist:", "job.malformed-name", "No image"),
     (TORCH, f"{MAIN}.command", ["python train.py --lr 0.1"], "job.unsplit-command", "each word"),
     (TORCH, f"{MAIN}.command", ["/bin/bash -c", "python train.py"], "job.unsplit-command", "each word"),
+    (TORCH, f"{MAIN}.command", ["/app/run.sh train"], "job.unsplit-command", "each word"),
     (TRAIN_JOB, "spec.trainer.command", ["/usr/bin/python3 src/train.py"], "job.unsplit-command", "each word"),
     (TORCH, f"{MAIN}.imagePullPolcy", "Always", "job.unknown-field", "imagePullPolicy:"),
     (TORCH, "spec.cleanPodPolicy", "None", "job.unknown-field", "Move it under spec.runPolicy."),
@@ -168,6 +170,7 @@ def test_every_rule_has_a_case():
         changed(TORCH, f"{MAIN}.image", f"Registry.example:5000/a__b/c--d.e:V1_rc.2@sha256:{'0a' * 32}"),
         changed(TORCH, f"{MAIN}.image", "[fd00::1]:5000/mnist"),
         changed(TORCH, f"{MAIN}.command", ["/opt/my model/train"]),
+        changed(example("sound/rayjob"), f"{RAY_HEAD}.command", ["pip install numpy"]),  # KubeRay gives it to a shell
     ],
 )
 def test_a_look_alike_is_left_alone(body, findings):
