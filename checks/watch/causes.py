@@ -38,11 +38,17 @@ def found_in(job: JobView, report: Report) -> list[Found]:
     found = []
     for finding in masked_report(report).findings:
         if finding.severity == "error" or (has_stopped and (finding.id, finding.subject) in of_training):
-            covers = [_key(job, each) for each in finding.explains]
+            key, *covers = (key for each in (finding, *finding.explains) for key in _keys(job, each))
             if job.failures:
                 covers.append(A_CRASH)
-            found.append(Found(finding=_unaimed(finding), key=_key(job, finding), covers=tuple(covers)))
+            found.append(Found(finding=_unaimed(finding), key=key, covers=tuple(covers)))
     return found
+
+
+def _keys(job: JobView, finding: Finding) -> list[str]:
+    """An error stands for its warning too. A warning, which a healthy job may get, never stands for the error."""
+    key = _key(job, finding)
+    return [key, f"{key}:warning"] if finding.severity == "error" else [f"{key}:warning"]
 
 
 def _key(job: JobView, finding: Finding) -> str:

@@ -39,8 +39,8 @@ class Followed:
     gpus: int = 0
     nodes: tuple[str, ...] = ()
     causes: tuple[Cause, ...] = ()
-    suspected: dict[str, float] = field(default_factory=dict)  # since when, by the label of each finding
-    explained: frozenset[str] = frozenset()  # the labels that a glance may find without calling for a full look
+    suspected: dict[str, float] = field(default_factory=dict)  # since when, by the key of each finding
+    explained: frozenset[str] = frozenset()  # the keys that a glance may find without calling for a full look
     has_recalled: bool = False  # its saved evidence has been read
     has_failed_us: bool = False  # the engine has failed on it, and that has been said
 
@@ -91,30 +91,26 @@ class Followed:
 
         What `is_final` cannot pass, as when a container has failed.
         """
-        ids = set(map(_label, found))
-        if found and not is_full and ids <= self.explained:
+        keys = {each.key for each in found}
+        if found and not is_full and keys <= self.explained:
             return []
         ripe, waiting, times = [], {}, []
         # A full look may name the cause of what a glance has seen, and so under another id.
         earliest = min(self.suspected.values(), default=now)
         for each in found:
             is_error = each.finding.severity == "error"
-            since = self.suspected.get(_label(each), earliest if is_error and is_full else now)
+            since = self.suspected.get(each.key, earliest if is_error and is_full else now)
             hold = HOLD_SECONDS * patience.factor if is_error else patience.progress
             if is_final and is_error:
                 hold = 0
             if is_full and now >= since + hold:
                 ripe.append(each)
             else:
-                waiting[_label(each)] = since
+                waiting[each.key] = since
                 times.append(since + hold)
-        self.explained = frozenset((ids | self.suspected.keys()) - waiting.keys() if ripe else ())
+        self.explained = frozenset((keys | self.suspected.keys()) - waiting.keys() if ripe else ())
         if is_full or not found:
             findings = (each.finding for each in ripe)
             self.causes = tuple(Cause(id=each.id, owner=each.owner, severity=each.severity) for each in findings)
         self.suspected, self.full_at = waiting, min(times, default=self.full_at)
         return ripe
-
-
-def _label(found: Found) -> str:
-    return f"{found.finding.id} {found.finding.severity}"

@@ -22,6 +22,7 @@ READ_SECONDS = 5.0
 MOST_LOGS, MOST_LOGS_IN_A_STORM = 16, 2  # of one incident
 STORM = 50  # so many incidents wait for their look, as when a shared volume fails
 READERS = 32
+BEFORE_ANY_CRASH = "0"  # for a job that is marked as failed: whatever is stopped after that is only cleared up
 
 
 class Crash(NamedTuple):

@@ -10,7 +10,15 @@ from seatrial.checks.jobs.observers.family import owners_of
 from seatrial.checks.jobs.observers.listing import is_as_written, is_training_job, wrappers_of
 from seatrial.checks.jobs.records import timestamp
 from seatrial.checks.watch.followed import NEVER, Followed
-from seatrial.checks.watch.incidents import SETTLE_SECONDS, Incident, LogReader, is_going, is_removed, new_crashes
+from seatrial.checks.watch.incidents import (
+    BEFORE_ANY_CRASH,
+    SETTLE_SECONDS,
+    Incident,
+    LogReader,
+    is_going,
+    is_removed,
+    new_crashes,
+)
 from seatrial.checks.watch.items import Item
 from seatrial.checks.watch.mirror import KINDS, Mirror
 from seatrial.kube import PODS, Kube, Object, Resource, selectors
@@ -77,8 +85,8 @@ class Roster:
         phase, generation = kind.state(body), body["metadata"].get("generation", 0)
         if not job:
             job = self._add(kind, body, new, now)
-        elif phase == "failed" and job.phase != phase:  # its pods may be about to go
-            job.full_at = min(job.full_at, now + SETTLE_SECONDS)
+        elif phase == "failed" and job.phase != phase and not is_going(body):  # it or its pods may be about to go
+            job.incident = job.incident or Incident(self._reader, self._pods_of(job), crashed_at=BEFORE_ANY_CRASH)
         elif (phase, generation) != (job.phase, job.generation) or job.gone_at < NEVER:
             job.touch(now)
         self._unanchor(job)

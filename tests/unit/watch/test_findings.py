@@ -6,7 +6,7 @@ import stat
 import pytest
 
 from seatrial.checks.redaction import gate
-from seatrial.checks.watch import look
+from seatrial.checks.watch import followed, look
 from seatrial.checks.watch.state import Cause
 from seatrial.names import RUN_LABEL
 from tests.support import seatrial
@@ -94,6 +94,45 @@ def test_a_stall_is_told_once_and_healthy_jobs_get_nothing_and_cost_no_list(clus
     assert status.reported == {Cause(id="job.stalled", owner="job", severity="error"): 1}
     assert running.states == {"mnist": "stuck", "sound": "training", "quiet": "running"}
     assert [cluster.requests["list", path] for path in (PODS, EVENTS, stalled.path)] == [1, 1, 1]
+
+
+def test_a_warning_does_not_stand_for_the_real_stall_that_comes_later(cluster, tmp_path):
+    job = Job(cluster, resources={"limits": {"nvidia.com/gpu": "1"}})
+    job.start(age=7200)
+    with watching(cluster, tmp_path / "evidence") as running:
+        running.until_state(mnist="training")
+        job.stall(40)
+        running.until_told(1)
+        job.stall(4000)
+        running.until_told(2)
+    told = [(each.found.finding.id, each.found.finding.severity) for each in running.notices]
+    assert told == [("job.stalled", "warning"), ("job.stalled", "error")]
+    assert len(cluster.events()) == len(list((tmp_path / "evidence").rglob("*.json"))) == 2
+
+
+def test_a_job_that_is_marked_as_failed_with_no_crash_and_deleted_at_once_is_reported(cluster):
+    job = Job(cluster)
+    with watching(cluster) as running:
+        running.until_state(mnist="training")
+        job.remove_pods()
+        job.mark("Failed")
+        job.delete()
+        running.until_told(1)
+    assert running.told == [("mnist", "job.failed")]
+
+
+def test_a_new_exception_is_reported_though_the_job_has_crashed_too_often(cluster, monkeypatch):
+    monkeypatch.setattr(followed, "FREE_INCIDENTS", 1)
+    monkeypatch.setattr(followed, "INCIDENT_GAP_SECONDS", 3600)
+    job = Job(cluster)
+    with watching(cluster) as running:
+        job.crash()
+        running.until_told(1)
+        job.remove_pods()
+        job.start(log="")
+        job.crash("OSError: disk")
+        running.until_told(2)
+    assert [each.found.key for each in running.notices] == ["job.rank-failed:KeyError", "job.rank-failed:OSError"]
 
 
 def test_a_crash_loop_is_one_cause_until_its_exception_changes(cluster):
