@@ -112,10 +112,12 @@ class Mirror:
     def feeds(self) -> list[Feed]:
         return list(self._feeds.values())
 
-    def start(self, namespaces: Iterable[str] | None, stop: threading.Event) -> None:
-        """With no namespaces, it follows the whole cluster."""
+    def start(self, namespaces: Iterable[str] | None, stop: threading.Event, *, with_all_pods: bool) -> None:
+        """With no namespaces, it follows the whole cluster. The pods of the others tell who holds each node."""
         scopes: list[str | None] = [None] if namespaces is None else list(namespaces)
         places = [(NODES, None), *((resource, scope) for resource in NAMESPACED for scope in scopes)]
+        if with_all_pods:
+            places = [(PODS, None), *(place for place in places if place[0] != PODS)]
         self._shelves = {place: Shelf(place[0], self._listener, self._on_error) for place in places}
         self._feeds = {place: Feed(self._kube, *place, shelf) for place, shelf in self._shelves.items()}
         for feed in self.feeds:
@@ -131,6 +133,16 @@ class Mirror:
     def current(self, resource: Resource, namespace: str | None) -> Shelf | None:
         feed = self.feed(resource, namespace)
         return self.shelf(resource, namespace) if feed and feed.state == "open" else None
+
+    def refusing(self, namespace: str | None) -> Feed | None:
+        """A feed that shows that we may no longer follow the jobs there, as when the namespace is deleted."""
+        pods = self.feed(PODS, namespace)
+        if pods and pods.is_refused:
+            return pods
+        own = [feed for feed in self.feeds if feed.namespace == namespace]
+        if all(feed.is_refused for feed in own):
+            return self.feed(EVENTS, namespace)
+        return None
 
     def is_current(self, kind: Resource, namespace: str) -> bool:
         """Whether a job of that kind can be judged."""

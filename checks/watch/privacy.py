@@ -7,6 +7,7 @@ from functools import lru_cache
 
 from seatrial import products
 from seatrial.checks.jobs.observers.holders import INDEX_LABEL, JOBSET_LABEL
+from seatrial.checks.jobs.stages.stopped_pods import PREEMPTOR
 from seatrial.kube import DAEMON_SETS, DEPLOYMENTS, ENDPOINT_SLICES, LEASES, SERVICES, Object
 from seatrial.kube.objects import is_called
 
@@ -46,9 +47,27 @@ def anonymous(pod: Object) -> Object:
     return pod | {"metadata": _stand_in(metadata["namespace"], kind, name, INDEX_LABEL in metadata["labels"])}
 
 
+def without_other_teams(event: Object, namespace: str) -> Object:
+    """The scheduler names the pod that has preempted one: as `related`, and in old releases in the message."""
+
+    def shown(place: str, name: str) -> str:
+        return f"{place}/{name}" if place == namespace else f"{OTHER_TEAMS}/{_alias(place, 'Pod', name)}"
+
+    if (related := event.get("related") or {}).get("namespace"):
+        place, _, name = shown(related["namespace"], related.get("name", "")).partition("/")
+        event = event | {"related": {"kind": related.get("kind"), "namespace": place, "name": name}}
+    if found := PREEMPTOR.search(event.get("message", "")):
+        event = event | {"message": event["message"].replace(found[1], shown(*found[1].split("/", 1)))}
+    return event
+
+
+def _alias(namespace: str, kind: str, name: str) -> str:
+    return "hidden-" + hmac.digest(_KEY, f"{namespace}/{kind}/{name}".encode(), "sha256").hex()[:6]
+
+
 @lru_cache(maxsize=2048)
 def _stand_in(namespace: str, kind: str, name: str, is_indexed: bool) -> Object:
-    alias = "hidden-" + hmac.digest(_KEY, f"{namespace}/{kind}/{name}".encode(), "sha256").hex()[:6]
+    alias = _alias(namespace, kind, name)
     owner = {"apiVersion": "", "kind": kind, "name": alias, "uid": alias}
     labels = {INDEX_LABEL: "0"} if is_indexed else {}
     return {"name": alias, "namespace": OTHER_TEAMS, "uid": alias, "labels": labels, "ownerReferences": [owner]}

@@ -11,5 +11,5 @@ TO_WATCH = (
     Right(where=TEAMS, group="networking.k8s.io", resources="networkpolicies", verbs="list watch"),
     Right(where=TEAMS, group="kueue.x-k8s.io", resources="workloads", verbs="list watch"),
     *on_kinds([*workloads.KINDS, VOLCANO_GROUPS], verbs="list watch"),
-    Right(where=CLUSTER, resources="nodes", verbs="list watch"),
+    Right(where=CLUSTER, resources="nodes pods", verbs="list watch"),
 )

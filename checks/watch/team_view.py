@@ -89,6 +89,8 @@ class TeamView(Kube):
             raise _hidden(resource)
         else:
             found = self._listed(resource, namespace, labels, fields)
+        if resource == EVENTS:
+            found = (privacy.without_other_teams(event, self._target.namespace) for event in found)
         return list(map(keep, found))
 
     def logs(

@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 
 from seatrial import facts
 from seatrial.checks.engine import origins
@@ -35,15 +36,7 @@ def namespaces_to_follow(kube: Kube, named: Sequence[str]) -> list[str] | None:
     kube.version()
     origins.of(kube)  # from now on, a login in the server's address is masked
 
-    def refusal(namespace: str | None) -> Forbidden | None:
-        try:
-            kube.watch(PODS, namespace, "1", 1)
-        except Forbidden as error:
-            return error
-        except KubeError:  # that version is long gone, and only the right matters
-            pass
-        return None
-
+    refusal = partial(_refusal, kube)
     if named:
         for error in filter(None, map(refusal, named)):
             raise Forbidden(error.status, f"{error}. `seatrial rbac watch` prints the rights that it needs")
@@ -54,6 +47,17 @@ def namespaces_to_follow(kube: Kube, named: Sequence[str]) -> list[str] | None:
     if allowed := sorted(namespace for namespace in own if not refusal(namespace)):
         return allowed
     raise Forbidden(everywhere.status, f"{everywhere}. Name your namespaces with -n, or see `seatrial rbac watch`")
+
+
+def _refusal(kube: Kube, namespace: str | None) -> Forbidden | None:
+    """Of a watch of pods."""
+    try:
+        kube.watch(PODS, namespace, "1", 1)
+    except Forbidden as error:
+        return error
+    except KubeError:  # that version is long gone, and only the right matters
+        pass
+    return None
 
 
 class Watcher:
@@ -76,21 +80,24 @@ class Watcher:
         self._is_synced = False
         self._broken_at = NEVER
         self._has_said_broken = False
+        self._followed: list[str] | None = None  # None for the whole cluster
+        self._lost: set[str] = set()  # those of them that refuse us
 
     def run(self, namespaces: Sequence[str], stop: threading.Event) -> None:
         """Until `stop` is set. With no namespaces, all that it may."""
-        followed, ended = namespaces_to_follow(self._kube, namespaces), threading.Event()
+        self._followed, ended = namespaces_to_follow(self._kube, namespaces), threading.Event()
+        with_all_pods = self._followed is None or not _refusal(self._kube, None)
         try:
-            self._mirror.start(followed, ended)
+            self._mirror.start(self._followed, ended, with_all_pods=with_all_pods)
             self._reporter.finish_untold()
             delivering = in_background(lambda: self._deliver(ended))
             while not stop.wait(TICK_SECONDS):
                 if delivering.done():  # as when the output cannot be written
                     delivering.result()
-                self._tick(followed)
+                self._tick()
             deadline = time.monotonic() + LAST_SECONDS
             while (self._looks.is_urgent or not self._reporter.teller.is_idle) and time.monotonic() < deadline:
-                self._tick(followed)
+                self._tick()
                 time.sleep(TICK_SECONDS)
         finally:
             ended.set()
@@ -116,6 +123,8 @@ class Watcher:
         )
 
     def _on_change(self, resource: Resource, body: Object, old: Item | None, new: Item | None) -> None:
+        if self._followed and body["metadata"].get("namespace") not in self._followed:
+            return
         if resource in KINDS:
             with self._roster.lock:
                 self._roster.on_change(resource, body, old, new)
@@ -125,7 +134,7 @@ class Watcher:
     def _on_bad_object(self, what: str, error: Exception) -> None:
         self._reporter.complain(f"cannot read {what}: {type(error).__name__}")  # its text might quote a secret
 
-    def _tick(self, followed: list[str] | None) -> None:
+    def _tick(self) -> None:
         now = self._ticked_at = time.monotonic()
         feeds = [feed for feed in self._mirror.feeds if feed.resource in KINDS or feed.resource == EVENTS]
         self._note_outage(feeds, now)
@@ -136,7 +145,8 @@ class Watcher:
                 self._roster.begin()
                 count = len(self._roster.jobs())
             self._is_synced = True
-            self._say(f"Watching {counted(count, 'job')} in {listed(followed) if followed else 'all namespaces'}.")
+            where = listed(self._followed) if self._followed else "all namespaces"
+            self._say(f"Watching {counted(count, 'job')} in {where}.")
             in_background(lambda: self._say_what_is_refused(feeds))
         self._looks.start_due()
         with self._roster.lock:
@@ -153,7 +163,7 @@ class Watcher:
     def _note_outage(self, feeds: list[Feed], now: float) -> None:
         # A kind that has never been listed is one that we may not see or that is not served, whatever its state is now.
         needed = (feed for feed in feeds if feed.has_listed or feed.resource == PODS)
-        broken = next((feed for feed in needed if feed.state == "broken" or _is_locked_out(feed)), None)
+        broken = next((feed for feed in needed if feed.state == "broken"), None) or self._refusing_everywhere()
         if not broken:
             if self._has_said_broken:
                 self._say("The watches are open again.")
@@ -164,6 +174,22 @@ class Watcher:
             self._has_said_broken = True
             self._say(f"Cannot watch {broken.resource.plural}, and will keep trying: {broken.problem}")
 
+    def _refusing_everywhere(self) -> Feed | None:
+        if not self._followed:
+            return self._mirror.refusing(None)
+        refusing = [self._mirror.refusing(each) for each in self._followed]
+        return refusing[0] if all(refusing) else None
+
+    def _note_lost_namespaces(self) -> None:
+        """The others are still followed. Each time counts as an error, so that an alert fires if it lasts."""
+        if self._refusing_everywhere():
+            return
+        lost = {each: feed for each in self._followed or [] if (feed := self._mirror.refusing(each))}
+        for namespace, feed in lost.items():
+            message = f"cannot follow the jobs in {namespace}, and will keep trying: {feed.problem}"
+            self._reporter.complain(message, is_repeat=namespace in self._lost)
+        self._lost = set(lost)
+
     def _deliver(self, ended: threading.Event) -> None:
         reporter, chores_at = self._reporter, 0.0
         while not ended.wait(TICK_SECONDS):
@@ -171,6 +197,7 @@ class Watcher:
             if not self._is_synced or (time.monotonic() < chores_at and not reporter.suspects.has_news):
                 continue
             chores_at = time.monotonic() + CHORES_SECONDS
+            self._note_lost_namespaces()
             with self._roster.lock:
                 jobs = self._roster.jobs()
             reporter.judge_nodes({node for job in jobs for node in job.nodes})
@@ -178,7 +205,3 @@ class Watcher:
                 reporter.evidence.trim()
             with suppress(KubeError):
                 reporter.teller.renew({*(job.item.uid for job in jobs), *reporter.suspects.names})
-
-
-def _is_locked_out(feed: Feed) -> bool:
-    return feed.resource == PODS and feed.state in ("forbidden", "absent")

@@ -35,6 +35,10 @@ class Feed:
         self._failures = self._refusals = 0  # in a row
         self._is_emptied = False
 
+    @property
+    def is_refused(self) -> bool:
+        return self.state in ("forbidden", "absent")
+
     def run(self, stop: threading.Event) -> None:
         while not stop.is_set():
             began = time.monotonic()
