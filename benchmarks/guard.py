@@ -9,6 +9,7 @@ import re
 import statistics
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import yaml
@@ -16,12 +17,12 @@ import yaml
 from seatrial.checks.guard.mutation import MARK
 from seatrial.lab.state import Lab
 from seatrial.names import GUARD_WEBHOOK
-from seatrial.threads import in_background
 
 JOB = yaml.safe_load((Path(__file__).resolve().parent.parent / "examples/e-mpijob.yaml").read_text())
 JOB["metadata"]["namespace"] = "team-a"
 METRIC = rf'apiserver_admission_webhook_admission_duration_seconds_(\w+){{name="{GUARD_WEBHOOK}"(.*)}} (\S+)'
 KUBE = Lab().kube
+CLIENTS = 16  # with no bound, one slow moment opens ever more connections, and their handshakes take both cores
 
 
 def histogram() -> dict[str, float]:
@@ -38,10 +39,11 @@ def submit(due: float) -> tuple[float, bool]:
 
 def hold(rate: int = 100, seconds: int = 30) -> None:
     before, began, calls = histogram(), time.monotonic(), []
-    for index in range(rate * seconds):
-        due = began + index / rate
-        time.sleep(max(due - time.monotonic(), 0))
-        calls.append(in_background(lambda due=due: submit(due)))
+    with ThreadPoolExecutor(CLIENTS) as clients:
+        for index in range(rate * seconds):
+            due = began + index / rate
+            time.sleep(max(due - time.monotonic(), 0))
+            calls.append(clients.submit(submit, due))
     took, guarded = zip(*(call.result() for call in calls), strict=True)
     own = {key: value - before.get(key, 0) for key, value in histogram().items()}
     count, total, cuts = own.pop("count"), own.pop("sum"), statistics.quantiles(took, n=100)
