@@ -65,6 +65,8 @@ def _problems(path: str, part: PartSettings) -> Iterator[Problem]:
             yield ("args", index), "holds a space: write --name=value, or make two items of it"
         elif flag in FIXED_FLAGS:
             yield ("args", index), f"cannot set --{flag}: {FIXED_FLAGS[flag]}"
+        elif flag == "feature-gates" and path == "queues":
+            yield ("args", index), "cannot set --feature-gates: Kueue would exit, since its configuration has gates too"
         elif flag in ELECTION_FLAGS and value.lower() in FALSE and has_several:
             yield ("args", index), "turns leader election off, which more than one replica needs"
 

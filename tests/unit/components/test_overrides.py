@@ -46,6 +46,7 @@ def settings_with(path, **fields):
         ("operators.mpi", {"args": ["--v=2", "hunter2"]}, "operators.mpi.args[1]: is neither a flag"),
         ("operators.mpi", {"args": ["--v hunter2"]}, "operators.mpi.args[0]: holds a space"),
         ("operators.mpi", {"args": ["-namespace", "hunter2"]}, "operators.mpi.args[0]: cannot set --namespace"),
+        ("queues", {"args": ["--feature-gates=hunter2=true"]}, "queues.args[0]: cannot set --feature-gates"),
         ("operators.trainer", {"args": ["--config=/hunter2"]}, "operators.trainer.args[0]: cannot set --config"),
         (
             "operators.kuberay",
