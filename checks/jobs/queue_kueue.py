@@ -107,7 +107,7 @@ def _deactivated(job: JobView, entry: QueueEntry) -> Obstacle:
 
 def _by_message(entry: QueueEntry) -> Obstacle | None:
     message, reason = entry["for"], entry.get("reason", "")
-    if messages.fits_no_flavor(message, reason):
+    if messages.fits_no_flavor(message, reason, can_shrink=entry.get("can_shrink", False)):
         why = f"it asks for more than the queue {entry['name']} and its cohort have for such pods"
         fix = "Ask for less, use another queue, or have the ClusterQueue's quota raised."
         limits = messages.MAXIMUM.findall(message)
@@ -150,6 +150,7 @@ def doubt(job: JobView, entry: QueueEntry) -> str:
     cluster, pod_sets = queue_of(job, entry)[1], entry.get("pod_sets", [])
     if cluster and is_fully_known(cluster):
         return ""
-    if pod_sets and pod_sets[-1]["name"] in messages.POD_SET.findall(entry["for"]):
+    is_weighed = pod_sets and pod_sets[-1]["name"] in messages.POD_SET.findall(entry["for"])
+    if is_weighed and not messages.may_fit_another_way(entry["for"], can_shrink=entry.get("can_shrink", False)):
         return ""
     return "we may not read the quotas behind its queue, and Kueue has not yet held all of its pods against them"

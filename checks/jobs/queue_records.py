@@ -53,6 +53,7 @@ QueueEntry = TypedDict(
         "has_quota": NotRequired[bool],
         "timeouts": NotRequired[int],  # how often its pods were not ready in time, if that is why it waits
         "pod_sets": NotRequired[list[PodSet]],
+        "can_shrink": NotRequired[bool],  # it may start with fewer pods, and `pod_sets` has the fewest
         "line": NotRequired[Line],
     },
 )

@@ -11,6 +11,8 @@ from seatrial.checks.jobs.view import kind_of
 from seatrial.checks.operator.trial_jobs import is_by_admission
 from seatrial.checks.spec import Spec, amounts
 from seatrial.kube import PODS, VOLCANO_GROUPS, Forbidden, Object, Refused, Resource
+from seatrial.kube.objects import labels_of
+from seatrial.names import KUEUE_LABEL
 from seatrial.threads import each_in_background
 from seatrial.workloads import Role, Workload
 
@@ -109,7 +111,13 @@ def _try_pod(run: Run, job: Object, role: Role) -> PodDryRun:
     spec = role.pod | {"restartPolicy": "Never", "volumes": [*volumes, *stand_ins]}
 
     attempt: PodDryRun = {"role": role.name}
-    if admitted := _create(run, {**PODS.header, "metadata": metadata, "spec": spec}, attempt, strict=False):
+    admitted = _create(run, {**PODS.header, "metadata": metadata, "spec": spec}, attempt, strict=False)
+    # Kueue gates our pod, which has no owner, and a gated pod may name no node. It spares an admitted job's pods.
+    is_queued_whole = KUEUE_LABEL in labels_of(job) and kind.state(job) == "suspended"
+    if is_queued_whole and "nodeName" in spec and "schedulingGates" in attempt.get("refusal", ""):
+        del spec["nodeName"], attempt["refusal"]
+        admitted = _create(run, {**PODS.header, "metadata": metadata, "spec": spec}, attempt, strict=False)
+    if admitted:
         attempt["pod"] = pod = pods.describe(admitted)
         pod["changes"] = list(pods.changes(pod, kind, role))
         if image := _image_without_login(run, admitted["spec"]):

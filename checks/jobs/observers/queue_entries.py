@@ -49,6 +49,7 @@ def _of_workload(item: Object) -> QueueEntry:
     if evicted.get("reason") == "PodsReadyTimeout":
         timeouts = (status.get("requeueState") or {}).get("count") or 1
     latest = met.get("Admitted") or met.get("QuotaReserved") or {}
+    pod_sets = spec.get("podSets") or []
     counted = {each["name"]: amounts_in(each.get("resources")) for each in status.get("resourceRequests") or []}
     return {
         "system": KUEUE,
@@ -65,7 +66,8 @@ def _of_workload(item: Object) -> QueueEntry:
         "is_untouched": not met.keys() - {"PodsReady"} and not unmet.keys() - {"PodsReady"},
         "has_quota": has_quota and "Finished" not in met,
         "timeouts": timeouts,
-        "pod_sets": [_pod_set(each, status, counted) for each in spec.get("podSets") or []],
+        "pod_sets": [_pod_set(each, status, counted) for each in pod_sets],
+        "can_shrink": any(each["minCount"] < each.get("count", 1) for each in pod_sets if "minCount" in each),
     }
 
 
@@ -108,7 +110,9 @@ def of_file(job: Spec, templates: Spec, attempts: list[PodDryRun]) -> QueueEntry
     is_gated = any(gate["name"].startswith("kueue.") for gate in job.fields.get("schedulingGates") or [])
     queue = labels_of(job.job).get(KUEUE_LABEL)
     if queue and (is_gated or job.kind.state(job.job) == "suspended"):
-        return _unsubmitted(KUEUE, queue) | {"pod_sets": _pod_sets_of(templates, attempts)}
+        fewest = _fewest_pods(templates)
+        pod_sets = _pod_sets_of(templates, attempts, fewest=fewest)
+        return _unsubmitted(KUEUE, queue) | {"pod_sets": pod_sets, "can_shrink": bool(fewest)}
     if not (queue := _queue_of_volcano(templates)):
         return None
     # Only an operator makes a gang of all the pods. Volcano itself lets the pods of other kinds start one by one.
@@ -123,12 +127,17 @@ def _unsubmitted(system: str, queue: str) -> QueueEntry:
     return {"system": system, "name": queue, "waits": False, "for": "", "preempted": ""}
 
 
-def _pod_sets_of(spec: Spec, attempts: list[PodDryRun]) -> list[PodSet]:
+def _fewest_pods(spec: Spec) -> int | None:
+    """Kueue reads this of a plain Job only."""
+    given = str((spec.metadata.get("annotations") or {}).get(FEWEST_PODS, ""))
+    return int(given) if given.isdecimal() and spec.kind.group == "batch" else None
+
+
+def _pod_sets_of(spec: Spec, attempts: list[PodDryRun], *, fewest: int | None) -> list[PodSet]:
     admitted = {each["role"]: each["pod"] for each in attempts if "pod" in each}
-    fewest = str((spec.metadata.get("annotations") or {}).get(FEWEST_PODS, ""))
     found = []
     for role in spec.roles:
-        count = min(int(fewest), role.replicas) if fewest.isdecimal() else role.replicas
+        count = min(fewest, role.replicas) if fewest else role.replicas
         pods = pod_set(role.name, count, role.pod)
         if (pod := admitted.get(role.name)) and pod["limit_range"]:
             pods["requests"] = {name: amount * count for name, amount in pod["requests"].items()} | pods["requests"]

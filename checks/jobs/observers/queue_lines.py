@@ -91,7 +91,8 @@ def add_to(run: Run, system: str, records: list[JobRecord], queues: Queues | Non
         lines[item.namespace, item.entry["about"]] = line
         if not _is_in_line(item.entry):
             continue
-        if queue_messages.fits_no_flavor(item.entry["for"], item.entry["reason"]):
+        can_shrink = item.entry.get("can_shrink", False)
+        if queue_messages.fits_no_flavor(item.entry["for"], item.entry["reason"], can_shrink=can_shrink):
             blockers.setdefault(key, item)
         else:
             waiting[key].append(item)

@@ -106,12 +106,20 @@ def _excesses(job: JobView) -> Iterator[Excess]:
 def _needs(job: JobView) -> Counter[str]:
     """What the pods that are yet to be made ask for, in thousandths, under the names that a quota uses."""
     admitted = {role: pod["requests"] for role, pod in job.dry_run_pods}
-    to_make = (
-        [(role, role.replicas) for role in job.spec.roles] if job.dry_run or job.state == "suspended" else job.missing
-    )
+    to_make = job.missing
+    if job.dry_run or job.state == "suspended":
+        to_make = [(role, _fewest_pods(job) or role.replicas) for role in job.spec.roles]
     total: Counter[str] = Counter()
     for role, count in to_make:
         for name, amount in (admitted.get(role.name) or requests_of(role.pod)).items():
             total.update(dict.fromkeys((name, f"requests.{name}"), amount * count))
         total.update(dict.fromkeys(("pods", "count/pods"), 1000 * count))
     return total
+
+
+def _fewest_pods(job: JobView) -> int | None:
+    """Of a job of one role, which Kueue may start with fewer than its replicas."""
+    entry = job.record.get("queue")
+    if entry and entry.get("can_shrink") and len(entry["pod_sets"]) == 1:
+        return entry["pod_sets"][0]["count"]
+    return None

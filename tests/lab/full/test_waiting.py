@@ -8,8 +8,10 @@ import pytest
 
 import seatrial as product
 from seatrial.checks.harness.kueue import WORKLOADS
+from seatrial.checks.jobs.observers.queue_entries import FEWEST_PODS
 from seatrial.checks.replay import type_errors
 from seatrial.checks.why import observe
+from seatrial.kube import JOBS
 from seatrial.kube.objects import labels_of
 from seatrial.lab.state import Lab
 from seatrial.products.kueue import PRIORITY_LABEL, QUEUE_LABEL
@@ -189,6 +191,32 @@ def test_a_missing_queue_a_missing_priority_and_a_deactivated_job_are_mended(res
         assert "deactivated" in said(report)
         run_fix(report, tmp_path)
         await_admission(lost)
+
+
+def test_a_job_that_can_shrink_only_waits_though_kueue_calls_it_too_large(researcher, tmp_path):
+    holder, template = job("holder", 4), job("sweep", 1)["spec"]["tfReplicaSpecs"]["Worker"]["template"]
+    template["spec"]["restartPolicy"] = "Never"
+    metadata = {"name": "sweep", "namespace": "team-a", "annotations": {FEWEST_PODS: "2"}}
+    spec = {"parallelism": 8, "completions": 8, "template": template}
+    sweep = {**JOBS.header, "metadata": metadata, "spec": spec}
+    assert lint(sweep, tmp_path, researcher).verdict == "pass"
+    try:
+        with submitted(holder):
+            await_running(holder)
+            Lab().kube.create(sweep)
+            kueue_says(sweep, "maximum capacity")
+            report = product.why("sweep", namespace="team-a", kubeconfig=researcher)
+            assert (report.verdict, report.jobs[0].state) == ("pass", "queued")
+        eventually(lambda: Lab().kube.get(JOBS, "sweep", "team-a")["status"].get("active") == 4, 60)
+    finally:
+        kubectl("-n", "team-a", "delete", "job", "sweep", "--ignore-not-found", "--cascade=foreground")
+
+
+def test_lint_passes_a_queued_job_that_names_its_node_and_it_runs(researcher, tmp_path):
+    pinned = job("pinned", 1, nodeName="worker-1")
+    assert lint(pinned, tmp_path, researcher).verdict == "pass"
+    with submitted(pinned):
+        await_running(pinned)
 
 
 def test_someone_elses_queues_with_flavors_a_lending_limit_and_strict_order(tmp_path):
