@@ -1,6 +1,7 @@
 """A small two-rank job of any kind, as a user would submit it: with no mesh opt-out."""
 
 from seatrial import products, workloads
+from seatrial.checks.harness import reads
 from seatrial.checks.harness.placement import Placement
 from seatrial.checks.harness.pod_specs import probe_command, probe_pod
 from seatrial.checks.harness.run import Run
@@ -22,6 +23,14 @@ def small_template(run: Run, kind: Workload, labels: dict[str, str], placement: 
     if not kind.places_pods:
         pod |= placement.for_pods(labels)
     return {"metadata": {"labels": labels}, "spec": pod}
+
+
+def seconds_for_policies(run: Run, namespace: str) -> float:
+    """For which the ranks wait, if a policy may limit their egress. Some CNIs apply it only once a pod runs."""
+    policies = run.shared(reads.policies, namespace)
+    if policies is None or any("Egress" in policy["spec"]["policyTypes"] for policy in policies):
+        return run.patience.new_policy
+    return 0
 
 
 def body(kind: Workload, template: Object) -> Object:

@@ -12,7 +12,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import IO, Any, TypeVar
 
-from . import PORT
+from . import POLICY_VARIABLE, PORT
 from .attempts import SLOWNESS
 from .serve import listen
 
@@ -101,8 +101,14 @@ def _join(host: str, port: int) -> IO[str]:
     def connect(port: int, seconds_if_refused: float = 0) -> IO[str]:
         return _stream(_retry(lambda: socket.create_connection((address, port), 2), LISTEN_SECONDS, seconds_if_refused))
 
+    def resolve() -> str:
+        return str(_retry(lambda: socket.getaddrinfo(host, None), PEER_SECONDS)[0][4][0])
+
     _log_stage(f"resolving {host}")
-    address = str(_retry(lambda: socket.getaddrinfo(host, None), PEER_SECONDS)[0][4][0])
+    address = resolve()
+    if seconds := float(os.environ.get(POLICY_VARIABLE, 0)):  # a real job starts too slowly to slip past a policy
+        time.sleep(seconds)
+        address = resolve()
     _log_stage(f"connecting to the rendezvous port, {port}")
     with connect(port, BOOT_SECONDS) as greeting:
         random_port = int(greeting.readline())

@@ -30,7 +30,10 @@ TO_LAUNCH = (
 )
 
 
-def launch(run: Run, kind: Workload, template: Object, *, namespace: str, role: str, one_node: bool) -> SmokeJob[Any]:
+def launch(
+    run: Run, kind: Workload, template: Object, *, namespace: str, role: str, one_node: bool, pause: float = 0
+) -> SmokeJob[Any]:
+    """`pause` is for how many seconds its ranks were told to wait."""
     name, space = f"{run.name}-{role}", run.space(namespace)
     for resource in (SERVICES, JOBS):
         space.also_remove(resource, kind.selector_for_name(name))
@@ -47,7 +50,7 @@ def launch(run: Run, kind: Workload, template: Object, *, namespace: str, role: 
     except Refused as refusal:
         job = record_refusal(run, kind, refusal, namespace=namespace, role=role, one_node=one_node)
     else:
-        found = sorted(_follow(run, kind, namespace=namespace, role=role), key=name_of)
+        found = sorted(_follow(run, kind, namespace=namespace, role=role, pause=pause), key=name_of)
         job = recorder.record_outcome(run, kind, body, found, one_node=one_node)
     if runtime:
         job["runtime"] = str(runtime)
@@ -109,7 +112,7 @@ def _submit_once_cached(run: Run, body: Object, *, namespace: str, role: str) ->
             time.sleep(0.2)
 
 
-def _follow(run: Run, kind: Workload, *, namespace: str, role: str) -> list[Object]:
+def _follow(run: Run, kind: Workload, *, namespace: str, role: str, pause: float) -> list[Object]:
     container = trial_jobs.container_of(kind)
 
     def has_failed(pod: Object) -> bool:
@@ -127,4 +130,4 @@ def _follow(run: Run, kind: Workload, *, namespace: str, role: str) -> list[Obje
     found = pods.await_pods(run, namespace, role, has_started, TRIAL_RANKS, run.patience.rank_start, unless=has_failed)
     if not all(map(has_started, found)):
         return found
-    return pods.watch(run, namespace, role, have_ended, run.patience.training)
+    return pods.watch(run, namespace, role, have_ended, run.patience.training + pause)

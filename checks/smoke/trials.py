@@ -11,6 +11,7 @@ from seatrial.checks.harness.run import NotObserved, Run
 from seatrial.checks.harness.sampling import stand_ins
 from seatrial.checks.operator import trial_jobs
 from seatrial.checks.operator.discovery import find_operators, tried_kinds
+from seatrial.checks.probe import POLICY_VARIABLE
 from seatrial.checks.report.wording import counted, listed
 from seatrial.checks.smoke import runtimes
 from seatrial.checks.smoke.causes import SMOKE_JOBS
@@ -51,6 +52,7 @@ def observe(run: Run) -> Trials:
     """Gives each operator, in each team's namespace, a job whose two ranks train a linear regression on two nodes.
 
     It runs on the stock Python image and takes no GPU. A TrainJob names the runtime that users' jobs would name.
+    Where a policy may limit egress, the ranks look each other up a second time, once it has had time to apply.
     """
     anywhere = place(run, SMALL)
     if not (kinds := _kinds_to_try(run)):
@@ -102,7 +104,9 @@ def _try(
         placement = place(run, SMALL, runtimes.allowed_nodes(run, runtime))
     role = kind.kind.lower()
     template = trial_jobs.small_template(run, kind, run.space(namespace).labels(role), placement)
-    job = launch(run, kind, template, namespace=namespace, role=role, one_node=placement.is_one_node)
+    if pause := trial_jobs.seconds_for_policies(run, namespace):
+        template["spec"]["containers"][0]["env"].append({"name": POLICY_VARIABLE, "value": str(pause)})
+    job = launch(run, kind, template, namespace=namespace, role=role, one_node=placement.is_one_node, pause=pause)
     if results(job):
         run.space(namespace).release(role)
     return job

@@ -9,7 +9,7 @@ from seatrial.checks.harness import pace, pods
 from seatrial.checks.harness.patience import Patience
 from seatrial.checks.harness.pods import _all_are_stuck
 from seatrial.checks.jobs.diagnosis import diagnose
-from seatrial.checks.probe import attempts, connect, rank
+from seatrial.checks.probe import POLICY_VARIABLE, attempts, connect, rank
 from tests.support import seatrial
 
 USUAL = Patience()
@@ -110,6 +110,19 @@ def test_a_rank_waits_longer_for_a_peer_that_is_there_and_does_not_listen_yet(cl
     with pytest.raises(error):
         rank._join("127.0.0.1", 23456)
     assert clock.now == pytest.approx(gives_up_at, abs=0.5)
+
+
+def test_a_rank_does_not_slip_past_a_policy_that_applies_a_moment_after_its_start(clock, monkeypatch):
+    def look_up(*_):
+        if clock.now > 3:
+            raise rank.socket.gaierror
+        return [(0, 0, 0, "", ("127.0.0.1", 0))]
+
+    monkeypatch.setattr(rank.socket, "getaddrinfo", look_up)
+    monkeypatch.setattr(rank.socket, "create_connection", lambda *_: pytest.fail("it has got past the policy"))
+    monkeypatch.setenv(POLICY_VARIABLE, str(USUAL.new_policy))
+    with pytest.raises(rank.socket.gaierror):
+        rank._join("master", 23456)
 
 
 @pytest.mark.parametrize(

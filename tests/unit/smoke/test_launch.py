@@ -11,7 +11,7 @@ from seatrial.checks.engine.schedule import Schedule
 from seatrial.checks.engine.snapshot import Snapshot
 from seatrial.checks.harness.patience import Patience
 from seatrial.checks.harness.run import Run, Scope
-from seatrial.checks.probe import RESULT_PREFIX
+from seatrial.checks.probe import POLICY_VARIABLE, RESULT_PREFIX
 from seatrial.checks.redaction.gate import redacted
 from seatrial.checks.replay import type_errors
 from seatrial.kube import Refused
@@ -104,8 +104,18 @@ def test_nothing_more_is_read_of_a_job_that_trains(kind, check):
     snapshot = cluster.observe()
     report = judge(snapshot)
     assert (report.verdict, report.trained) == ("pass", True), report.checks
-    assert not {kind, "Event", "NetworkPolicy", "Service", "JobSet"} & set(cluster.listed)
+    assert not {kind, "Event", "Service", "JobSet"} & set(cluster.listed)
+    assert cluster.listed.count("NetworkPolicy") == (check == "operator.jobs")  # before its jobs are submitted
     assert type_errors(snapshot, unknown_keys="forbid") == []
+
+
+@pytest.mark.parametrize("direction", ["Ingress", "Egress"])
+def test_the_small_ranks_wait_for_a_policy_on_egress(kind, check, direction):
+    cluster = Operator(kind, check, "trains")
+    cluster.objects.append(thing("NetworkPolicy", "own", "default", spec={"policyTypes": [direction]}))
+    cluster.observe()
+    waits = POLICY_VARIABLE in json.dumps(cluster.of_kind(kind))
+    assert waits == (check == "operator.jobs" and direction == "Egress")
 
 
 @pytest.mark.parametrize("hidden", [(), ("ResourceQuota", "NetworkPolicy", "Service", "Namespace", "JobSet")])
