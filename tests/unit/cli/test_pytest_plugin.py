@@ -172,7 +172,9 @@ def test_no_test_passes_on_the_report_of_a_cluster_that_turned_us_away(pytester,
     pytester.makepyfile("def test_quiet(seatrial_report): assert not seatrial_report.findings")
     done = pytester.runpytest(*ASKED, f"--seatrial-kubeconfig={kubeconfig}", "-m", "not seatrial")
     done.assert_outcomes(errors=1)
-    done.stdout.fnmatch_lines(["nothing could be tested: *credentials", "INCONCLUSIVE: nothing could be tested."])
+    done.stdout.fnmatch_lines(
+        ["nothing could be tested: *credentials: log in again*", "INCONCLUSIVE: nothing could be tested."]
+    )
 
 
 def test_a_test_gets_a_host_on_each_node(pytester, cluster):
