@@ -89,7 +89,7 @@ class LogReader:
 
 class Incident:
     def __init__(self, reader: LogReader, pods: Iterable[Item], *, crashed_at: str | None) -> None:
-        """`crashed_at` is None if it begins with a pod's removal."""
+        """`crashed_at` is None if it begins with a pod's removal, and BEFORE_ANY_CRASH if with the job's failure."""
         self.began = time.monotonic()
         self.not_before = self.began + SETTLE_SECONDS  # for the look at it
         self.crashed_at = crashed_at

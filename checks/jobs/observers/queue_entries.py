@@ -110,7 +110,7 @@ def of_file(job: Spec, templates: Spec, attempts: list[PodDryRun]) -> QueueEntry
     is_gated = any(gate["name"].startswith("kueue.") for gate in job.fields.get("schedulingGates") or [])
     queue = labels_of(job.job).get(KUEUE_LABEL)
     if queue and (is_gated or job.kind.state(job.job) == "suspended"):
-        fewest = _fewest_pods(templates)
+        fewest = _min_parallelism(templates)
         pod_sets = _pod_sets_of(templates, attempts, fewest=fewest)
         return _unsubmitted(KUEUE, queue) | {"pod_sets": pod_sets, "can_shrink": bool(fewest)}
     if not (queue := _queue_of_volcano(templates)):
@@ -127,7 +127,7 @@ def _unsubmitted(system: str, queue: str) -> QueueEntry:
     return {"system": system, "name": queue, "waits": False, "for": "", "preempted": ""}
 
 
-def _fewest_pods(spec: Spec) -> int | None:
+def _min_parallelism(spec: Spec) -> int | None:
     """Kueue reads this of a plain Job only."""
     given = str((spec.metadata.get("annotations") or {}).get(FEWEST_PODS, ""))
     return int(given) if given.isdecimal() and spec.kind.group == "batch" else None
