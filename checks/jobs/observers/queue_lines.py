@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from functools import partial
 
 from seatrial.checks.harness import kueue
-from seatrial.checks.harness.kueue import Queues
+from seatrial.checks.harness.kueue import ClusterQueue, Queues
 from seatrial.checks.harness.run import Run
-from seatrial.checks.jobs import queue_messages
+from seatrial.checks.jobs import queue_messages, queue_obstacles
 from seatrial.checks.jobs.observers.queue_entries import amounts_in, queue_entry
 from seatrial.checks.jobs.queue_records import KUEUE, VOLCANO, Line, Neighbour, QueueEntry
 from seatrial.checks.jobs.records import JobRecord
@@ -91,8 +91,7 @@ def add_to(run: Run, system: str, records: list[JobRecord], queues: Queues | Non
         lines[item.namespace, item.entry["about"]] = line
         if not _is_in_line(item.entry):
             continue
-        can_shrink = item.entry.get("can_shrink", False)
-        if queue_messages.fits_no_flavor(item.entry["for"], item.entry["reason"], can_shrink=can_shrink):
+        if _never_fits(item.entry, queues["cluster"].get(queue_of(item)) if queues and system == KUEUE else None):
             blockers.setdefault(key, item)
         else:
             waiting[key].append(item)
@@ -117,6 +116,13 @@ def _is_in_line(entry: QueueEntry) -> bool:
         entry["for"], entry["reason"]
     )
     return not (entry["has_quota"] or entry.get("is_deactivated") or is_set_aside)
+
+
+def _never_fits(entry: QueueEntry, cluster: ClusterQueue | None) -> bool:
+    """Kueue's message alone can miss it: that is about the job's full size, and may stop at its first pods."""
+    if cluster and queue_obstacles.misfit(entry["pod_sets"], cluster):
+        return True
+    return queue_messages.fits_no_flavor(entry["for"], entry["reason"], can_shrink=entry.get("can_shrink", False))
 
 
 def _cluster_queues(run: Run, queues: Queues | None) -> tuple[dict[tuple[str, str], str], bool]:

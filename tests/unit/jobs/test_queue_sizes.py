@@ -52,9 +52,15 @@ def test_a_job_that_can_shrink_is_measured_at_its_smallest(cluster, fewest, expe
     assert outcome(cluster.why("sweep")) == expected
 
 
-def test_it_blocks_no_job_behind_it(cluster):
-    waiting(cluster, sweep(cluster, fewest=2), MAIN, BUSY_QUEUE, conditions=[])
-    assert outcome(cluster.why()) == QUEUED
+@pytest.mark.parametrize(("fewest", "expected"), [(2, QUEUED), (5, stuck("job.queue-blocked"))])
+def test_it_blocks_the_job_behind_it_only_if_it_is_too_large_at_its_smallest(cluster, fewest, expected):
+    waiting(cluster, sweep(cluster, fewest=fewest), MAIN, BUSY_QUEUE, conditions=[])
+    assert outcome(cluster.why()) == expected
+
+
+def test_a_hopeless_job_blocks_the_next_though_kueue_only_says_that_the_queue_is_busy(cluster):
+    waiting(cluster, workload("hopeless", NAMESPACE, pending(), count=8), MAIN, BUSY_QUEUE, conditions=[])
+    assert outcome(cluster.why()) == stuck("job.queue-blocked")
 
 
 def test_without_the_right_to_read_its_queue_it_is_neither_green_nor_red(cluster):
