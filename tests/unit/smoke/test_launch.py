@@ -118,6 +118,14 @@ def test_the_small_ranks_wait_for_a_policy_on_egress(kind, check, direction):
     assert waits == (check == "operator.jobs" and direction == "Egress")
 
 
+@pytest.mark.parametrize("policy", ["CiliumNetworkPolicy", "AdminNetworkPolicy"])
+def test_the_small_ranks_wait_where_a_policy_of_another_kind_may_exist(kind, check, policy):
+    cluster = Operator(kind, check, "trains")
+    cluster.served = {*cluster.served, policy}
+    cluster.observe()
+    assert (POLICY_VARIABLE in json.dumps(cluster.of_kind(kind))) == (check == "operator.jobs")
+
+
 @pytest.mark.parametrize("hidden", [(), ("ResourceQuota", "NetworkPolicy", "Service", "Namespace", "JobSet")])
 @pytest.mark.parametrize(
     ("fate", "id", "evidence"),
