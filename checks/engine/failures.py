@@ -21,7 +21,7 @@ LIMITS = {
     "let WebSockets through. Allow them there, or use a kubeconfig that goes around it.",
     r"(exec|portforward) gave no result": "If the node is only busy, give --patience 3. Otherwise let WebSockets "
     "through to the API server, and let that reach TCP port 10250 of the node.",
-    r"quota of \S+ (is full|has no room)": "Raise the quota, or check in another namespace with -n.",
+    r"quota of \S+ (is full|has no room)|exceeded quota": "Raise the quota, or check in another namespace with -n.",
 }
 
 
