@@ -38,6 +38,9 @@ def watch(
             help="Follow only this namespace. Repeatable. Default: all that you may read.",
         ),
     ] = None,
+    everywhere: Annotated[
+        bool, typer.Option("--all-namespaces", "-A", help="Follow all that you may read, which is the default.")
+    ] = False,
     folder: Annotated[
         Path | None,
         typer.Option(
@@ -52,7 +55,9 @@ def watch(
     patience: PatienceFactor = 1,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
-    output: Annotated[Lines, typer.Option("--format", help="The format of the lines on stdout.")] = Lines.TEXT,
+    output: Annotated[
+        Lines, typer.Option("--format", "--output", "-o", help="The format of the lines on stdout.")
+    ] = Lines.TEXT,
 ) -> None:
     """Follow every job, and report each cause once. It prints a line and posts an Event, until it is stopped."""
     from seatrial.checks.harness.patience import Patience
@@ -65,6 +70,8 @@ def watch(
         raise UsageError("--evidence-size takes a size of at least 1Mi, such as 500Mi or 2Gi")
     if not days > 0:
         raise UsageError("--evidence-days takes a number above 0")
+    if everywhere and namespaces:
+        raise UsageError("give either -n or -A")
     if not all(map(NAME.fullmatch, namespaces or [])):
         raise UsageError("-n takes the name of one namespace; repeat it for several")
     gc.set_threshold(10_000)  # that of the short commands would let garbage pile up for hours

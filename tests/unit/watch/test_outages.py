@@ -130,17 +130,17 @@ def test_with_rights_in_one_namespace_and_none_to_post_it_still_prints(cluster):
     assert "rbac watch" in seatrial("watch", "-n", "vision", "--kubeconfig", cluster.kubeconfig, expect=3).stderr
 
 
-@pytest.mark.parametrize("format", ["text", "json"])
-def test_the_command_prints_a_line_for_a_finding_and_ends_well_on_sigterm(cluster, format):
+@pytest.mark.parametrize("flags", ["-n vision --format text", "-n vision --format json", "-A -o json"])
+def test_the_command_prints_a_line_for_a_finding_and_ends_well_on_sigterm(cluster, flags):
     Job(cluster).crash()
-    command = [SEATRIAL, "watch", "-n", "vision", "--format", format, "--kubeconfig", cluster.kubeconfig]
+    command = [SEATRIAL, "watch", *flags.split(), "--kubeconfig", cluster.kubeconfig]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         try:
             line = in_background(process.stdout.readline).result(120)
         finally:
             process.terminate()
         assert (process.stdout.read(), process.wait()) == ("", 0)
-    if format == "json":
+    if flags.endswith("json"):
         assert (json.loads(line)["about"], json.loads(line)["id"]) == ("namespace/vision/pytorchjob/mnist", FAILED)
     else:
         assert f" error vision/pytorchjob/mnist {FAILED}: " in line
@@ -148,7 +148,7 @@ def test_the_command_prints_a_line_for_a_finding_and_ends_well_on_sigterm(cluste
 
 @pytest.mark.parametrize(
     ("flag", "value"),
-    [("--evidence-size", "lots"), ("--evidence-days", "nan"), ("-n", "a,b"), ("--evidence", __file__)],
+    [("--evidence-size", "lots"), ("--evidence-days", "nan"), ("-n", "a,b"), ("-A", "-na"), ("--evidence", __file__)],
 )
 def test_bad_input_is_refused_at_once(cluster, flag, value):
     done = seatrial("watch", flag, value, "--kubeconfig", cluster.kubeconfig, expect=2, timeout=120)
