@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable
 from functools import partial
+from typing import NotRequired
 
 from typing_extensions import TypedDict
 
@@ -34,6 +35,7 @@ class Peer(TypedDict):
     name: str
     nominal: int
     used: int
+    is_held: NotRequired[bool]  # by a stopPolicy, under which Kueue preempts none of its jobs
 
 
 class Quota(TypedDict):
@@ -122,6 +124,7 @@ def read_queues(kube: Kube, namespaces: Iterable[str]) -> Queues:
         _cluster_queue,
         tree=tree,
         flavors={name_of(each): each for each in flavors or []},
+        held={name for name, item in found.items() if item and _stop_policy(item) == "Hold"},
         sees_cohort=everyone is not None and cohorts is not None,
     )
 
@@ -196,11 +199,12 @@ def _local_queue(item: Object, cluster_queue: Object | None, namespace_labels: d
 
 
 def _cluster_queue(
-    item: Object, *, tree: dict[str, Member], flavors: dict[str, Object], sees_cohort: bool
+    item: Object, *, tree: dict[str, Member], flavors: dict[str, Object], held: set[str], sees_cohort: bool
 ) -> ClusterQueue:
     spec, member = spec_of(item), tree[name_of(item)]
     peers = [each for each in tree.values() if each is not member and each.root is member.root]
     preemption = spec.get("preemption") or {}
+    is_known = sees_cohort or not member.parent
     own_flavors = dict.fromkeys(flavor for flavor, _ in member.shares)
     return {
         "name": member.name,
@@ -214,12 +218,12 @@ def _cluster_queue(
         "stops_at_first_flavor": (spec.get("flavorFungibility") or {}).get("whenCanPreempt")
         in ("Preempt", "MayStopSearch"),
         "pending": (item.get("status") or {}).get("pendingWorkloads", 0),
-        "quotas": [_quota(member, key, peers, is_known=sees_cohort or not member.parent) for key in member.shares],
+        "quotas": [_quota(member, key, peers, held=held, is_known=is_known) for key in member.shares],
         "flavors": [_flavor(flavors[name]) for name in own_flavors if name in flavors],
     }
 
 
-def _quota(member: Member, key: Key, peers: list[Member], *, is_known: bool) -> Quota:
+def _quota(member: Member, key: Key, peers: list[Member], *, held: set[str], is_known: bool) -> Quota:
     share = member.shares[key]
     limit = None if share.borrowing_limit == math.inf else round(share.borrowing_limit)
     most = None if limit is None else share.nominal + limit
@@ -237,6 +241,7 @@ def _quota(member: Member, key: Key, peers: list[Member], *, is_known: bool) -> 
                 "name": each.name,
                 "nominal": each.shares[key].nominal if key in each.shares else 0,
                 "used": each.used[key],
+                "is_held": each.name in held,
             }
             for each in busiest
         ],

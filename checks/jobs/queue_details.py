@@ -82,6 +82,9 @@ def _kueues_quota(entry: QueueEntry, cluster: ClusterQueue, resource: str) -> It
     for quota in quotas[:3]:
         yield describe_quota(cluster, quota)
         yield _describe_use(cluster, quota)
+        for peer in quota["peers"]:
+            if peer.get("is_held") and peer["used"] > peer["nominal"]:
+                yield f"{peer['name']} has stopPolicy: Hold, so it keeps what it borrowed until its jobs end"
     nominal = sum(quota["nominal"] for quota in quotas)
     if 0 < nominal < asked:
         share = amount(resource, nominal)

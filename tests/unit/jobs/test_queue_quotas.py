@@ -180,6 +180,12 @@ def test_a_cohort_that_we_may_not_read_sets_no_limit_but_a_borrowing_limit_does(
     assert outcome(cluster.why()) == stuck("job.never-admitted")
 
 
+@pytest.mark.parametrize(("policy", "used", "is_named"), [("Hold", 4, True), ("Hold", 2, False), ("None", 4, False)])
+def test_a_held_queue_that_keeps_borrowed_gpus_is_named(cluster, policy, used, is_named):
+    waiting(cluster, MAIN, OURS, cluster_queue("theirs", gpus(2), "all", used=used, stopPolicy=policy))
+    assert ("theirs has stopPolicy: Hold, so it keeps what it borrowed" in details(cluster.why())) == is_named
+
+
 def test_a_preempted_job_is_told_for_whom_and_why(cluster):
     message = "Preempted to accommodate a workload (UID: uid-whisper, JobUID: 2) due to reclamation within the cohort"
     waiting(cluster, MAIN, OURS, THEIRS, *neighbours(), conditions=[pending(), condition("Preempted", message=message)])
