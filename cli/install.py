@@ -71,7 +71,7 @@ def _summarized(
         yield say, None
         return
     summary = Summary(say, said)
-    with summary.following():
+    with summary.following("waiting for" if is_done else "still comparing"):
         yield summary.output.append, summary.note
     if is_shown:
         say("\n".join(summary.lines(is_done=is_done)))
@@ -80,8 +80,13 @@ def _summarized(
 def preview(stack: StackName, expect_no_changes: ExpectNoChanges = False, kubeconfig: Kubeconfig = None) -> None:
     """Show what `up` would change."""
     program, kube = _open(stack, kubeconfig, asks=False)
-    with _reporting_lost_cluster(kube):
-        program.preview(show, expect_no_changes=expect_no_changes)
+    summary = Summary(lambda _: None, set())  # Pulumi's own output has the warnings
+    try:
+        with _reporting_lost_cluster(kube):
+            program.preview(show, summary.note, expect_no_changes=expect_no_changes)
+    finally:  # also if --expect-no-changes has found some
+        if fields := summary.changed_fields():
+            show("\n".join(["Fields that would change:", *fields]))
 
 
 def down(

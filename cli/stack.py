@@ -28,6 +28,8 @@ REFRESH_PROGRESS = re.compile(r"^ [ ~] +\S+ \S+ refresh(ing)?\b(?!.*(error|warni
 # The stack's own line repeats its latest warning, which the diagnostics at the end hold too.
 REPEATED_WARNING = re.compile(r"^ [ ~] +pulumi:pulumi:Stack \S+ refresh(ing)? (\(\S+\) )?warning: ")
 UNCHANGED_OBJECT = re.compile(r" {4}\S+:\S+:\S+ \S+\s*$")
+DOTS = re.compile(r"@ previewing ")
+PLANNED_STEP = re.compile(r" [-+~]{1,2} +\S+:\S+:\S+ \S+ (create|update|replace|delete)\b")
 
 
 class Stack:
@@ -158,9 +160,15 @@ def _is_alive(pid: int) -> bool:
 
 
 def _lines(output: Output) -> Output:
+    planned: set[str] = set()  # Pulumi prints a step again when it has worked out its outputs
+
     def show(line: str) -> None:
-        if not any(noise.match(line) for noise in (REFRESH_PROGRESS, REPEATED_WARNING, UNCHANGED_OBJECT)):
-            output(printable(line))
+        is_noise = any(noise.match(line) for noise in (REFRESH_PROGRESS, REPEATED_WARNING, UNCHANGED_OBJECT, DOTS))
+        if is_noise or line in planned:
+            return
+        if PLANNED_STEP.match(line):
+            planned.add(line)
+        output(printable(line))
 
     return show
 

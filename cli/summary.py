@@ -37,6 +37,7 @@ class Summary:
         self.output: list[str] = []  # Pulumi's own
         self._parts: dict[str, list[tuple[str, str]]] = {}  # each change is an operation and its object
         self._under_way: dict[str, str] = {}
+        self._fields: dict[str, list[str]] = {}  # by object
 
     def note(self, event: "EngineEvent") -> None:
         if event.resource_pre_event:
@@ -56,6 +57,8 @@ class Summary:
             operation = "keep"
         if operation in WORDS:
             changes.append((operation, title))
+            if step.detailed_diff:
+                self._fields[title] = sorted(step.detailed_diff)
         if operation not in ("same", "replace"):  # a replacement has steps of its own
             self._under_way[step.urn] = title
 
@@ -86,11 +89,15 @@ class Summary:
             lines.append(f"Unchanged: {', '.join(same)}")
         return lines
 
+    def changed_fields(self) -> list[str]:
+        """Only their paths, since a value may be a secret."""
+        return [f"  {title}: {', '.join(at_most(paths))}" for title, paths in sorted(self._fields.items())]
+
     @contextmanager
-    def following(self) -> Iterator[None]:
+    def following(self, doing: str = "waiting for") -> Iterator[None]:
         """Says what takes long. If Pulumi fails or is interrupted, shows all that it has printed."""
         ended = threading.Event()
-        threading.Thread(target=self._report_waits, args=(ended,), daemon=True).start()
+        threading.Thread(target=self._report_waits, args=(ended, doing), daemon=True).start()
         try:
             yield
         except BaseException:
@@ -101,11 +108,11 @@ class Summary:
         finally:
             ended.set()
 
-    def _report_waits(self, ended: threading.Event) -> None:
+    def _report_waits(self, ended: threading.Event, doing: str) -> None:
         began = time.monotonic()
         while not ended.wait(QUIET_SECONDS):
             if waiting := list(self._under_way.copy().values()):
-                self._say(f"After {time.monotonic() - began:.0f} s, waiting for {', '.join(at_most(waiting, 3))}")
+                self._say(f"After {time.monotonic() - began:.0f} s, {doing} {', '.join(at_most(waiting, 3))}")
 
 
 def _part_of(inputs: Any, parent: str) -> str:

@@ -25,3 +25,11 @@ def test_only_the_lines_that_say_nothing_are_left_out(line, is_shown):
     shown = []
     _lines(shown.append)(line)
     assert shown == ([line] if is_shown else [])
+
+
+def test_a_planned_step_is_shown_once():
+    shown = []
+    show = _lines(shown.append)
+    for line in (f" +  {QUOTA} create", "@ previewing update....", f" +  {QUOTA} create", f" ~  {QUOTA} update"):
+        show(line)
+    assert shown == [f" +  {QUOTA} create", f" ~  {QUOTA} update"]
