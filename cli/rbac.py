@@ -73,6 +73,9 @@ def rbac(
     deep: Annotated[
         bool, typer.Option("--deep", help="Add the role for --deep, whose holder can become root on any node.")
     ] = False,
+    registry: Annotated[
+        bool, typer.Option("--registry", help="Add the roles to test seatrial's registry, as a stack with it does.")
+    ] = False,
     all_namespaces: Annotated[
         bool, typer.Option("--all-namespaces", "-A", help="For `watch` with no -n, which reads every pod's log.")
     ] = False,
@@ -95,6 +98,8 @@ def rbac(
         raise UsageError("--read-only goes only with check and why")
     if deep and (command not in (Command.CHECK, Command.WHY) or read_only):
         raise UsageError("--deep goes only with check and why, and not with --read-only")
+    if registry and (command is not Command.CHECK or read_only):
+        raise UsageError("--registry goes only with check, and not with --read-only")
     if all_namespaces and (command is not Command.WATCH or namespaces):
         raise UsageError("-A goes only with watch, and not with -n")
     installs = command in INSTALLING
@@ -103,14 +108,15 @@ def rbac(
         teams = settings.watch.followed(settings.teams)
         all_namespaces = all_namespaces or settings.watch.all_namespaces
     if not installs and not teams and not all_namespaces:
-        raise UsageError("name the namespaces to be checked: give -n, or a --stack that has teams")
+        ways = "-n, -A" if command is Command.WATCH else "-n"
+        raise UsageError(f"name the namespaces to grant rights in: give {ways}, or a --stack that has teams")
     name = f"seatrial-{command}-read-only" if read_only else f"seatrial-{command}"
     if command is Command.WATCH:  # apart from the installed watcher's roles, and from each other
         name = "seatrial-watch-everywhere" if all_namespaces else "seatrial-watch-namespaces"
         show_verbatim("# For --check-every, also apply what `seatrial rbac check` prints.")
     rules: dict[tuple[str, str], list[Object]] = {}
     for right in merged(_rights(command, read_only=read_only, everywhere=all_namespaces)):
-        if right.is_for_registry and (command is Command.WHY or not settings.registry.installed):
+        if right.is_for_registry and (command is Command.WHY or not (registry or settings.registry.installed)):
             continue
         # A role's name fixes its rules, so applying it for one grant takes nothing from another.
         role = f"{name}-registry" if right.is_for_registry else name

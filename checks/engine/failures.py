@@ -11,9 +11,12 @@ from dataclasses import dataclass
 from seatrial.checks.engine.rule import BUG
 from seatrial.checks.engine.snapshot import Snapshot
 from seatrial.checks.harness.pod_records import KUBELET_CALL
+from seatrial.names import PULL_SECRET, REGISTRY_NAMESPACE
 
 # What an error shows of a limit of this run, and what lifts that limit.
 LIMITS = {
+    rf'secrets "{PULL_SECRET}" is forbidden|is forbidden: .* namespace "{REGISTRY_NAMESPACE}"': "`seatrial rbac check "
+    "--registry` prints the roles that allow this. To leave the registry out, give --skip registry.",
     r'is forbidden: User ".*" cannot ': "`seatrial rbac` prints the roles that allow this.",
     r"(?i)HTTP 429|too many requests": "The API server throttles this account. Check again when it is quieter, or "
     "give the account a FlowSchema with a higher priority level.",

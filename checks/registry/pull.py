@@ -40,7 +40,7 @@ def observe(run: Run) -> Seen:
     """
     published = run.facts.get("registry") or {}
     if not run.settings.registry.installed:
-        raise NotObserved("skipped", "the settings install no registry, and no other is written to")
+        raise NotObserved("skipped", "it pushes an image, so it tests only a registry that this stack installs")
     if not published.get("address") or not published.get("ca"):
         raise NotObserved("skipped", "the registry's address is in the facts ConfigMap, and there is none")
     if not (namespaces := [each for each in run.namespaces if each in run.settings.teams]):

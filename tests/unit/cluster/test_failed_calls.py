@@ -55,6 +55,7 @@ def test_a_pending_certificate_request_makes_it_certain():
     ("message", "remedy"),
     [
         ('pods is forbidden: User "ann" cannot create resource "pods"', "seatrial rbac"),
+        ('secrets "seatrial-registry" is forbidden: User "ann" cannot get resource "secrets"', "rbac check --registry"),
         ("the cluster at x is busy or out of reach: HTTP 429 from x: Too many requests", "FlowSchema"),
         ('services "x" is forbidden: exceeded quota: few, requested: services=1, used: services=2', "Raise the quota"),
         ("cannot run the probe on worker-2: exec gave no result in 60 s", "--patience"),
