@@ -52,7 +52,7 @@ def _sample(name: str) -> str:
 
 
 def _found(kubeconfig: Path | None, context: str | None) -> str:
-    kube = connect(Cluster(context=context), kubeconfig)
+    kube = connect(Cluster(), kubeconfig, context)
     cluster = {"context": kube.context} if kube.context else {}  # a pod has none
     sections = {"cluster": cluster | {"id": kube.cluster_id()}}
     sections |= discovery.sections(inventory(kube), facts.settings_from(facts.read(kube)))

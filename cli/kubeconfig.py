@@ -47,7 +47,7 @@ def kubeconfig(
     if settings and team not in settings.teams:
         raise UsageError(f"stack {stack} has no team {team}; {suggest(team, settings.teams)}")
     target = settings.cluster if settings else Cluster()
-    kube = connect(Cluster(context=context or target.context, id=target.id), kubeconfig)
+    kube = connect(target, kubeconfig, context)
     cluster = _cluster_entry(kube)
     granted = _token(kube, team, seconds, settings)
     text = json.dumps(_document(team, cluster, granted["token"]), indent=2)

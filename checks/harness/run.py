@@ -26,7 +26,7 @@ from seatrial.kube.nodes import accepts, is_linux_machine, lacks_pod_network
 from seatrial.kube.objects import is_ready, name_of
 from seatrial.products import watcher
 from seatrial.settings import CheckSettings, Settings
-from seatrial.target import require_cluster
+from seatrial.target import client_for, require_cluster
 from seatrial.threads import each_in_background, in_background
 
 T = TypeVar("T")
@@ -164,7 +164,7 @@ def open_run(
 ) -> Run:
     waits = Patience.scaled(patience)
     cluster = (settings or Settings()).cluster
-    kube = Kube(kubeconfig, context or cluster.context)
+    kube = client_for(cluster, kubeconfig, context)
     kube.version()
     with readiness.explaining(kube):
         require_cluster(kube, cluster)

@@ -37,6 +37,10 @@ class Connection:
     files: tuple[str, ...] = ()  # the kubeconfigs that were read
 
 
+class NoSuchContext(UsageError):
+    """The kubeconfig lacks the context that was asked for."""
+
+
 def load(kubeconfig: str | Path | None, context: str | None) -> Connection:
     named = str(kubeconfig or os.environ.get("KUBECONFIG") or "")
     wanted = [Path(part).expanduser() for part in (named or "~/.kube/config").split(os.pathsep) if part]
@@ -51,7 +55,7 @@ def load(kubeconfig: str | Path | None, context: str | None) -> Connection:
     if not (context := context or merged.current):
         raise UsageError(f"the kubeconfig has no current context: pass --context; {suggest('', merged.contexts)}")
     if context not in merged.contexts:
-        raise UsageError(f"the kubeconfig has no context {context}; {suggest(context, merged.contexts)}")
+        raise NoSuchContext(f"the kubeconfig has no context {context}; {suggest(context, merged.contexts)}")
     chosen = merged.contexts[context]
     cluster = merged.clusters.get(str(chosen.get("cluster")), {})
     if not cluster.get("server"):
