@@ -25,6 +25,10 @@ def described(problem: ErrorDetails, root: type[BaseModel]) -> str:
             message = f"should be a mapping, and is {type_name(problem['input'])}"
         case "string_type":
             message = f"should be a string, and is {type_name(problem['input'])}"
+        case "list_type":
+            message = f"should be a list, in square brackets, and is {type_name(problem['input'])}"
+        case "int_type" if not str(problem["input"]).isdecimal():
+            message = "should be a whole number, with no unit and no fraction"
         case "int_type":
             message = f"should be a whole number without quotes, and is {type_name(problem['input'])}"
         case "ip_v4_network":

@@ -12,7 +12,7 @@ from seatrial.settings.base import Name, Placed, Section
 from seatrial.settings.check import ObjectName
 
 UNIT_SECONDS = {"m": 60, "h": 3600, "d": 86400}
-INTERVAL = "a time of one minute or more, such as 30m, 6h or 1d"
+INTERVAL = "a whole number of minutes, hours or days, such as 90m, 6h or 1d"
 
 
 def _seconds(text: str) -> int:
@@ -66,6 +66,13 @@ class Watch(Placed):
     def _has_one_scope(self) -> Self:
         if self.all_namespaces and self.namespaces:
             raise ValueError("give namespaces or allNamespaces, not both")
+        return self
+
+    @model_validator(mode="after")
+    def _options_have_their_check(self) -> Self:
+        flags = {each.partition("=")[0] for each in self.args}
+        if "--check-with" in flags and not self.check_every and "--check-every" not in flags:
+            raise ValueError("--check-with in args goes only with checkEvery, and the watcher would not start")
         return self
 
     def required_image(self) -> str:
