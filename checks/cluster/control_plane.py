@@ -117,7 +117,7 @@ def _terminating(run: Run) -> dict[str, list[str]]:
 
 def summarize(seen: ControlPlane) -> str:
     held = [name for name, leader in seen["leaders"].items() if not leader["has_lapsed"]]
-    summary = f"{counted(len(held), 'lease')} held" if seen["leaders"] else "no lease is visible"
+    summary = f"{counted(len(held), 'lease')} held" if seen["leaders"] else "no lease is visible, which is no fault"
     if seen["unavailable"]:
         summary += f"; {counted(len(seen['unavailable']), 'API')} unavailable"
     return summary

@@ -48,6 +48,9 @@ def judge(snapshot: Snapshot) -> Report:
         report,
         verdict=verdict(findings, results, required=snapshot.required, lacks_proof=lacks_proof),
         checks=results,
+        required_but_skipped=tuple(
+            each.id for each in results if each.status == "skipped" and each.id in snapshot.required
+        ),
         coverage=coverage.of(snapshot, results),
     )
 

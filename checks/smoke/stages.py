@@ -106,7 +106,7 @@ def not_started(seen: SeenByCheck, snapshot: Snapshot) -> Iterator[Claim]:
         if any(last_resort.obstacle(job.view, pod).reason.startswith("Init") for pod in waiting):
             lacks += _lacked_between_ranks(job.view)
         quoted = last_resort.not_started(job.view, waiting)
-        yield job.explain([PLACED, STARTED, ALIVE], last_resort=quoted, fix=quoted.fix, lacks=lacks)
+        yield _or_only_slow(job.explain([PLACED, STARTED, ALIVE], last_resort=quoted, fix=quoted.fix, lacks=lacks))
 
 
 @SMOKE_JOBS.rule("smoke.rank-failed")
@@ -130,7 +130,7 @@ def hung(seen: SeenByCheck, snapshot: Snapshot) -> Iterator[Claim]:
             if _lacked_in_mesh(job.view):
                 fix = f"Its pods were given a mesh sidecar. Turn injection off for the jobs of {job.view.namespace}."
             lacks = _lacked_between_ranks(job.view)
-            yield job.explain([ALIVE, MEET, TRAINS], last_resort=quoted, fix=fix, lacks=lacks)
+            yield _or_only_slow(job.explain([ALIVE, MEET, TRAINS], last_resort=quoted, fix=fix, lacks=lacks))
 
 
 @SMOKE_JOBS.rule("smoke.same-node")
@@ -155,6 +155,13 @@ def same_node(seen: SeenByCheck, snapshot: Snapshot) -> Iterator[Claim]:
                 merge_key="job",
                 checks=[check],
             )
+
+
+def _or_only_slow(claim: Claim) -> Claim:
+    """Our wait has run out. Unless a cause is proved, a longer one might have been enough."""
+    if claim.confidence == "certain":
+        return claim
+    return replace(claim, fix=f"{claim.fix} If the cluster is only slow, check again with --patience 3.")
 
 
 def _cannot_pull_init_image(pod: Pod) -> bool:

@@ -106,10 +106,13 @@ def conclusion(report: Report) -> str:
     if report.verdict == "fail":
         causes = counted(errors, "cause")
         return f"{causes} found{', though a job did train' if report.trained else ''}.{remark}"
+    no_fault = f"no {'other ' if waived else ''}fault was found"
+    if report.required_but_skipped:
+        return f"{no_fault}, but --require names {listed(report.required_but_skipped)}, which did not run.{remark}"
     if report.verdict == "inconclusive" and report.tested_nothing:
         return "nothing could be tested."
     if report.verdict == "inconclusive":
-        return f"no {'other ' if waived else ''}fault was found, but not everything could be tested.{remark}"
+        return f"{no_fault}, but not everything could be tested.{remark}"
     return ("a job has trained here." if report.trained else "these checks passed; no job was trained.") + remark
 
 
@@ -140,7 +143,7 @@ def scope(report: Report) -> list[str]:
         for gap in coverage.not_tested:
             by_reason.setdefault(gap.why, []).append(gap.what or gap.check)
         gaps = (f"{', '.join(missed)} ({why})" for why, missed in by_reason.items())
-        return [one_line(f"{verb}: {gap}.") for gap in at_most(gaps, MOST_GAPS)]
+        return [one_line(line) for line in _gap_lines(verb, list(gaps))]
     if coverage.nodes is not None or coverage.nodes_probed:
         if coverage.nodes is None:
             nodes = f"{counted(coverage.nodes_probed, 'node')} of an unknown number"
@@ -151,10 +154,16 @@ def scope(report: Report) -> list[str]:
         lines.append(f"Probed {nodes}{f', in {listed(probed)}' if probed else ''}.")
     elif coverage.namespaces:
         lines.append(f"Checked in {listed(coverage.namespaces)}.")
-    lines += [f"Not tested: {gap}." for gap in at_most(_gaps(report), MOST_GAPS)]
+    lines += _gap_lines("Not tested", list(_gaps(report)))
     if report.simulated:
         lines.append(f"Simulated here: {', '.join(report.simulated)}.")
     return [one_line(line) for line in lines]
+
+
+def _gap_lines(verb: str, gaps: list[str]) -> list[str]:
+    if len(gaps) > MOST_GAPS:
+        gaps = [*gaps[: MOST_GAPS - 1], f"{len(gaps) - MOST_GAPS + 1} more, which the JSON report lists"]
+    return [f"{verb}: {gap}." for gap in gaps]
 
 
 def _gaps(report: Report) -> Iterator[str]:
@@ -168,7 +177,7 @@ def _gaps(report: Report) -> Iterator[str]:
         else:
             wholly[gap.check] = gap.why
     for why, (subjects, checks) in partly.items():
-        yield f"{listed(subjects)} in {listed(checks)} ({why})"
+        yield f"{listed(checks)} for {listed(subjects)} ({why})"
     for why in dict.fromkeys(wholly.values()):
         yield f"{listed(check for check in wholly if wholly[check] == why)} ({why})"
 

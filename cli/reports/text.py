@@ -86,7 +86,7 @@ def _diagnosis(report: Report) -> Iterator[Text]:
         states = Counter(job.state for job in report.jobs).most_common()
         yield Text(f"{counted(len(report.jobs), 'job')}: {', '.join(f'{count} {state}' for state, count in states)}.")
     if sound := [check.statement for check in report.checks if check.status == "pass"]:
-        yield Text(f"Ruled out, since: {'; '.join(sound)}.", "dim")
+        yield Text(f"Not the cause, since all of these hold: {'; '.join(sound)}.", "dim")
     for check in [check for check in report.checks if check.status == "error"][: 1 if is_one else None]:
         yield Text(one_line(f"Not known: whether {check.statement} ({check.summary})."))
 

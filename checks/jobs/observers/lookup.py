@@ -115,8 +115,8 @@ class _Search:
         telling = [kind for kind in kinds if not kind.is_general] or kinds[:1]
         if all(kind in self._errors for kind in telling):
             raise self._errors[telling[0]]
-        others = (name_of(family.job) for family in listing.every(self._run, namespace).families)
-        hint = suggest(target.rpartition("/")[2], others)
+        others = [name_of(family.job) for family in listing.every(self._run, namespace).families]
+        hint = suggest(target.rpartition("/")[2], others) if others else "that namespace has no job at all"
         raise NoSuchJob(f"there is no job or pod {target} in {namespace}; {hint}", namespace)
 
     def job_of_pod(self, pod: Object) -> Object:

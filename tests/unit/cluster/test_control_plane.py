@@ -46,7 +46,7 @@ def test_a_control_plane_that_is_hidden_raises_nothing(cluster):
     cluster.forbidden = {"readyz", "apiservices", "certificatesigningrequests", "leases", "nodes", NAMESPACE}
     cluster.forbidden |= {"kube-scheduler", "kube-controller-manager"}
     report = check(cluster, "cluster.control-plane")
-    assert (report.verdict, report.checks[0].summary) == ("pass", "no lease is visible")
+    assert (report.verdict, report.checks[0].summary) == ("pass", "no lease is visible, which is no fault")
 
 
 @pytest.mark.parametrize(("ago", "expected"), [(1, []), (-600, []), (600, [("cluster.lease-lapsed", "likely")])])

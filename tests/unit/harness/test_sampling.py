@@ -60,5 +60,5 @@ def test_the_report_says_which_were_only_compared_and_rules_judge_them_by_their_
     recording["operator.jobs"]["compared"] = {"team-c": "team-b"}
     shown = "\n".join(line.plain for line in text.lines(recording.report()))
     assert "nodes, in team-a, team-b." in shown
-    assert "Not tested: team-c in operator.jobs (only compared, and set up like team-b)." in shown
+    assert "Not tested: operator.jobs for team-c (only compared, and set up like team-b)." in shown
     assert outcomes_in(Snapshot.from_json(recording.data), "team-c") == [True] * 3
