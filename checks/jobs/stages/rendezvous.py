@@ -15,6 +15,10 @@ from seatrial.checks.ranks.rank import WORKING_CORES, Rank
 from seatrial.checks.report.wording import counted, listed
 
 OPERATORS_VALUES = "Leave these variables and the launcher's flags to the operator, or give every pod the same."
+SET_IN_PROGRAM = (
+    "Remove any line of the program that sets MASTER_ADDR, MASTER_PORT or an init_method, as code for one machine does "
+    "with localhost. The pods are given the right ones."
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,6 +26,8 @@ class Mismatch:
     summary: str
     fix: str
     may_be_network: bool = False  # then a fault of the network or of DNS explains it
+    is_inferred: bool = False  # we see only the variables that a process started with, and not where it really dials
+    may_pass: bool = False
 
 
 @rule("job.rendezvous-fails", MEET, owner="job")
@@ -34,17 +40,19 @@ def rendezvous_fails(job: JobView) -> Iterator[Claim]:
         return
     if not group.ranks or not all(map(_waits_to_meet, group.ranks)):
         return
-    mismatch = min(_mismatches(job, group), key=lambda each: each.may_be_network, default=None)
+    mismatch = min(_mismatches(job, group), key=lambda each: (each.may_pass, each.may_be_network), default=None)
     if not mismatch:
         return
     # Without a stack it may only be idle, and a program may override its variables.
-    is_certain = group.has_all_stacks and not mismatch.may_be_network
+    is_certain = group.has_all_stacks and not mismatch.may_be_network and not mismatch.is_inferred
+    verb = "have not met" if mismatch.may_pass else "cannot meet"
     yield Claim(
         subject=job.subject,
-        summary=f"The ranks of {job.title} cannot meet: {mismatch.summary}.",
+        summary=f"The ranks of {job.title} {verb}: {mismatch.summary}.",
         evidence=[*dict.fromkeys(map(_settings, group.ranks[:4])), *evidence.stacks(group)],
         fix=mismatch.fix,
         confidence="certain" if is_certain else "likely",
+        severity="warning" if mismatch.may_pass else "error",
         lacks=[*between_ranks(job), Loss.PROGRESS] if mismatch.may_be_network else [],
     )
 
@@ -120,14 +128,25 @@ def _is_connected(rank: Rank, master: Rank) -> bool:
     return is_seen_by_master or any(c["state"] == "open" and c["port"] in ports for c in rank.process["connections"])
 
 
+def _given_port(rank: Rank) -> int:
+    return int(rank.variables.get("MASTER_PORT", "0").partition(":")[0])
+
+
 def _of_address(job: JobView, rank: Rank, master: Rank) -> Iterator[Mismatch]:
     name, ports, there = rank.variables.get("MASTER_ADDR", ""), _ports(master), master.pod["address"]
     dialled = next((each for each in rank.process["connections"] if each["state"] == "dialling"), None)
-    port = dialled["port"] if dialled else int(rank.variables.get("MASTER_PORT", "0").partition(":")[0])
+    port = dialled["port"] if dialled else _given_port(rank)
     addresses = [dialled["address"]] if dialled else rank.look["addresses"].get(name)
     peers = {pod["address"] for pod in job.pods}
     set_address = f"Set the master's address in every pod to a name of {master.pod['pod']}."
-    if port and port not in ports:
+    if not dialled and (given := _given_port(master)) and given not in ports:
+        yield Mismatch(
+            summary=f"{master.name} was given the port {given} and listens on {listed(map(str, ports))}, so the "
+            f"program chooses for itself where they meet, and {rank.name} has not got there",
+            fix=SET_IN_PROGRAM,
+            is_inferred=True,
+        )
+    elif port and port not in ports:
         yield Mismatch(
             summary=f"{rank.name} dials port {port}, and {master.name} listens on {listed(map(str, ports))}",
             fix=f"Use one port in every pod: remove the setting that makes it {port} in one and {ports[0]} in another.",
@@ -151,4 +170,11 @@ def _of_address(job: JobView, rank: Rank, master: Rank) -> Iterator[Mismatch]:
             summary=f"{master.name} listens on {there}:{port}, and {rank.name} gets no answer from there",
             fix="Remove the firewall rule or network policy that drops the packets between these pods.",
             may_be_network=True,
+        )
+    elif addresses and port and rank.place:
+        yield Mismatch(
+            summary=f"{master.name} listens on {there}:{port}, and {rank.name} was given that and has not connected",
+            fix=f"{SET_IN_PROGRAM} If there is none, look for a firewall that rejects connections between these pods.",
+            may_be_network=True,
+            may_pass=True,  # if the master has only just begun to listen, a rank may sleep for a minute between tries
         )

@@ -94,6 +94,19 @@ class TestHangs:
         eventually(lambda: not probe_leftovers(), 150)
 
 
+def test_a_program_that_meets_at_localhost(researcher):
+    def with_own(name, **variables):
+        script = f"import os, runpy; os.environ.update({variables}); runpy.run_path('/app/train.py')"
+        return gloo_job(name, "", command=["python", "-c", script])
+
+    both = with_own("own-both", MASTER_ADDR="localhost", MASTER_PORT="12355")
+    with submitted(both, with_own("own-address", MASTER_ADDR="localhost")):
+        for name, words in {"own-both": "listens on 12355", "own-address": "has not connected"}.items():
+            first = eventually(lambda name=name: probe(name, researcher).findings, 180)[0]
+            assert (first.id, first.confidence) == ("job.rendezvous-fails", "likely")
+            assert (words in first.summary, "localhost" in first.fix) == (True, True)
+
+
 def test_a_straggler_is_named_a_sound_job_is_not_and_then_its_link_is_cut(researcher):
     slow, sound = gloo_job("slow", "slow", STEP_SECONDS="1"), gloo_job("sound", "", STEP_SECONDS="1")
     with submitted(slow, sound):

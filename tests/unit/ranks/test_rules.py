@@ -191,6 +191,22 @@ def test_ranks_that_never_met(why, variables, addresses, words, confidence):
 
 
 @pytest.mark.parametrize(
+    ("given", "severity", "words"),
+    [("23456", "error", "was given the port 23456 and listens on 29641"), ("29641", "warning", "has not connected")],
+    ids=["and its port", "only its address"],
+)
+@pytest.mark.parametrize("quiet", [80, 600])
+def test_a_program_that_sets_the_masters_address_itself(why, given, severity, words, quiet):
+    pods = recorded("wrong-port")
+    for pod in pods:
+        rank_of(pod)["variables"] |= {"MASTER_ADDR": "master", "MASTER_PORT": given}
+        pod["look"]["addresses"] = {"master": [MASTER]}
+    first = why(pods, has_logged=False, quiet=quiet).findings[0]
+    assert (first.id, first.confidence, first.severity) == ("job.rendezvous-fails", "likely", severity)
+    assert (words in first.summary, "localhost" in first.fix) == (True, True)
+
+
+@pytest.mark.parametrize(
     ("name", "words"),
     [("slow", "its work at compute (train.py:46)"), ("slow-loader", "its data loader"), ("slow-no-stacks", "")],
 )
