@@ -2,7 +2,7 @@
 
 import math
 import threading
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
@@ -42,8 +42,8 @@ def jobs_keep_failing(history: History) -> Iterator[Claim]:
     peers = len(history.nodes | {each.node for each in history.failures}) - 1
     for node, own in _particular_to_each(history.failures).items():
         programs = {each.program for each in own}
-        if len(own) < LEAST_JOBS or (len(programs) == 1 and sum(each.is_of_platform for each in own) < LEAST_JOBS):
-            continue  # one author who tries again and again is often given the same node
+        if len(own) < LEAST_JOBS or _may_be_one_authors(own):
+            continue
         elsewhere = sum(each.node != node for each in history.failures)
         if peers and (peers + 1) * _chance_of(len(own), usual=elsewhere / peers) > BY_CHANCE:
             continue
@@ -64,6 +64,14 @@ def jobs_keep_failing(history: History) -> Iterator[Claim]:
 
 
 WATCH_RULES = [jobs_keep_failing]
+
+
+def _may_be_one_authors(failures: list[FirstFailure]) -> bool:
+    """One who tries again and again, with the same image or with one mistake after another, often gets one node."""
+    programs = {each.program for each in failures}
+    if len({namespace for namespace, _ in programs}) > 1 or sum(each.is_of_platform for each in failures) >= LEAST_JOBS:
+        return False
+    return len(programs) == 1 or max(Counter(each.error for each in failures).values()) < LEAST_JOBS
 
 
 def _particular_to_each(failures: list[FirstFailure]) -> dict[str, list[FirstFailure]]:

@@ -77,12 +77,22 @@ def failures(nodes, *, teams="xyz", error="OSError", is_of_platform=False, at=0)
     ]
 
 
+def of_one_team(*errors):
+    """On one node, each with an image of its own."""
+    return [
+        replace(failure, program=("x", f"image-{index}"), error=errors[index])
+        for index, failure in enumerate(failures("a" * len(errors)))
+    ]
+
+
 @pytest.mark.parametrize(
     ("history", "expected"),
     [
         pytest.param(failures("aaa"), ("a",), id="three teams on one node"),
         pytest.param(failures("aaa", teams="x", is_of_platform=True), ("a",), id="one team, and a broken GPU"),
         pytest.param(failures("aaa") + failures("b", error="KeyError"), ("a",), id="and one stray failure"),
+        pytest.param(of_one_team("OSError", "OSError", "OSError"), ("a",), id="one error in three images"),
+        pytest.param(of_one_team("KeyError", "OOMKilled", "ValueError"), (), id="one author with three mistakes"),
         pytest.param(failures("aa"), (), id="too few"),
         pytest.param(failures("aaa", teams="x"), (), id="one author who tries again"),
         pytest.param(failures("aaabbbccc"), (), id="broken code on every node"),
