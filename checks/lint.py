@@ -41,13 +41,11 @@ def lint(
         cluster_summary = "there is no job to submit"
     else:
         from seatrial.checks.files import online  # which takes longer to import than the rest takes to run
-        from seatrial.checks.jobs.queue_records import QUEUES_UNREAD
 
         on_cluster, missed, origin = online.judge(
             given, linted, kubeconfig=kubeconfig, context=context, namespace=namespace
         )
-        # Quotas that we may not read leave a gap, and the dry run stands all the same.
-        failures = [gap.why for gap in missed if gap.what != QUEUES_UNREAD]
+        failures = [gap.why for gap in missed if gap.what not in online.BEYOND_THE_DRY_RUN]
         cluster_status, cluster_summary = ("error", failures[0]) if failures else ("pass", "by a dry run")
         if missed and not failures:
             cluster_summary += f"; not tested: {missed[0].what} ({missed[0].why})"

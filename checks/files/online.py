@@ -18,7 +18,7 @@ from seatrial.checks.jobs import lint_claims
 from seatrial.checks.jobs.claims import judge_job
 from seatrial.checks.jobs.observers import dry_run, launches, namespace_facts
 from seatrial.checks.jobs.queue_records import QUEUES_UNREAD
-from seatrial.checks.jobs.records import JOBS, Attempt, JobRecord, observation_of
+from seatrial.checks.jobs.records import JOBS, NODES_UNREAD, Attempt, JobRecord, observation_of
 from seatrial.checks.jobs.stages import pods, submit
 from seatrial.checks.jobs.view import JobView, views_in
 from seatrial.checks.report.origin import Origin
@@ -31,6 +31,7 @@ from seatrial.launch import config_maps_used
 from seatrial.threads import each_in_background
 
 AT_ONCE = 8
+BEYOND_THE_DRY_RUN = (QUEUES_UNREAD, NODES_UNREAD)  # if we may not read these, the dry run stands all the same
 MENDED_BY_GUARD = (pitfalls.small_shm, pitfalls.opt_out_misplaced)
 
 
@@ -55,8 +56,7 @@ def judge(
         own_claims, reasons = _judge_one(each, job)
         claims += own_claims
         gaps += [Gap(ON_CLUSTER, each.document.place, why) for why in reasons]
-    if QUEUES_UNREAD in unread:
-        gaps.append(Gap(ON_CLUSTER, QUEUES_UNREAD, unread[QUEUES_UNREAD]))
+    gaps += [Gap(ON_CLUSTER, what, unread[what]) for what in BEYOND_THE_DRY_RUN if what in unread]
     return claims, gaps, origin
 
 

@@ -331,6 +331,12 @@ def test_lint_says_that_it_could_not_see_the_quota(cluster, lint):
     assert "not tested: whether it can ever fit its queue" in lint.report.checks[-1].summary
 
 
+def test_lint_says_that_it_could_not_see_the_nodes(cluster, lint):
+    cluster.forbidden.add("nodes")
+    assert lint(queue=None) == ("pass", [])
+    assert [gap.what for gap in lint.report.coverage.not_tested] == ["the room on the nodes"]
+
+
 def volcano_queue(name, state="Open", **spec):
     return {"kind": "Queue", "metadata": {"name": name}, "spec": spec, "status": {"state": state}}
 
