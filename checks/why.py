@@ -22,7 +22,6 @@ from seatrial.checks.jobs.observers.lookup import NoSuchJob
 from seatrial.checks.jobs.records import JOBS, JobRecord, no_facts, observation_of
 from seatrial.checks.jobs.view import JobView, views_in
 from seatrial.checks.redaction.gate import gated, redacted
-from seatrial.checks.report.commands import aimed_text
 from seatrial.checks.report.results import Report
 from seatrial.errors import UsageError
 from seatrial.kube import KubeError
@@ -165,8 +164,8 @@ def check_platform(run: Run, snapshot: Snapshot, *, probe: bool) -> None:
                 nccl.add_status(run, job)
                 if wanted & platform_checks.NETWORK_PROBES and not _may_list_nodes(run):
                     wanted -= {"network.policy", *platform_checks.NETWORK_PROBES}
+                    # It names no kubeconfig, since ours is the one that lacks the right.
                     command = shlex.join(["seatrial", "why", job.title, "-n", job.namespace, "--probe"])
-                    command = aimed_text(command, snapshot.context, snapshot.kubeconfigs)
                     job.facts["unread"]["the network and DNS between its nodes"] = (
                         f"we may not list nodes; an administrator can test them with `{command}`"
                     )

@@ -28,6 +28,7 @@ from seatrial.errors import UsageError
 
 def why(
     job: Annotated[str | None, typer.Argument(metavar="JOB", help="NAME, KIND/NAME, or one of its pods.")] = None,
+    name: Annotated[str | None, typer.Argument(hidden=True)] = None,  # as in `kubectl get KIND NAME`
     file: Annotated[
         str | None,
         typer.Option(
@@ -72,6 +73,8 @@ def why(
     from seatrial.checks.why import observe
     from seatrial.cli import reports
 
+    if name:
+        job = f"{job}/{name}"
     flags = site_flags(
         labels=labels,
         annotations=annotations,
@@ -102,6 +105,8 @@ def why(
             progress=say,
         )
     except NoSuchJob as absence:
+        if job and job.endswith((".yaml", ".yml", ".json")):
+            raise UsageError(f"{absence}. To ask about a job's file, give -f FILE") from None
         if not evidence or not job:
             raise
         from seatrial.checks.watch.saved import of_gone_job

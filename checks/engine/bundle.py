@@ -105,6 +105,8 @@ def _contents(file: Path) -> bytes:
 def _read(file: Path) -> dict[str, Any]:
     try:
         bundle = json.loads(_contents(file))  # with no name, the bytes are freed before they are parsed
+    except IsADirectoryError:
+        raise UsageError(f"cannot read {file}: it is a folder, so name one of the bundles in it") from None
     except OSError as error:
         raise UsageError(f"cannot read {file}: {error.strerror}") from None
     except (ValueError, RecursionError) as error:

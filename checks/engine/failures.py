@@ -17,7 +17,7 @@ from seatrial.names import PULL_SECRET, REGISTRY_NAMESPACE
 LIMITS = {
     rf'secrets "{PULL_SECRET}" is forbidden|is forbidden: .* namespace "{REGISTRY_NAMESPACE}"': "`seatrial rbac check "
     "--registry` prints the roles that allow this. To leave the registry out, give --skip registry.",
-    r'is forbidden: User ".*" cannot ': "`seatrial rbac` prints the roles that allow this.",
+    r'is forbidden: User ".*" cannot ': "An administrator can allow this: see `seatrial rbac --help`.",
     r"(?i)HTTP 429|too many requests": "The API server throttles this account. Check again when it is quieter, or "
     "give the account a FlowSchema with a higher priority level.",
     r"(?i)upgrade request required": "A proxy before the API server must "

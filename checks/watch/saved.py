@@ -22,6 +22,8 @@ def of_gone_job(folder: Path, target: str, absence: NoSuchJob) -> tuple[Snapshot
     candidates = [each for each in _saved(folder, absence.namespace, name) if each.word in words]
     own = [each for each in candidates if each.uid == candidates[-1].uid]
     if not (best := _most_telling(own, absence.asked)):
+        if not folder.exists():
+            raise UsageError(f"{absence}. The folder of evidence, {folder}, does not exist")
         wanted = f"{absence.namespace}/{name}"
         raise UsageError(f"{absence}. Nor does {folder} hold evidence of it, which would be in its folder {wanted}")
     file, seen = best

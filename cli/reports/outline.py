@@ -94,6 +94,8 @@ def conclusion(report: Report) -> str:
         doubt = " Not everything could be tested." if report.verdict == "inconclusive" else ""
         return f"{counted(errors, 'error')} and {warnings}, in {jobs} from {files}.{doubt}"
     if report.command == "why":
+        if report.verdict == "pass" and [job.state for job in report.jobs] == ["queued"]:
+            return "it only waits for its turn."
         if report.verdict == "pass":
             return "nothing holds these jobs up." if len(report.jobs) != 1 else "nothing holds it up."
         if errors:

@@ -31,7 +31,7 @@ from seatrial.checks.jobs.observers.family import Family
 from seatrial.checks.jobs.records import JobRecord, Pod
 from seatrial.checks.jobs.view import kind_of
 from seatrial.checks.redaction.gate import learn
-from seatrial.kube import PODS, Object
+from seatrial.kube import PODS, Forbidden, Object
 from seatrial.kube.objects import labels_of, name_of
 from seatrial.threads import each_in_background, in_background
 
@@ -55,13 +55,22 @@ def everywhere(run: Run) -> tuple[list[JobRecord], dict[str, str]]:
     """The records of the cluster's training jobs, and what could not be read."""
     found = listing.every(run, namespace=None)
     if found.refusals and not found.families:
-        raise found.refusals[0]
+        return _in_own_namespace(run, found.refusals[0])
     of_other_kinds = in_background(partial(other_kinds.unread, run))
     records, unread = _gather(run, found.families, namespace=None)
     unread = of_other_kinds.result() | found.unread | unread
     if found.refusals:
         unread[bugs.ALL_JOBS] = str(found.refusals[0])
     return records, unread
+
+
+def _in_own_namespace(run: Run, refusal: Forbidden) -> tuple[list[JobRecord], dict[str, str]]:
+    """For one who may not list the whole cluster's jobs."""
+    found = listing.every(run, run.namespace)
+    if not found.families:
+        raise refusal
+    records, unread = _gather(run, found.families, run.namespace)
+    return records, found.unread | unread | {bugs.ALL_JOBS: f"we looked only in {run.namespace}, since {refusal}"}
 
 
 def _gather(run: Run, families: list[Family], namespace: str | None) -> tuple[list[JobRecord], dict[str, str]]:

@@ -114,7 +114,8 @@ class _Search:
         # The right to read only a general kind does not let us say that there is no such job.
         telling = [kind for kind in kinds if not kind.is_general] or kinds[:1]
         if all(kind in self._errors for kind in telling):
-            raise self._errors[telling[0]]
+            refusal = self._errors[telling[0]]
+            raise KubeError(f"we may read no such job in {namespace}, so check that namespace's name: {refusal}")
         others = [name_of(family.job) for family in listing.every(self._run, namespace).families]
         hint = suggest(target.rpartition("/")[2], others) if others else "that namespace has no job at all"
         raise NoSuchJob(f"there is no job or pod {target} in {namespace}; {hint}", namespace)

@@ -39,6 +39,12 @@ CHANGES = [
 ]
 
 
+def test_the_fields_that_would_change_are_named_without_their_values():
+    edited = step("update", "Secret", "a/login", "registry")
+    edited["resourcePreEvent"]["metadata"]["detailedDiff"] = {"data.password": {"diffKind": "update"}}
+    assert summary_of(edited, *CHANGES).changed_fields() == ["  Secret a/login: data.password"]
+
+
 def test_a_plan_names_what_would_be_lost():
     assert summary_of(*CHANGES).lines(is_done=False) == [
         "Planned:",

@@ -148,6 +148,12 @@ def test_the_stage_at_which_a_job_stops_is_named(kind, check, fate, id, evidence
     assert type_errors(snapshot, unknown_keys="forbid") == []
 
 
+@pytest.mark.parametrize(("fate", "may_be_slow"), [("hung", True), ("refused", False)])
+def test_more_patience_is_offered_only_where_a_wait_ran_out(kind, check, fate, may_be_slow):
+    (finding,) = judge(Operator(kind, check, fate).observe()).findings
+    assert ("--patience 3" in finding.fix) == may_be_slow
+
+
 @pytest.mark.parametrize(("fate", "said"), [("quota", "has no room for the job"), ("gated", "waits in a queue")])
 def test_a_full_quota_or_a_queue_is_no_fault(kind, check, fate, said):
     report = judge(Operator(kind, check, fate).observe())
