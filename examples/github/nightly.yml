@@ -1,4 +1,5 @@
 # Proves every night that a cluster still trains. The secret's account needs what `seatrial rbac check` prints.
+# Its context must have the name that the stack gives in cluster.context.
 name: nightly check
 on:
   schedule:
@@ -22,9 +23,9 @@ jobs:
           KUBECONFIG: ${{ runner.temp }}/kubeconfig
         run: |
           printf '%s\n' "$CLUSTER" > "$KUBECONFIG"
-          seatrial check --stack production --format markdown --bundle bundle.json >> "$GITHUB_STEP_SUMMARY"
+          seatrial check --stack production --require dns --format markdown --bundle bundle.json >> "$GITHUB_STEP_SUMMARY"
       - uses: actions/upload-artifact@v4
-        if: failure()
+        if: ${{ !cancelled() }}
         with:
           name: bundle
           path: bundle.json

@@ -132,6 +132,7 @@ def test_the_example_trains_and_ends_beside_a_mesh():
     body = ray_job("sound", "team-b")
     with running(body):
         why(body, state="training", seconds=SECONDS, patience=1)
+        kubectl("-n", "team-b", "wait", "rayjob/sound", "--for=jsonpath={.status.jobStatus}=SUCCEEDED", "--timeout=90s")
         eventually(lambda: state_of(body) == "succeeded", 90)
         assert "trained: y = 3.00x + 1.00" in submitter_log(body)
         assert [each["name"] for each in pods(body)["submitter"]["spec"]["containers"]] == ["ray-job-submitter"]
