@@ -26,8 +26,7 @@ class Mismatch:
     summary: str
     fix: str
     may_be_network: bool = False  # then a fault of the network or of DNS explains it
-    is_inferred: bool = False  # we see only the variables that a process started with, and not where it really dials
-    may_pass: bool = False
+    may_pass: bool = False  # if the master has only just begun to listen, a rank may sleep for a minute between tries
 
 
 @rule("job.rendezvous-fails", MEET, owner="job")
@@ -44,7 +43,7 @@ def rendezvous_fails(job: JobView) -> Iterator[Claim]:
     if not mismatch:
         return
     # Without a stack it may only be idle, and a program may override its variables.
-    is_certain = group.has_all_stacks and not mismatch.may_be_network and not mismatch.is_inferred
+    is_certain = group.has_all_stacks and not mismatch.may_be_network
     verb = "have not met" if mismatch.may_pass else "cannot meet"
     yield Claim(
         subject=job.subject,
@@ -139,14 +138,19 @@ def _of_address(job: JobView, rank: Rank, master: Rank) -> Iterator[Mismatch]:
     addresses = [dialled["address"]] if dialled else rank.look["addresses"].get(name)
     peers = {pod["address"] for pod in job.pods}
     set_address = f"Set the master's address in every pod to a name of {master.pod['pod']}."
-    if not dialled and (given := _given_port(master)) and given not in ports:
+    # Unless it is seen to dial, a rank's variables count only if the master goes by its own.
+    is_overridden = not dialled and _given_port(master) not in (0, *ports) and port not in ports
+    if is_overridden and addresses != []:
+        if not master.place:  # then its port may be that of anything, such as TensorBoard
+            return
         yield Mismatch(
-            summary=f"{master.name} was given the port {given} and listens on {listed(map(str, ports))}, so the "
-            f"program chooses for itself where they meet, and {rank.name} has not got there",
+            summary=f"{master.name} was given the port {_given_port(master)} and listens on {listed(map(str, ports))}, "
+            f"so the program chooses for itself where they meet, and {rank.name} has not got there",
             fix=SET_IN_PROGRAM,
-            is_inferred=True,
+            may_be_network=True,
+            may_pass=not job.is_quiet_for(job.patience.first_step),
         )
-    elif port and port not in ports:
+    elif port and port not in ports and not is_overridden:
         yield Mismatch(
             summary=f"{rank.name} dials port {port}, and {master.name} listens on {listed(map(str, ports))}",
             fix=f"Use one port in every pod: remove the setting that makes it {port} in one and {ports[0]} in another.",
@@ -176,5 +180,5 @@ def _of_address(job: JobView, rank: Rank, master: Rank) -> Iterator[Mismatch]:
             summary=f"{master.name} listens on {there}:{port}, and {rank.name} was given that and has not connected",
             fix=f"{SET_IN_PROGRAM} If there is none, look for a firewall that rejects connections between these pods.",
             may_be_network=True,
-            may_pass=True,  # if the master has only just begun to listen, a rank may sleep for a minute between tries
+            may_pass=True,
         )

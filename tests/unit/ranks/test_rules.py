@@ -190,20 +190,42 @@ def test_ranks_that_never_met(why, variables, addresses, words, confidence):
     assert words in said(report)
 
 
-@pytest.mark.parametrize(
-    ("given", "severity", "words"),
-    [("23456", "error", "was given the port 23456 and listens on 29641"), ("29641", "warning", "has not connected")],
-    ids=["and its port", "only its address"],
-)
-@pytest.mark.parametrize("quiet", [80, 600])
-def test_a_program_that_sets_the_masters_address_itself(why, given, severity, words, quiet):
+def unmet(*, port, addresses=(MASTER,)):
+    """Both ranks started with that port, and the master listens on 29641."""
     pods = recorded("wrong-port")
     for pod in pods:
-        rank_of(pod)["variables"] |= {"MASTER_ADDR": "master", "MASTER_PORT": given}
-        pod["look"]["addresses"] = {"master": [MASTER]}
-    first = why(pods, has_logged=False, quiet=quiet).findings[0]
+        rank_of(pod)["variables"] |= {"MASTER_ADDR": "master", "MASTER_PORT": port}
+        pod["look"]["addresses"] = {"master": list(addresses)}
+    return pods
+
+
+@pytest.mark.parametrize(
+    ("port", "quiet", "severity", "words"),
+    [
+        ("23456", 80, "warning", "was given the port 23456 and listens on 29641"),
+        ("23456", 600, "error", "was given the port 23456 and listens on 29641"),
+        ("29641", 80, "warning", "has not connected"),
+        ("29641", 600, "warning", "has not connected"),
+    ],
+)
+def test_a_program_that_sets_the_masters_address_itself(why, port, quiet, severity, words):
+    first = why(unmet(port=port), has_logged=False, quiet=quiet).findings[0]
     assert (first.id, first.confidence, first.severity) == ("job.rendezvous-fails", "likely", severity)
     assert (words in first.summary, "localhost" in first.fix) == (True, True)
+
+
+def test_a_port_of_the_programs_own_hides_no_cause_that_was_seen(why):
+    assert "does not resolve" in said(why(unmet(port="23456", addresses=[]), has_logged=False, quiet=600))
+    pods = unmet(port="23456")
+    rank_of(pods[1])["variables"]["WORLD_SIZE"] = "3"
+    assert "WORLD_SIZE is 2" in why(pods, has_logged=False, quiet=600).findings[0].summary
+
+
+def test_without_stacks_another_port_is_not_taken_for_the_store(why):
+    pods = unmet(port="23456")
+    for pod in pods:
+        rank_of(pod).update(threads=[], frames=[], cpu=0)
+    assert "job.rendezvous-fails" not in [each.id for each in why(pods, has_logged=False, quiet=600).findings]
 
 
 @pytest.mark.parametrize(
