@@ -91,7 +91,7 @@ class Summary:
 
     def changed_fields(self) -> list[str]:
         """Only their paths, since a value may be a secret."""
-        return [f"  {title}: {', '.join(at_most(paths))}" for title, paths in sorted(self._fields.items())]
+        return [f"  {title}: {', '.join(paths)}" for title, paths in sorted(self._fields.items())]
 
     @contextmanager
     def following(self, doing: str = "waiting for") -> Iterator[None]:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 from contextlib import suppress
 from pathlib import Path
@@ -86,6 +87,7 @@ def test_edits_made_by_hand_are_shown_and_set_back(tmp_path):
     kubectl("-n", "drifting", "delete", "networkpolicy", "seatrial-team")
     said = stack.run("seatrial preview --expect-no-changes", expect=1)
     assert ("1 to create" in said, "2 to update" in said, "refreshing" in said) == (True, True, False), said
+    assert re.search(r"ResourceQuota drifting/seatrial-team: .*spec\.hard", said), said
     stack.up()
     assert live() == sound
     stack.run("seatrial preview --expect-no-changes")
