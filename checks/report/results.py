@@ -96,13 +96,13 @@ class Report:
     checks: tuple[CheckResult, ...]
     findings: tuple[Finding, ...]  # causes only: errors first, and the widest first
     coverage: Coverage = Coverage()
-    required_but_skipped: tuple[str, ...] = ()  # the ids of those checks
     paths: tuple[tuple[str, str, str], ...] = ()  # from a node, to a node, and "ok" or how it failed
     losses: tuple[tuple[float, ...], ...] = ()  # of each rank of the PyTorchJob, by step
     command: Literal["check", "why", "lint"] = "check"
     jobs: tuple[JobResult, ...] = ()  # those that `why` looked at
     origin: Origin = field(default_factory=Origin, compare=False)
     evidence_file: str = ""  # the saved bundle from which `why` answers, if the cluster no longer can
+    required_but_skipped: tuple[str, ...] = ()  # the ids of those checks
 
     @property
     def tested_nothing(self) -> bool:

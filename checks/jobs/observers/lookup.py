@@ -117,7 +117,7 @@ class _Search:
             refusal = self._errors[telling[0]]
             raise KubeError(f"we may read no such job in {namespace}, so check that namespace's name: {refusal}")
         others = [name_of(family.job) for family in listing.every(self._run, namespace).families]
-        hint = suggest(target.rpartition("/")[2], others) if others else "that namespace has no job at all"
+        hint = suggest(target.rpartition("/")[2], others) if others else "we see no training job there"
         raise NoSuchJob(f"there is no job or pod {target} in {namespace}; {hint}", namespace)
 
     def job_of_pod(self, pod: Object) -> Object:

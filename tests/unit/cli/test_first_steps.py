@@ -63,7 +63,7 @@ def test_a_kind_and_a_name_may_be_two_words(cluster):
 @pytest.mark.parametrize(
     ("arguments", "said"),
     [
-        ([NAME], "that namespace has no job at all"),
+        ([NAME], "we see no training job there"),
         (["job.yaml"], "give -f FILE"),
         ([NAME, "--evidence", "/no/such/folder"], "/no/such/folder, does not exist"),
         ([NAME, "--evidence", "/"], f"in its folder {NAMESPACE}/{NAME}"),

@@ -87,7 +87,7 @@ def test_the_settings_become_its_arguments():
     [
         (lambda: Settings.parse({"watch": "install"}), "watch.image is not set.*Containerfile"),
         (lambda: stack(teams=[]), "nothing to follow"),
-        (lambda: stack(checkEvery=6), "watch.checkEvery: is not a time"),
+        (lambda: stack(checkEvery=6), "watch.checkEvery: is not a whole number of minutes"),
         (lambda: stack(evidence={"storageClass": "fast"}), "only for volume claim"),
         (lambda: stack(allNamespaces=True, namespaces=["a"]), "not both"),
         (lambda: stack(replicas=2), "watch.replicas: must be 1"),
