@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from seatrial import workloads
+from seatrial.checks import guard
 from seatrial.kube import CONFIG_MAPS, NAMESPACES, PODS, Absent, Resource
 from seatrial.kube.objects import labels_of, name_of
 from seatrial.kube.resources import known_resource
@@ -19,10 +20,13 @@ from tests.support import ROOT, eventually, run, seatrial
 
 COLD_BUILD_SECONDS = 3300
 RECORD = "tests"
+PACKED_IN_GUARD = [
+    f"{name.removeprefix('seatrial.').replace('.', '/')}*" for name in guard.MODULES if ".checks." in name
+]
 # What a lab is started from, what its stack is installed from, and all that the first `make up` runs.
 SOURCES = {
     "nodes": ("lab", ":!lab/faults", "core/products", "core/artifacts.py", "core/admission.py", "stacks"),
-    "program": ("__main__.py", "Pulumi.yaml", "components", "core", "checks/guard", "checks/spec"),
+    "program": ("__main__.py", "Pulumi.yaml", "components", "core", *PACKED_IN_GUARD),
     "product": ("lab", "stacks", "__main__.py", "Pulumi.yaml", "components", "core", "checks", "cli"),
 }
 # What tests make. The rest of it lies in their namespaces, or belongs to one of these.
