@@ -9,7 +9,7 @@ from typing_extensions import TypedDict
 
 from seatrial import products
 from seatrial.checks.harness import reads
-from seatrial.checks.harness.network_policies import NAMESPACE_NAME
+from seatrial.checks.harness.network_policies import CALICO_POLICIES, CILIUM_POLICIES, NAMESPACE_NAME
 from seatrial.checks.harness.run import Run, if_allowed
 from seatrial.kube import (
     ADMISSION_POLICIES,
@@ -44,8 +44,8 @@ ADMISSION = (MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS, ADMISSION_POLICIES, ADMISSI
 # Objects in a namespace that act on its pods, and of which we only ask whether they are the same.
 POLICIES = (
     NETWORK_POLICIES,
-    Resource("cilium.io/v2", "CiliumNetworkPolicy", "ciliumnetworkpolicies"),
-    Resource("crd.projectcalico.org/v1", "NetworkPolicy", "networkpolicies"),
+    CILIUM_POLICIES,
+    CALICO_POLICIES,
     Resource("security.istio.io/v1", "AuthorizationPolicy", "authorizationpolicies"),
     Resource("security.istio.io/v1", "PeerAuthentication", "peerauthentications"),
     Resource("kyverno.io/v1", "Policy", "policies"),

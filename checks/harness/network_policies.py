@@ -6,10 +6,13 @@ from typing import NotRequired
 
 from typing_extensions import TypedDict
 
-from seatrial.kube import Object
+from seatrial.kube import Object, Resource
 from seatrial.kube.objects import matches, name_of
 
 NAMESPACE_NAME = "kubernetes.io/metadata.name"
+# A CNI's own kinds, whose rules we do not read.
+CILIUM_POLICIES = Resource("cilium.io/v2", "CiliumNetworkPolicy", "ciliumnetworkpolicies")
+CALICO_POLICIES = Resource("crd.projectcalico.org/v1", "NetworkPolicy", "networkpolicies")
 
 
 class BlockingPolicy(TypedDict):

@@ -2,6 +2,7 @@
 
 from seatrial import products, workloads
 from seatrial.checks.harness import reads
+from seatrial.checks.harness.network_policies import CALICO_POLICIES, CILIUM_POLICIES
 from seatrial.checks.harness.placement import Placement
 from seatrial.checks.harness.pod_specs import probe_command, probe_pod
 from seatrial.checks.harness.run import Run
@@ -14,8 +15,8 @@ from seatrial.workloads.trainer import TRAINING_CONTAINER
 TRIAL_KINDS = [kind for kind in workloads.OPERATOR_KINDS if kind.trial_order]
 # One kind of each family of network policies beside Kubernetes' own. Some are cluster-wide, and hidden from a team.
 OTHER_POLICIES = (
-    Resource("crd.projectcalico.org/v1", "NetworkPolicy", "networkpolicies"),
-    Resource("cilium.io/v2", "CiliumNetworkPolicy", "ciliumnetworkpolicies"),
+    CALICO_POLICIES,
+    CILIUM_POLICIES,
     Resource("crd.antrea.io/v1beta1", "ClusterNetworkPolicy", "clusternetworkpolicies"),
     Resource("policy.networking.k8s.io/v1alpha1", "AdminNetworkPolicy", "adminnetworkpolicies"),
     Resource("policy.networking.k8s.io/v1alpha2", "ClusterNetworkPolicy", "clusternetworkpolicies"),
